@@ -1,0 +1,74 @@
+#!/usr/bin/env bash
+# Runs a command against a throw-away cluster with stock Knative Serving, then cleans up.
+set -euo pipefail
+# shellcheck source=hack/lib.sh
+source "$(dirname "$0")/lib.sh"
+
+usage() {
+  cat <<'TEXT'
+usage: hack/cluster.sh [--backend kind|node] [--context NAME] COMMAND [ARG...]
+
+  --backend kind   a kind cluster; the default where kind and a Docker engine exist
+  --backend node   one Kubernetes node in Linux namespaces of its own; needs root
+  --context NAME   an existing cluster without Knative; images go to KO_DOCKER_REPO
+
+COMMAND gets KUBECONFIG, HEADROOM_INGRESS, HEADROOM_IMAGES and HEADROOM_HOME_IMAGE.
+Exit status 69 means that no cluster can run on this machine.
+TEXT
+}
+
+backend='' context=''
+while [[ ${1:-} == -* ]]; do
+  case $1 in
+  --backend) backend=${2:?--backend needs kind or node} && shift 2 ;;
+  --context) backend=existing context=${2:?--context needs a name} && shift 2 ;;
+  -h | --help) usage && exit ;;
+  *) usage >&2 && die "unknown flag $1" ;;
+  esac
+done
+(($#)) || { usage >&2 && die "no command given"; }
+if [[ -z $backend ]]; then
+  backend=node
+  if have kind && docker info &>/dev/null; then backend=kind; fi
+fi
+[[ $backend =~ ^(kind|node)$ || -n $context ]] || die "unknown backend $backend: use kind or node"
+
+# A backend defines backend_prepare, backend_up, backend_down, load_image, pinned_image,
+# ingress_url, and the array `inside`: the prefix of a command that must reach the cluster.
+# shellcheck source=hack/cluster/knative.sh
+source "$root/hack/cluster/knative.sh"
+# shellcheck disable=SC1090
+source "$root/hack/cluster/$backend.sh"
+
+backend_prepare
+build_programs
+
+state=$(mktemp -d "${TMPDIR:-/tmp}/headroom.XXXXXX")
+export KUBECONFIG_BEFORE=${KUBECONFIG:-} KUBECONFIG=$state/kubeconfig
+forwarder='' command_pid=''
+clean_up() {
+  trap '' INT TERM HUP
+  say "Cleaning up"
+  # shellcheck disable=SC2086
+  kill $command_pid $forwarder 2>/dev/null || true
+  backend_down || true
+  rm -rf "$state"
+}
+trap clean_up EXIT
+trap 'exit 130' INT TERM HUP
+
+say "Starting the cluster ($backend)"
+backend_up
+say "Loading images"
+load_images
+say "Installing Knative Serving"
+install_knative
+ingress_url
+HEADROOM_HOME_IMAGE=$(pinned_image home)
+export HEADROOM_INGRESS HEADROOM_IMAGES HEADROOM_HOME_IMAGE
+
+say "Running $*"
+# In the background, because bash runs a trap only between foreground commands.
+"${inside[@]}" "$@" <&0 &
+command_pid=$!
+wait $command_pid

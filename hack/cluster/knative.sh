@@ -1,0 +1,78 @@
+# shellcheck shell=bash
+# Builds the images and installs Knative Serving from the Go modules that go.mod pins.
+
+HEADROOM_IMAGES=dev.local # Knative resolves no tags under this name, so no registry is needed.
+inside=(env)
+kube() { "${inside[@]}" kubectl "$@"; }
+
+build_programs() {
+  say "Building Knative and Headroom (minutes the first time)"
+  (
+    cd "$root" || exit
+    export CGO_ENABLED=0
+    go build -o bin/ ./test/cmd/image
+    export GOOS=linux
+    go build -ldflags='-s -w' -o bin/knative/ knative.dev/serving/cmd/{activator,autoscaler,controller,queue,webhook}
+    go build -ldflags='-s -w' -o bin/images/ ./cmd/... ./test/images/...
+  )
+}
+
+load_images() {
+  local program
+  for program in "$root"/bin/knative/*; do load_image "$program" "knative-${program##*/}"; done
+  for program in "$root"/bin/images/*; do load_image "$program" "${program##*/}"; done
+}
+
+module_config() { echo "$(cd "$root" && go list -mod=readonly -m -f '{{.Dir}}' "knative.dev/$1")/config"; }
+
+# render FILE...: the manifests with our images, and CPU requests that fit two cores.
+render() {
+  local file
+  for file; do
+    sed -E -e "s#ko://knative.dev/serving/cmd/([a-z]+)#$HEADROOM_IMAGES/knative-\1:test#" \
+      -e "s#ko://github.com/.*/([a-z-]+)\$#$HEADROOM_IMAGES/\1:test#" \
+      -e 's#cpu: [1-3]00m$#cpu: 10m#' "$file"
+    printf '\n---\n'
+  done
+}
+
+knative_definitions() {
+  local serving
+  serving=$(module_config serving)/core
+  render "$serving"/100-namespace.yaml "$serving"/300-resources/*.yaml \
+    "$(module_config networking)"/*.yaml "$(module_config caching)"/*.yaml
+}
+
+knative_workloads() {
+  local serving
+  serving=$(module_config serving)/core
+  render "$serving"/200-serviceaccount.yaml "$serving"/200-roles/*.yaml "$serving"/configmaps/*.yaml \
+    "$serving"/deployments/{activator,autoscaler,controller,webhook}.yaml "$serving"/webhooks/*.yaml \
+    "$root"/test/config/ingress.yaml
+}
+
+install_knative() {
+  knative_definitions | kube apply --server-side -f - >/dev/null
+  await 60 kube wait --for=condition=Established crd --all
+  knative_workloads | kube apply --server-side -f - >/dev/null
+  await 300 kube -n knative-serving wait --for=condition=Available deployment --all --timeout=10s
+  # The first write that passes also shows that the webhook answers.
+  await 60 kube -n knative-serving patch configmap config-deployment --type merge \
+    --patch '{"data": {"queue-sidecar-cpu-request": "1m"}}'
+}
+
+# forward_ingress: reaches the test ingress over loopback, for clusters whose Pods are out of reach.
+forward_ingress() {
+  kubectl -n knative-serving port-forward service/test-ingress :80 >"$state/forward.log" 2>&1 &
+  forwarder=$!
+  await 30 grep -q 'Forwarding from 127' "$state/forward.log"
+  HEADROOM_INGRESS=http://$(grep -om1 '127.0.0.1:[0-9]*' "$state/forward.log")
+}
+
+# containerd_pinned NAME CTR...: names an imported image by its digest, as fiberd demands.
+containerd_pinned() {
+  local tagged=$HEADROOM_IMAGES/$1:test pinned
+  pinned=$HEADROOM_IMAGES/$1@$("${@:2}" -n k8s.io images list "name==$tagged" | grep -om1 'sha256:[0-9a-f]*')
+  "${@:2}" -n k8s.io images tag "$tagged" "$pinned" >/dev/null
+  echo "$pinned"
+}
