@@ -1,0 +1,118 @@
+package settings
+
+import (
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"knative.dev/serving/pkg/apis/autoscaling"
+
+	"github.com/headroom/headroom/pkg/apis/headroom/v1alpha1"
+)
+
+// field is one setting. Its set function changes nothing when it refuses a value.
+type field struct {
+	allowed        string
+	annotationOnly bool
+	set            func(s *Settings, text string) bool
+}
+
+var fields = map[string]field{
+	"scale-buffer":      amount(func(s *Settings, a Amount) { s.Buffer.Size = a }),
+	"scale-buffer-min":  count(0, largestCount, func(s *Settings) *int32 { return &s.Buffer.Min }),
+	"scale-buffer-max":  count(0, largestCount, func(s *Settings) *int32 { return &s.Buffer.Max }),
+	"scale-buffer-idle": either("keep", "release", func(s *Settings, release bool) { s.Buffer.ReleaseWhenIdle = release }),
+
+	"inherit-scale":         either("true", "false", func(s *Settings, off bool) { s.Inherit.Enabled = !off }),
+	"inherit-scale-timeout": duration(func(s *Settings) *time.Duration { return &s.Inherit.Timeout }),
+	"inherit-scale-surge":   amount(func(s *Settings, a Amount) { s.Inherit.Surge = &a }),
+	"warm-for-percentage":   {allowed: "a number from 0 to 100", annotationOnly: true, set: setWarmFor},
+
+	"fiber-template":     {allowed: "an image pinned by digest, as registry/path@sha256:…", annotationOnly: true, set: setTemplate},
+	"min-fibers":         count(0, FiberLimit, func(s *Settings) *int32 { return &s.Fibers.Min }),
+	"max-fibers":         count(1, FiberLimit, func(s *Settings) *int32 { return &s.Fibers.Max }),
+	"fibers-per-home":    count(1, FiberLimit, func(s *Settings) *int32 { return &s.Fibers.PerHome }),
+	"requests-per-fiber": count(1, largestCount, func(s *Settings) *int32 { return &s.Fibers.RequestsPerFiber }),
+	"fiber-memory":       {allowed: "a quantity of whole bytes from 1Ki to 1Ti, such as 64Mi", set: setMemory},
+	"fiber-idle-timeout": duration(func(s *Settings) *time.Duration { return &s.Fibers.IdleTimeout }),
+	"fiber-mode": either("fresh", "reuse", func(s *Settings, reuse bool) {
+		s.Fibers.Mode = v1alpha1.FiberModeFresh
+		if reuse {
+			s.Fibers.Mode = v1alpha1.FiberModeReuse
+		}
+	}),
+}
+
+// FromConfigMap returns the cluster's defaults, given the data of config-autoscaler.
+func FromConfigMap(data map[string]string) (Settings, []Problem) {
+	s := Settings{
+		Buffer:  Buffer{Max: math.MaxInt32},
+		Inherit: Inherit{Enabled: true, Timeout: time.Minute},
+		Fibers: Fibers{
+			Max: 100, PerHome: 100, Mode: v1alpha1.FiberModeFresh, RequestsPerFiber: 1, IdleTimeout: 30 * time.Second,
+		},
+	}
+	problems := s.apply(data, "")
+	// Conflicts stay unresolved in the defaults, since an annotation may settle them.
+	resolved := s
+	return s, append(problems, resolved.resolveConflicts(data, "")...)
+}
+
+// WithAnnotations returns the settings of a Revision, where s holds the cluster's defaults.
+func (s Settings) WithAnnotations(annotations map[string]string) (Settings, []Problem) {
+	// As in Lampyr, max-scale stands in for max-fibers.
+	if limit, err := strconv.ParseInt(autoscaling.MaxScaleAnnotation.Value(annotations), 10, 32); err == nil && limit > 0 {
+		s.Fibers.Max = int32(min(limit, FiberLimit))
+	}
+	problems := s.apply(annotations, Prefix)
+	problems = append(problems, s.resolveConflicts(annotations, Prefix)...)
+	return s, problems
+}
+
+func (s *Settings) apply(values map[string]string, prefix string) []Problem {
+	var problems []Problem
+	for _, key := range slices.Sorted(maps.Keys(values)) {
+		report := func(format string, args ...any) {
+			problems = append(problems, Problem{key, fmt.Sprintf("Ignoring %s: %.80q: ", key, values[key]) + fmt.Sprintf(format, args...)})
+		}
+		name, prefixed := strings.CutPrefix(key, prefix)
+		f, known := fields[name]
+		switch {
+		case !prefixed || !known:
+			if meant := nearMiss(key, prefix); meant != "" {
+				report("did you mean %s?", prefix+meant)
+			}
+		case f.annotationOnly && prefix == "":
+			report("it can only be set on a Revision, as %s", Prefix+name)
+		case !f.set(s, strings.TrimSpace(values[key])):
+			report("it must be %s", f.allowed)
+		}
+	}
+	return problems
+}
+
+// resolveConflicts lowers each value that another forbids. It reports only
+// values set at this level: overruling a default is what annotations are for.
+func (s *Settings) resolveConflicts(values map[string]string, prefix string) []Problem {
+	var problems []Problem
+	limit := func(name string, value *int32, most int32, why string) {
+		if *value <= most {
+			return
+		}
+		key := prefix + name
+		if text, set := values[key]; set && strings.TrimSpace(text) == strconv.Itoa(int(*value)) {
+			problems = append(problems, Problem{key, fmt.Sprintf("Using %d for %s: %q: %s", most, key, text, why)})
+		}
+		*value = most
+	}
+	limit("scale-buffer-min", &s.Buffer.Min, s.Buffer.Max, "it must not exceed scale-buffer-max")
+	limit("min-fibers", &s.Fibers.Min, s.Fibers.Max, "it must not exceed the limit on fibers")
+	if s.Fibers.Mode != v1alpha1.FiberModeReuse {
+		limit("requests-per-fiber", &s.Fibers.RequestsPerFiber, 1, "more than 1 needs fiber-mode: reuse")
+	}
+	return problems
+}

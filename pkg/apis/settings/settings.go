@@ -1,0 +1,80 @@
+// Package settings parses Headroom's Revision annotations and their defaults
+// in config-autoscaler. A bad value never fails: it is reported as a Problem
+// and the next level applies.
+package settings
+
+import (
+	"time"
+
+	"k8s.io/apimachinery/pkg/api/resource"
+
+	"github.com/headroom/headroom/internal/round"
+	"github.com/headroom/headroom/pkg/apis/headroom/v1alpha1"
+)
+
+// Prefix turns the name of a setting into its annotation.
+const Prefix = "autoscaling.knative.dev/"
+
+// FiberLimit is the most fibers that one Revision can have.
+const FiberLimit = 4096
+
+// Settings are the values in force for one Revision.
+type Settings struct {
+	Buffer  Buffer
+	Inherit Inherit
+	Fibers  Fibers
+}
+
+// Amount is a count, or a percentage of something.
+type Amount struct {
+	Value   float64
+	Percent bool
+}
+
+// Of returns the count, or the percentage of whole rounded up.
+func (a Amount) Of(whole int32) int32 {
+	if a.Percent {
+		return round.Up(float64(whole) * a.Value / 100)
+	}
+	return int32(a.Value)
+}
+
+// Buffer is the spare capacity to keep above demand.
+type Buffer struct {
+	Size Amount
+	// Min and Max bound a percentage. Without an upper bound, Max is math.MaxInt32.
+	Min, Max int32
+	// ReleaseWhenIdle lets a Revision without demand go to zero.
+	ReleaseWhenIdle bool
+}
+
+// Inherit governs how a Revision is sized for traffic that it takes over.
+type Inherit struct {
+	Enabled bool
+	// Timeout is how long to wait for the next pod before going on with fewer.
+	Timeout time.Duration
+	// Surge limits the pods above the load's need in a gradual rollout. Nil is no limit.
+	Surge *Amount
+	// WarmFor is the percentage of its Service's load that the Revision is kept sized for.
+	WarmFor float64
+}
+
+// Fibers governs fiberd capacity.
+type Fibers struct {
+	// Template is the zygote, as registry/path@sha256:…. Empty turns fibers off.
+	Template         string
+	Min, Max         int32
+	PerHome          int32
+	Memory           *resource.Quantity
+	Mode             v1alpha1.FiberMode
+	RequestsPerFiber int32
+	IdleTimeout      time.Duration
+}
+
+// Problem is a setting that was ignored or overruled.
+type Problem struct {
+	// Key is the annotation or ConfigMap key as the user wrote it.
+	Key string
+	// Message names the key, the value and what is allowed.
+	Message string
+}
