@@ -61,6 +61,10 @@ type FiberPoolSpec struct {
 	// +kubebuilder:validation:Minimum=1
 	HomeSize int32 `json:"homeSize"`
 
+	// Gateways is how many pods of the Revision share the homes, and so the spare fibers.
+	// +optional
+	Gateways int32 `json:"gateways,omitempty"`
+
 	// Template is the zygote, as registry/path@sha256:digest.
 	Template string `json:"template"`
 	// Memory is what one fiber may dirty.

@@ -1,0 +1,49 @@
+// Package buffer decides how much spare capacity stands above demand.
+package buffer
+
+import (
+	"fmt"
+	"sort"
+
+	"github.com/headroom/headroom/pkg/apis/settings"
+)
+
+// Spare is a number of spare pods or fibers, with its reason.
+type Spare struct {
+	Count  int32
+	Reason string
+}
+
+// Enabled reports whether the settings ever ask for spare capacity.
+func Enabled(b settings.Buffer) bool {
+	return b.Size.Value > 0 || b.Size.Percent && b.Min > 0
+}
+
+// For returns the buffer of a reachable Revision at the given demand.
+func For(b settings.Buffer, demand int32) Spare {
+	switch {
+	case !Enabled(b):
+		return Spare{}
+	case demand == 0 && b.ReleaseWhenIdle:
+		return Spare{0, "released while idle"}
+	case !b.Size.Percent:
+		return Spare{int32(b.Size.Value), "scale-buffer"}
+	}
+	count := b.Size.Of(demand)
+	switch {
+	case count > b.Max:
+		return Spare{b.Max, "scale-buffer-max"}
+	case count < b.Min:
+		return Spare{b.Min, "scale-buffer-min"}
+	}
+	return Spare{count, fmt.Sprintf("%g%% of %d", b.Size.Value, demand)}
+}
+
+// Without returns the largest demand that fits in total together with its
+// buffer. It tells a restarted autoscaler which of the running pods are spare.
+func Without(b settings.Buffer, total int32) int32 {
+	return int32(sort.Search(int(total), func(i int) bool {
+		demand := int32(i) + 1
+		return demand+For(b, demand).Count > total
+	}))
+}

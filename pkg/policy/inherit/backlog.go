@@ -1,0 +1,66 @@
+package inherit
+
+import "time"
+
+// backlogSurplus is how far above its plan a Revision may grow to work a backlog off.
+const backlogSurplus = 1.25
+
+// Queue is a Revision's concurrency and what serves it.
+type Queue struct {
+	// Stable and Panic are the window averages of requests in flight, waiting ones included.
+	Stable, Panic float64
+	// Arrivals is requests a second over the panic window. Waiting does not inflate it.
+	Arrivals float64
+	// Capacity is how many requests the ready pods can serve at once, and Target how many one pod should.
+	Capacity, Target float64
+	// Starting means that pods for the move are still to come.
+	Starting        bool
+	Startup, Window time.Duration
+}
+
+// Backlog tracks the requests that queued because traffic arrived before its
+// pods. They are no demand: by the time that pods for them were ready, the
+// planned ones would have served them. Its zero value is ready for use.
+type Backlog struct {
+	planned Load
+	// since identifies the plan, which gets one discount.
+	since time.Time
+	// giveUpAt ends the discount of a queue that does not drain, and so is demand after all.
+	giveUpAt time.Time
+	// staleUntil is when the drained backlog will have left the stable window.
+	staleUntil time.Time
+	queued     bool
+}
+
+// Discount returns the two averages without the backlog, and the tracker for the next call.
+func (b Backlog) Discount(p Plan, q Queue, now time.Time) (stable, panic float64, next Backlog) {
+	if p.Phase == Holding && (b.queued || !b.since.Equal(p.Since)) {
+		b.planned = p.Expected()
+		if !b.queued && q.Starting && q.Panic > q.Capacity {
+			b.queued, b.since = true, p.Since
+		}
+	}
+	planned := b.planned.Concurrency
+	if b.planned.Arrivals > 0 {
+		planned = max(planned, b.planned.InFlight*q.Arrivals/b.planned.Arrivals)
+	}
+	most := max(planned*backlogSurplus, planned+q.Target)
+
+	if b.queued {
+		if q.Starting && p.Active() || b.giveUpAt.IsZero() {
+			b.giveUpAt = now.Add(max(q.Window, 3*q.Startup))
+		}
+		switch {
+		case planned == 0 || now.After(b.giveUpAt):
+			b = Backlog{since: b.since}
+		case !q.Starting && q.Panic <= min(most, q.Capacity):
+			b.queued, b.giveUpAt, b.staleUntil = false, time.Time{}, now.Add(q.Window)
+		default:
+			return min(q.Stable, most), min(q.Panic, most), b
+		}
+	}
+	if now.Before(b.staleUntil) {
+		return min(q.Stable, max(planned, q.Panic)), q.Panic, b
+	}
+	return q.Stable, q.Panic, b
+}

@@ -1,0 +1,76 @@
+// Package inherit sizes a Revision for the traffic that it is about to take
+// over, and says when it may turn Ready and when it may shrink again.
+package inherit
+
+import (
+	"knative.dev/serving/pkg/apis/autoscaling"
+
+	"github.com/headroom/headroom/internal/round"
+)
+
+// Load is traffic, in each of the units that a successor may scale on. It is
+// stored on PodAutoscalers, so its JSON is a format to keep.
+type Load struct {
+	// Pods is how many pods the load needs where it runs now.
+	Pods float64 `json:"pods,omitempty"`
+	// Concurrency and RPS size pods. The metric that the predecessor scales on
+	// is its pods times its target; the other is as observed, or 0 if unknown.
+	Concurrency float64 `json:"concurrency,omitempty"`
+	RPS         float64 `json:"rps,omitempty"`
+	// InFlight and Arrivals are requests at once and a second, not rounded to
+	// whole pods. They size fibers, and tell a backlog from growth.
+	InFlight float64 `json:"inFlight,omitempty"`
+	Arrivals float64 `json:"arrivals,omitempty"`
+}
+
+// Measure returns what a Revision passes on, given its stable concurrency and
+// rps. It is capped by the ready pods, so a backlog is not passed on.
+func Measure(metric string, target, concurrency, rps float64, ready int32) Load {
+	load := Load{Concurrency: concurrency, RPS: rps, InFlight: concurrency, Arrivals: rps}
+	needed := round.Up(*load.of(metric) / target)
+	pods := min(needed, ready)
+	if pods == 0 {
+		return Load{}
+	}
+	if pods < needed && metric != autoscaling.RPS {
+		load.InFlight = float64(pods) * target
+	}
+	load.Pods = float64(pods)
+	*load.of(metric) = load.Pods * target
+	return load
+}
+
+// PodsAt returns how many pods serve the load, each at the given target.
+func (l Load) PodsAt(metric string, target float64) int32 {
+	if value := *l.of(metric); value > 0 {
+		return round.Up(value / target)
+	}
+	return round.Up(l.Pods)
+}
+
+// Times returns a share of the load.
+func (l Load) Times(share float64) Load {
+	return l.combine(l, func(a, _ float64) float64 { return a * share })
+}
+
+func (l Load) plus(other Load) Load {
+	return l.combine(other, func(a, b float64) float64 { return a + b })
+}
+
+func (l Load) atLeast(other Load) Load {
+	return l.combine(other, func(a, b float64) float64 { return max(a, b) })
+}
+
+func (l Load) combine(o Load, f func(a, b float64) float64) Load {
+	return Load{
+		Pods: f(l.Pods, o.Pods), Concurrency: f(l.Concurrency, o.Concurrency), RPS: f(l.RPS, o.RPS),
+		InFlight: f(l.InFlight, o.InFlight), Arrivals: f(l.Arrivals, o.Arrivals),
+	}
+}
+
+func (l *Load) of(metric string) *float64 {
+	if metric == autoscaling.RPS {
+		return &l.RPS
+	}
+	return &l.Concurrency
+}

@@ -1,0 +1,172 @@
+package inherit
+
+import (
+	"maps"
+	"slices"
+	"time"
+)
+
+// Phase is how far a Revision is in taking over traffic.
+type Phase string
+
+const (
+	// Proving waits for the first pod, at the size that stock Knative would ask for.
+	Proving Phase = "Proving"
+	// Standby keeps one pod, unready, until a newer Revision has succeeded or failed.
+	Standby Phase = "Standby"
+	// Growing keeps the Revision unready until it has its size.
+	Growing Phase = "Growing"
+	// Holding keeps the size until a stable window after the traffic has arrived.
+	Holding Phase = "Holding"
+)
+
+const (
+	// measurementWait is how long a guess waits to be replaced by a measurement,
+	// which another autoscaler replica may have to publish first.
+	measurementWait = 10 * time.Second
+	// reaction covers the ticks between a change of plan and a new pod's creation.
+	reaction = 4 * time.Second
+)
+
+// Plan is a traffic move in progress; the zero Plan is none. It is stored on
+// the PodAutoscaler, so its JSON is a format to keep.
+type Plan struct {
+	Phase Phase     `json:"phase"`
+	Since time.Time `json:"since"`
+	// Claims has an entry for each Route on which the Revision gains traffic.
+	Claims map[string]Claim `json:"claims"`
+	// Own is the load that the Revision had from elsewhere, and keeps.
+	Own        Load      `json:"own,omitzero"`
+	MeasuredAt time.Time `json:"measuredAt"`
+	Guessed    bool      `json:"guessed,omitempty"`
+	// Startup is how long the first pod, or home, took to get ready.
+	Startup time.Duration `json:"startupNanoseconds,omitempty"`
+	// ArrivedAt is when the last of the traffic arrived.
+	ArrivedAt time.Time `json:"arrivedAt,omitzero"`
+	// Shortfall says why the Revision turned Ready below its size, if it did.
+	Shortfall string `json:"shortfall,omitempty"`
+
+	// What Advance remembers between calls. After a restart it is rebuilt from the pods.
+	mostReady               int32
+	progressAt, outOfRoomAt time.Time
+}
+
+// Active reports whether a move is in progress.
+func (p Plan) Active() bool { return p.Phase != "" }
+
+// HoldsReadiness reports whether the Revision must not turn Ready yet.
+func (p Plan) HoldsReadiness() bool { return p.Active() && p.Phase != Holding }
+
+// Expected returns the load that the Revision is sized for.
+func (p Plan) Expected() Load {
+	return p.sum(func(_ string, claim Claim) float64 { return claim.Share })
+}
+
+// Present returns the part of the expected load that the Routes send already.
+func (p Plan) Present(t Traffic) Load {
+	return p.sum(func(name string, _ Claim) float64 { return t.route(name).Status[t.Revision] })
+}
+
+// Final returns the load that the Revision will have when the move is over.
+func (p Plan) Final(t Traffic) Load {
+	return p.sum(func(name string, claim Claim) float64 { return max(claim.Share, t.route(name).Spec[t.Revision]) })
+}
+
+// Duration returns the rollout-duration that paces the move, or 0.
+func (p Plan) Duration(t Traffic) time.Duration {
+	for _, route := range t.Routes {
+		if _, claimed := p.Claims[route.Name]; claimed && route.Gradual != nil {
+			return route.Gradual.Duration
+		}
+	}
+	return 0
+}
+
+// From lists the Revisions whose load is taken over.
+func (p Plan) From() []string {
+	var names []string
+	for _, claim := range p.Claims {
+		names = append(names, claim.From...)
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
+}
+
+func (p Plan) sum(share func(route string, claim Claim) float64) Load {
+	total := p.Own
+	for _, name := range slices.Sorted(maps.Keys(p.Claims)) {
+		total = total.plus(p.Claims[name].Load.Times(share(name, p.Claims[name])))
+	}
+	return total
+}
+
+func (t Traffic) route(name string) Route {
+	if i := slices.IndexFunc(t.Routes, func(r Route) bool { return r.Name == name }); i >= 0 {
+		return t.Routes[i]
+	}
+	return Route{}
+}
+
+// Follow starts, updates or ends a plan according to the Routes. Startup is
+// how long the Revision's pods take to start, and window its stable window.
+func (p Plan) Follow(t Traffic, startup, window time.Duration, now time.Time) Plan {
+	var routes []Route
+	newRoute := false
+	for _, route := range t.Routes {
+		_, claimed := p.Claims[route.Name]
+		if route.gains(t.Revision) || claimed && route.Spec[t.Revision] > 0 {
+			routes = append(routes, route)
+			newRoute = newRoute || !claimed
+		}
+	}
+	if len(routes) == 0 {
+		return Plan{}
+	}
+	// The size follows the load until pods are asked for. Then it stays, or the
+	// Revision would chase a moving threshold, unless the move takes very long.
+	outdated := p.Phase == Holding && p.ArrivedAt.IsZero() && now.Sub(p.MeasuredAt) > max(2*window, time.Minute)
+	open := !p.Active() || p.Phase == Proving || p.Phase == Standby || p.Guessed && now.Sub(p.Since) < measurementWait
+	if open || outdated || newRoute {
+		p = p.measure(t, routes, !outdated, newRoute, now)
+	}
+	claims := make(map[string]Claim, len(routes))
+	gain := false
+	for _, route := range routes {
+		claim := p.Claims[route.Name]
+		share := route.share(t.Revision, now, max(startup, p.Startup)+reaction)
+		if share > claim.Share {
+			p.ArrivedAt = time.Time{}
+		}
+		claim.Share = share
+		claims[route.Name] = claim
+		gain = gain || claim.Load != Load{}
+	}
+	if !gain {
+		return Plan{}
+	}
+	p.Claims = claims
+	if !p.Active() {
+		p.Phase, p.Since = Proving, now
+	}
+	return p
+}
+
+func (p Plan) measure(t Traffic, routes []Route, remember, force bool, now time.Time) Plan {
+	if own := t.Sources[t.Revision]; own.Claims != nil && (p.Guessed || p.Phase != Holding) {
+		// Its own claims are what is being replaced here.
+		own.Claims = nil
+		t.Sources = maps.Clone(t.Sources)
+		t.Sources[t.Revision] = own
+	}
+	e := t.estimate(routes, remember)
+	// A restart must not replace a stored measurement with a worse one.
+	if !force && e.quality != Measured && !p.Guessed {
+		return p
+	}
+	for name, claim := range e.claims {
+		claim.Share = p.Claims[name].Share
+		e.claims[name] = claim
+	}
+	p.Claims, p.Own, p.Guessed, p.MeasuredAt = e.claims, e.own, e.quality == Guessed, now
+	return p
+}
