@@ -72,6 +72,11 @@ spec:
                 format: int32
                 minimum: 0
                 type: integer
+              gateways:
+                description: Gateways is how many pods of the Revision share the homes,
+                  and so the spare fibers.
+                format: int32
+                type: integer
               homeSize:
                 description: HomeSize is the number of fibers in a home. The last
                   homes are smaller where maxFibers demands it.

@@ -1,0 +1,122 @@
+package autoscaler
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/metric"
+	"go.uber.org/zap"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	corelisters "k8s.io/client-go/listers/core/v1"
+	netconfig "knative.dev/networking/pkg/config"
+	kubeclient "knative.dev/pkg/client/injection/kube/client"
+	"knative.dev/pkg/configmap"
+	"knative.dev/pkg/controller"
+	"knative.dev/pkg/logging"
+	"knative.dev/pkg/logging/logkey"
+	"knative.dev/pkg/system"
+	autoscalingv1alpha1 "knative.dev/serving/pkg/apis/autoscaling/v1alpha1"
+	"knative.dev/serving/pkg/apis/serving"
+	asmetrics "knative.dev/serving/pkg/autoscaler/metrics"
+	"knative.dev/serving/pkg/autoscaler/scaling"
+	servingmetrics "knative.dev/serving/pkg/metrics"
+	"knative.dev/serving/pkg/reconciler/autoscaling/kpa"
+	metricreconciler "knative.dev/serving/pkg/reconciler/metric"
+	"knative.dev/serving/pkg/resources"
+
+	"github.com/headroom/headroom/internal/cluster"
+	"github.com/headroom/headroom/pkg/reconciler/decision"
+	"github.com/headroom/headroom/pkg/scaler"
+)
+
+// parts is everything between a stat and a write to the API.
+type parts struct {
+	view        *cluster.View
+	collector   *asmetrics.MetricCollector
+	deciders    *scaler.Deciders
+	decisions   *controller.Impl
+	controllers []*controller.Impl
+
+	logger *zap.SugaredLogger
+	meters metric.MeterProvider
+}
+
+func assemble(ctx context.Context, watcher configmap.Watcher, meters metric.MeterProvider) (*parts, error) {
+	p := &parts{logger: logging.FromContext(ctx), meters: meters}
+	p.deciders = scaler.NewDeciders(ctx, p.logger, p.scalerOptions)
+	var err error
+	if p.view, err = cluster.NewView(ctx, watcher, p.deciders); err != nil {
+		return nil, err
+	}
+	p.view.OnChange(func(key types.NamespacedName) { p.deciders.Inform(key) })
+
+	scrapers, err := scraperFactory(ctx, p.view.PodLister(), meters)
+	if err != nil {
+		return nil, err
+	}
+	p.collector = asmetrics.NewMetricCollector(scrapers, p.logger)
+	p.decisions = decision.NewController(ctx, watcher, p.view, p.deciders)
+	p.controllers = []*controller.Impl{
+		kpa.NewController(p.view.WithReadinessGate(ctx), watcher, p.deciders),
+		metricreconciler.NewController(ctx, watcher, p.collector),
+		p.decisions,
+	}
+	return p, nil
+}
+
+// accept takes a stat for a Revision that this replica owns.
+func (p *parts) accept(message asmetrics.StatMessage) {
+	p.collector.Record(message.Key, time.Unix(message.Stat.Timestamp, 0), message.Stat)
+	p.deciders.Poke(message.Key, message.Stat)
+}
+
+func (p *parts) scalerOptions(decider *scaling.Decider) (scaler.Options, error) {
+	for _, label := range []string{serving.ConfigurationLabelKey, serving.RevisionLabelKey} {
+		if decider.Labels[label] == "" {
+			return scaler.Options{}, fmt.Errorf("PodAutoscaler %s has no label %s", decider.Name, label)
+		}
+	}
+	key := types.NamespacedName{Namespace: decider.Namespace, Name: decider.Name}
+	logger, notify := p.logger.With(logkey.Key, key.String()), decision.Notify(p.decisions, key)
+	return scaler.Options{
+		World: p.view.World(key), Metrics: p.collector, Meters: p.meters, Logger: logger,
+		Attributes: attribute.NewSet(
+			servingmetrics.K8sNamespaceKey.With(decider.Namespace),
+			servingmetrics.ServiceNameKey.With(decider.Labels[serving.ServiceLabelKey]),
+			servingmetrics.ConfigurationNameKey.With(decider.Labels[serving.ConfigurationLabelKey]),
+			servingmetrics.RevisionNameKey.With(decider.Labels[serving.RevisionLabelKey]),
+		),
+		OnReport: func(previous, current *scaler.Report) {
+			if current.Steering && previous.Pods.Total != current.Pods.Total {
+				logger.Infof("Pods: %v", current.Pods)
+			}
+			notify(previous, current)
+		},
+	}, nil
+}
+
+// scraperFactory reads config-network once, as stock does.
+func scraperFactory(ctx context.Context, pods corelisters.PodLister, meters metric.MeterProvider) (asmetrics.StatsScraperFactory, error) {
+	cm, err := kubeclient.Get(ctx).CoreV1().ConfigMaps(system.Namespace()).Get(ctx, netconfig.ConfigMapName, metav1.GetOptions{})
+	if err != nil {
+		return nil, fmt.Errorf("reading %s: %w", netconfig.ConfigMapName, err)
+	}
+	network, err := netconfig.NewConfigFromMap(cm.Data)
+	if err != nil {
+		return nil, fmt.Errorf("parsing %s: %w", netconfig.ConfigMapName, err)
+	}
+	return func(m *autoscalingv1alpha1.Metric, logger *zap.SugaredLogger) (asmetrics.StatsScraper, error) {
+		revision := m.Labels[serving.RevisionLabelKey]
+		switch {
+		case m.Spec.ScrapeTarget == "":
+			return nil, nil // The activator sees every request.
+		case revision == "":
+			return nil, fmt.Errorf("the Metric %s has no label %s", m.Name, serving.RevisionLabelKey)
+		}
+		return asmetrics.NewStatsScraper(m, revision, resources.NewPodAccessor(pods, m.Namespace, revision),
+			network.EnableMeshPodAddressability, network.MeshCompatibilityMode, logger, meters), nil
+	}, nil
+}

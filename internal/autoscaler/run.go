@@ -1,0 +1,128 @@
+// Package autoscaler wires Knative's libraries and Headroom's Scalers into one
+// process, with the ports, leases and metrics of the stock autoscaler.
+package autoscaler
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/rest"
+	kubeclient "knative.dev/pkg/client/injection/kube/client"
+	filteredfactory "knative.dev/pkg/client/injection/kube/informers/factory/filtered"
+	configinformer "knative.dev/pkg/configmap/informer"
+	"knative.dev/pkg/controller"
+	"knative.dev/pkg/injection"
+	"knative.dev/pkg/injection/sharedmain"
+	"knative.dev/pkg/logging"
+	k8sruntime "knative.dev/pkg/observability/runtime/k8s"
+	"knative.dev/pkg/system"
+	"knative.dev/pkg/version"
+	"knative.dev/serving/pkg/apis/serving"
+	asmetrics "knative.dev/serving/pkg/autoscaler/metrics"
+	"knative.dev/serving/pkg/autoscaler/statforwarder"
+	"knative.dev/serving/pkg/autoscaler/statserver"
+	observabilityconfig "knative.dev/serving/pkg/observability/configmap"
+	"knative.dev/serving/pkg/observability/otel"
+)
+
+const (
+	// component names the leases, the log level and the metrics, so it is stock's.
+	component    = "autoscaler"
+	statsAddress = ":8080"
+	// Stock fixes 10 requests a second, at which waking 200 Revisions takes a minute.
+	defaultQPS, defaultBurst = 200, 400
+)
+
+// Run runs the autoscaler until the context ends.
+func Run(ctx context.Context, cfg *rest.Config) error {
+	cfg.QPS, cfg.Burst = cmp.Or(cfg.QPS, defaultQPS), cmp.Or(cfg.Burst, defaultBurst)
+	ctx, informers := injection.Default.SetupInformers(filteredfactory.WithSelectors(ctx, serving.RevisionUID), cfg)
+	if err := awaitAPIServer(ctx); err != nil {
+		return err
+	}
+
+	loggingConfig, err := sharedmain.GetLoggingConfig(ctx)
+	if err != nil {
+		return fmt.Errorf("reading the logging configuration: %w", err)
+	}
+	logger, level := logging.NewLoggerFromConfig(loggingConfig, component)
+	defer func() { _ = logger.Sync() }()
+	ctx = logging.WithLogger(ctx, logger)
+	logger.Info("This autoscaler is Headroom")
+
+	profiling := k8sruntime.NewProfilingServer(logger.Named("pprof"))
+	meters, tracers := otel.SetupObservabilityOrDie(ctx, component, logger, profiling)
+	defer func() {
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 10*time.Second)
+		defer cancel()
+		if err := errors.Join(meters.Shutdown(ctx), tracers.Shutdown(ctx)); err != nil {
+			logger.Errorf("Flushing telemetry: %v", err)
+		}
+	}()
+
+	watcher := configinformer.NewInformedWatcher(kubeclient.Get(ctx), system.Namespace())
+	watcher.Watch(logging.ConfigMapName(), logging.UpdateLevelFromConfigMap(logger, level, component))
+	watcher.Watch(observabilityconfig.Name(), profiling.UpdateFromConfigMap)
+
+	parts, err := assemble(ctx, watcher, meters)
+	if err != nil {
+		return err
+	}
+	if err := watcher.Start(ctx.Done()); err != nil {
+		return fmt.Errorf("watching ConfigMaps: %w", err)
+	}
+	if err := controller.StartInformers(ctx.Done(), informers...); err != nil {
+		return fmt.Errorf("starting informers: %w", err)
+	}
+	parts.view.Start(ctx)
+
+	elector, forwarder, err := elect(ctx, parts)
+	if err != nil {
+		return err
+	}
+	defer forwarder.Cancel()
+	stats := make(chan asmetrics.StatMessage, 1000)
+	statServer := statserver.New(statsAddress, stats, logger, forwarder.IsBucketOwner)
+	go forward(stats, forwarder)
+
+	group, groupCtx := errgroup.WithContext(ctx)
+	group.Go(func() error { elector.Run(groupCtx); return nil })
+	group.Go(func() error { return controller.StartAll(groupCtx, parts.controllers...) })
+	group.Go(statServer.ListenAndServe)
+	group.Go(profiling.ListenAndServe)
+
+	<-groupCtx.Done()
+	statServer.Shutdown(5 * time.Second)
+	_ = profiling.Shutdown(context.WithoutCancel(ctx))
+	if err := group.Wait(); !errors.Is(err, http.ErrServerClosed) {
+		return err
+	}
+	return nil
+}
+
+// awaitAPIServer allows for a Pod that starts before its network does.
+func awaitAPIServer(ctx context.Context) error {
+	var last error
+	if err := wait.PollUntilContextTimeout(ctx, time.Second, time.Minute, true, func(ctx context.Context) (bool, error) {
+		last = version.CheckMinimumVersion(kubeclient.Get(ctx).Discovery())
+		return last == nil, nil
+	}); err != nil {
+		return fmt.Errorf("checking the Kubernetes version: %w", cmp.Or(last, err))
+	}
+	return nil
+}
+
+// forward sends each activator stat to the replica that owns its Revision.
+func forward(stats <-chan asmetrics.StatMessage, forwarder *statforwarder.Forwarder) {
+	for message := range stats {
+		// One that another replica has forwarded keeps the time of its first arrival.
+		message.Stat.Timestamp = cmp.Or(message.Stat.Timestamp, time.Now().Unix())
+		forwarder.Process(message)
+	}
+}

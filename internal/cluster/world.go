@@ -1,0 +1,103 @@
+package cluster
+
+import (
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/ptr"
+	autoscalingv1alpha1 "knative.dev/serving/pkg/apis/autoscaling/v1alpha1"
+
+	"github.com/headroom/headroom/internal/kube"
+	"github.com/headroom/headroom/internal/state"
+	"github.com/headroom/headroom/pkg/apis/headroom/v1alpha1"
+	"github.com/headroom/headroom/pkg/apis/settings"
+	"github.com/headroom/headroom/pkg/scaler"
+)
+
+// world is the View as one Scaler sees it. Only that Scaler calls it, one call at a time.
+type world struct {
+	*View
+	key types.NamespacedName
+
+	// The annotations are parsed again only when one of these two is another object.
+	parsedFrom *autoscalingv1alpha1.PodAutoscaler
+	parsedWith *config
+	settings   settings.Settings
+	stored     scaler.State
+}
+
+// World returns the surroundings of one Revision.
+func (v *View) World(key types.NamespacedName) scaler.World { return &world{View: v, key: key} }
+
+func (w *world) Revision() scaler.Revision {
+	pa, config := w.Autoscaler(w.key), w.config.Load()
+	rev := scaler.Revision{Pods: summarize(w.Pods(w.key))}
+	if pa == nil {
+		return rev
+	}
+	if pa != w.parsedFrom || config != w.parsedWith {
+		w.parsedFrom, w.parsedWith = pa, config
+		w.settings, _ = config.defaults.WithAnnotations(pa.Annotations)
+		w.stored, _ = state.Stored.Read(pa.Annotations)
+	}
+	rev.Settings, rev.Stored = w.settings, w.stored
+	rev.MinScale, rev.MaxScale = pa.ScaleBounds(config.knative)
+	rev.Replicas = w.replicas(pa)
+	rev.Initialized, rev.Failed = pa.Status.IsScaleTargetInitialized(), failed(pa)
+	if w.settings.Fibers.Template != "" && w.Pools.Err() == nil {
+		if rev.Pool = w.Pools.Get(w.key.Namespace, w.key.Name); rev.Pool == nil {
+			rev.Pool = &v1alpha1.FiberPool{}
+		}
+	}
+	return rev
+}
+
+func (v *View) replicas(pa *autoscalingv1alpha1.PodAutoscaler) int32 {
+	if deployment := v.deployment(keyOf(pa)); deployment != nil {
+		return ptr.Deref(deployment.Spec.Replicas, 1)
+	}
+	return max(pa.Status.GetDesiredScale(), 0)
+}
+
+// failed reports whether Knative has given up on the Revision's first pod.
+func failed(pa *autoscalingv1alpha1.PodAutoscaler) bool {
+	return !pa.Status.IsScaleTargetInitialized() && pa.Status.IsInactive() && pa.Status.ServiceName != ""
+}
+
+// starting reports whether the Revision has yet to turn Ready for the first time, and still can.
+func starting(pa *autoscalingv1alpha1.PodAutoscaler) bool {
+	return pa != nil && !pa.Status.IsScaleTargetInitialized() && !failed(pa)
+}
+
+func summarize(pods []*corev1.Pod) scaler.Pods {
+	var summary scaler.Pods
+	var startups []time.Duration
+	for _, pod := range pods {
+		if c := kube.Unschedulable(pod); c != nil {
+			summary.Unschedulable = max(summary.Unschedulable, c.Message)
+		}
+		ready := kube.Ready(pod)
+		if ready == nil {
+			continue
+		}
+		summary.Ready++
+		if ready.LastTransitionTime.After(summary.LastReady) {
+			summary.LastReady = ready.LastTransitionTime.Time
+		}
+		// A pod that got ready a second time says nothing about starting.
+		const longestStartup = time.Hour
+		took := ready.LastTransitionTime.Sub(pod.CreationTimestamp.Time)
+		if took < longestStartup && !slices.ContainsFunc(pod.Status.ContainerStatuses, restarted) {
+			startups = append(startups, max(took, time.Second))
+		}
+	}
+	if len(startups) > 0 {
+		slices.Sort(startups)
+		summary.Startup = startups[(len(startups)-1)/2]
+	}
+	return summary
+}
+
+func restarted(status corev1.ContainerStatus) bool { return status.RestartCount > 0 }

@@ -1,0 +1,155 @@
+package kube
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/client-go/tools/cache"
+	"knative.dev/pkg/logging"
+)
+
+// retryPeriod is how soon a CRD or a right that was missing is noticed.
+const retryPeriod = 5 * time.Second
+
+var errNotRead = errors.New("not read yet")
+
+// Cache is an informer that waits for a missing CRD or right, and says so.
+type Cache[T any] struct {
+	resource string
+	informer cache.SharedIndexInformer
+
+	mu     sync.Mutex
+	denied error
+}
+
+// Cache returns a cache of the objects that match the selectors in filter. Run starts it.
+func (c Client[T]) Cache(filter metav1.ListOptions) *Cache[T] {
+	objects := &Cache[T]{resource: c.kind.Resource.GroupResource().String()}
+	source := &cache.ListWatch{
+		ListWithContextFunc: func(ctx context.Context, options metav1.ListOptions) (list runtime.Object, err error) {
+			options.LabelSelector, options.FieldSelector = filter.LabelSelector, filter.FieldSelector
+			stopped := wait.PollUntilContextCancel(ctx, retryPeriod, true, func(ctx context.Context) (bool, error) {
+				list, err = c.raw.List(ctx, options)
+				return !objects.note(ctx, err), nil
+			})
+			if stopped != nil {
+				return nil, stopped
+			}
+			return list, err
+		},
+		WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
+			options.LabelSelector, options.FieldSelector = filter.LabelSelector, filter.FieldSelector
+			return c.raw.Watch(ctx, options)
+		},
+	}
+	objects.informer = cache.NewSharedIndexInformer(source, &unstructured.Unstructured{}, 0,
+		cache.Indexers{cache.NamespaceIndex: cache.MetaNamespaceIndexFunc})
+	// Setting a transform fails only on an informer that runs.
+	_ = objects.informer.SetTransform(func(object any) (any, error) {
+		if u, ok := object.(*unstructured.Unstructured); ok {
+			return typed[T](u, nil)
+		}
+		return object, nil
+	})
+	return objects
+}
+
+// note records the outcome of a list, and returns whether it was denied. An API
+// server that is down denies nothing: what is cached remains the best that is known.
+func (c *Cache[T]) note(ctx context.Context, err error) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	was := c.denied
+	switch {
+	case apierrors.IsNotFound(err):
+		c.denied = fmt.Errorf("the CRD for %s is not installed", c.resource)
+	case apierrors.IsForbidden(err):
+		c.denied = fmt.Errorf("a right is missing: %w", err)
+	case err == nil:
+		c.denied = nil
+	default:
+		return false
+	}
+	if c.denied == nil && was != nil {
+		logging.FromContext(ctx).Infof("Can read %s now", c.resource)
+	} else if c.denied != nil && (was == nil || was.Error() != c.denied.Error()) {
+		logging.FromContext(ctx).Warnf("Waiting to read %s: %v", c.resource, c.denied)
+	}
+	return c.denied != nil
+}
+
+// Run keeps the cache current until the context ends.
+func (c *Cache[T]) Run(ctx context.Context) { c.informer.RunWithContext(ctx) }
+
+// Err returns why the cache cannot be trusted, or nil if it can.
+func (c *Cache[T]) Err() error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.denied == nil && !c.informer.HasSynced() {
+		return fmt.Errorf("%s: %w", c.resource, errNotRead)
+	}
+	return c.denied
+}
+
+// Answered reports whether the first read has succeeded or been denied.
+func (c *Cache[T]) Answered() bool { return !errors.Is(c.Err(), errNotRead) }
+
+// Get returns an object, or nil. It must not be changed.
+func (c *Cache[T]) Get(namespace, name string) *T {
+	object, _, _ := c.informer.GetStore().GetByKey(cache.NewObjectName(namespace, name).String())
+	found, _ := object.(*T)
+	return found
+}
+
+// List returns the objects of a namespace, or of all if it is empty. They must not be changed.
+func (c *Cache[T]) List(namespace string) []*T {
+	if namespace == "" {
+		return cast[T](c.informer.GetStore().List())
+	}
+	return ByIndex[T](c.informer.GetIndexer(), cache.NamespaceIndex, namespace)
+}
+
+// OnChange calls f with every object that is added, changed or deleted.
+func (c *Cache[T]) OnChange(f func(*T)) { OnChange(c.informer, func(_, current *T) { f(current) }) }
+
+// OnChange calls f for every event. Previous is nil unless the event is an update.
+func OnChange[T any](informer cache.SharedInformer, f func(previous, current *T)) {
+	handle := func(previous, current any) {
+		if tombstone, ok := current.(cache.DeletedFinalStateUnknown); ok {
+			current = tombstone.Obj
+		}
+		before, _ := previous.(*T)
+		if object, ok := current.(*T); ok {
+			f(before, object)
+		}
+	}
+	// Adding a handler fails only on an informer that has stopped.
+	_, _ = informer.AddEventHandler(cache.ResourceEventHandlerFuncs{
+		AddFunc:    func(object any) { handle(nil, object) },
+		UpdateFunc: handle,
+		DeleteFunc: func(object any) { handle(nil, object) },
+	})
+}
+
+// ByIndex returns the objects under one key of an index that exists.
+func ByIndex[T any](indexer cache.Indexer, index, key string) []*T {
+	objects, _ := indexer.ByIndex(index, key)
+	return cast[T](objects)
+}
+
+func cast[T any](objects []any) []*T {
+	result := make([]*T, len(objects))
+	for i, object := range objects {
+		result[i] = object.(*T)
+	}
+	return result
+}

@@ -1,0 +1,47 @@
+package kube
+
+import (
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+)
+
+// Finished reports whether a Pod has ended, and so takes no room.
+func Finished(pod *corev1.Pod) bool {
+	return pod.Status.Phase == corev1.PodFailed || pod.Status.Phase == corev1.PodSucceeded
+}
+
+// Ready returns the Ready condition of a Pod that Knative counts as ready, or nil.
+func Ready(pod *corev1.Pod) *corev1.PodCondition {
+	if pod.Status.Phase != corev1.PodRunning || pod.DeletionTimestamp != nil {
+		return nil
+	}
+	return podCondition(pod, corev1.PodReady, corev1.ConditionTrue)
+}
+
+// Unschedulable returns the scheduler's verdict on a Pod that it cannot place, or nil.
+func Unschedulable(pod *corev1.Pod) *corev1.PodCondition {
+	c := podCondition(pod, corev1.PodScheduled, corev1.ConditionFalse)
+	if c == nil || c.Reason != corev1.PodReasonUnschedulable || pod.DeletionTimestamp != nil {
+		return nil
+	}
+	return c
+}
+
+func podCondition(pod *corev1.Pod, kind corev1.PodConditionType, status corev1.ConditionStatus) *corev1.PodCondition {
+	for i := range pod.Status.Conditions {
+		if c := &pod.Status.Conditions[i]; c.Type == kind && c.Status == status {
+			return c
+		}
+	}
+	return nil
+}
+
+// Refusal returns why a Deployment cannot create its Pods, or "".
+func Refusal(deployment *appsv1.Deployment) string {
+	for _, c := range deployment.Status.Conditions {
+		if c.Type == appsv1.DeploymentReplicaFailure && c.Status == corev1.ConditionTrue && c.Reason == "FailedCreate" {
+			return c.Message
+		}
+	}
+	return ""
+}

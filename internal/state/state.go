@@ -1,0 +1,45 @@
+// Package state reads and writes Headroom's annotations on PodAutoscalers.
+// They are under headroom.dev/, because Knative removes unknown autoscaling ones.
+package state
+
+import (
+	"encoding/json"
+
+	"github.com/headroom/headroom/pkg/policy/inherit"
+	"github.com/headroom/headroom/pkg/scaler"
+)
+
+// Annotation is a JSON value with a format version.
+type Annotation[T any] struct{ Key string }
+
+var (
+	// Stored is what a restarted autoscaler goes on from.
+	Stored = Annotation[scaler.State]{"headroom.dev/state"}
+	// Load is there while a Revision that another replica scales needs to know it.
+	Load = Annotation[inherit.Load]{"headroom.dev/load"}
+)
+
+// WarmKey holds the warm-for-percentage whose pods are ready, for kubectl wait.
+const WarmKey = "headroom.dev/warm"
+
+const version = 1
+
+type envelope[T any] struct {
+	Version int `json:"version"`
+	Value   T   `json:"value"`
+}
+
+// Read returns the value, and false if it is absent, damaged or in a newer format.
+func (a Annotation[T]) Read(annotations map[string]string) (value T, ok bool) {
+	var e envelope[T]
+	if text, found := annotations[a.Key]; !found || json.Unmarshal([]byte(text), &e) != nil || e.Version != version {
+		return value, false
+	}
+	return e.Value, true
+}
+
+// Format returns the annotation's text for a value.
+func (a Annotation[T]) Format(value T) (string, error) {
+	text, err := json.Marshal(envelope[T]{version, value})
+	return string(text), err
+}

@@ -1,0 +1,98 @@
+package decision
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/ptr"
+	"knative.dev/pkg/kmap"
+	autoscalingv1alpha1 "knative.dev/serving/pkg/apis/autoscaling/v1alpha1"
+	apiconfig "knative.dev/serving/pkg/apis/config"
+	"knative.dev/serving/pkg/apis/serving"
+
+	"github.com/headroom/headroom/internal/kube"
+	"github.com/headroom/headroom/pkg/apis/headroom/v1alpha1"
+	"github.com/headroom/headroom/pkg/apis/settings"
+	"github.com/headroom/headroom/pkg/scaler"
+)
+
+// reconcilePool makes the FiberPool match the Report, or says why there can be none.
+func (r *reconciler) reconcilePool(ctx context.Context, pa *autoscalingv1alpha1.PodAutoscaler, s settings.Fibers, report *scaler.Report) ([]scaler.Notice, error) {
+	unavailable := func(err error) []scaler.Notice {
+		return []scaler.Notice{{Warning: true, Reason: "FibersUnavailable", Message: "No FiberPool can be written: " + err.Error()}}
+	}
+	if err := r.view.Pools.Err(); err != nil {
+		if s.Template == "" {
+			return nil, nil
+		}
+		return unavailable(err), nil
+	}
+	pools, existing := kube.FiberPools.In(r.client, pa.Namespace), r.view.Pools.Get(pa.Namespace, pa.Name)
+	owner := *metav1.GetControllerOf(pa)
+	if existing != nil && ptr.Deref(metav1.GetControllerOf(existing), metav1.OwnerReference{}).UID != owner.UID {
+		if s.Template == "" {
+			return nil, nil
+		}
+		return unavailable(fmt.Errorf("FiberPool %s belongs to something else", pa.Name)), nil
+	}
+
+	var spec v1alpha1.FiberPoolSpec
+	switch {
+	case s.Template != "" && report.Fibers != nil:
+		spec = r.poolSpec(pa, s, report.Fibers)
+		spec.Gateways = max(report.Pods.Total, 1)
+	case s.Template != "" || existing == nil || existing.DeletionTimestamp != nil:
+		return nil, nil
+	case existing.Spec.Homes == 0 && len(existing.Status.Homes) == 0:
+		return nil, ignore(pools.Delete(ctx, pa.Name), apierrors.IsNotFound)
+	default:
+		// The template is gone. Deleting the pool now would end the homes without draining them.
+		spec = existing.Spec
+		spec.Fibers, spec.SpareFibers, spec.MinFibers, spec.Homes = 0, 0, 0, 0
+	}
+
+	var err error
+	if existing == nil {
+		owner.BlockOwnerDeletion = nil
+		_, err = pools.Create(ctx, &v1alpha1.FiberPool{Spec: spec, ObjectMeta: metav1.ObjectMeta{
+			Namespace: pa.Namespace, Name: pa.Name, OwnerReferences: []metav1.OwnerReference{owner},
+			Labels: kmap.Filter(pa.Labels, func(key string) bool {
+				return key != serving.ServiceLabelKey && key != serving.ConfigurationLabelKey && key != serving.RevisionLabelKey
+			}),
+		}})
+	} else if !equality.Semantic.DeepEqual(existing.Spec, spec) {
+		err = pools.Replace(ctx, pa.Name, "spec", spec)
+	}
+	if apierrors.IsForbidden(err) {
+		return unavailable(err), nil
+	}
+	return nil, ignore(err, apierrors.IsAlreadyExists)
+}
+
+func (r *reconciler) poolSpec(pa *autoscalingv1alpha1.PodAutoscaler, s settings.Fibers, fibers *scaler.Fibers) v1alpha1.FiberPoolSpec {
+	spec := v1alpha1.FiberPoolSpec{
+		Fibers: fibers.Total, SpareFibers: fibers.Buffer, MaxFibers: s.Max, Homes: fibers.Homes, HomeSize: fibers.HomeSize,
+		Template: s.Template, Memory: s.Memory, Mode: s.Mode, RequestsPerFiber: s.RequestsPerFiber,
+		IdleTimeoutSeconds: int64(s.IdleTimeout / time.Second), TimeoutSeconds: apiconfig.DefaultRevisionTimeoutSeconds,
+	}
+	spec.SpareFibers = min(spec.SpareFibers, spec.Fibers)
+	if pa.Spec.Reachability != autoscalingv1alpha1.ReachabilityUnreachable {
+		spec.MinFibers = s.Min
+	}
+	if revision := r.view.Revision(types.NamespacedName{Namespace: pa.Namespace, Name: pa.Name}); revision != nil {
+		spec.TimeoutSeconds = ptr.Deref(revision.Spec.TimeoutSeconds, spec.TimeoutSeconds)
+	}
+	return spec
+}
+
+func ignore(err error, harmless func(error) bool) error {
+	if harmless(err) {
+		return nil
+	}
+	return err
+}

@@ -1,0 +1,136 @@
+package scaler
+
+import (
+	"testing"
+
+	"github.com/headroom/headroom/pkg/policy/room"
+)
+
+func TestWorkedNumbers(t *testing.T) {
+	for _, metric := range []string{"concurrency", "rps"} {
+		r := newRig(t, set{"scale-buffer": "10"}, func(r *rig) { r.spec.ScalingMetric = metric })
+		r.pods(10, 10, 10)
+		r.load(60)
+		r.pods(70, 70)
+		r.spec.TargetValue = 0.9
+		r.pods(77, 77)
+		if got, want := r.Report().Pods.String(), "demand 67 + buffer 10 (scale-buffer) = 77"; got != want {
+			t.Errorf("explanation = %q, want %q", got, want)
+		}
+	}
+}
+
+func TestBufferThroughPanicAndBack(t *testing.T) {
+	r := newRig(t, set{"scale-buffer": "4"})
+	r.load(1)
+	r.pods(5, 5)
+	// Twice the demand is a panic, though the five ready pods could serve it.
+	r.concurrency = reading{stable: 1, panic: 3}
+	r.pods(7)
+	r.load(0)
+	r.pods(7, 7, 7, 7, 7, 5, 4, 4, 4)
+}
+
+func TestPanicComesWhileSparePodsAbsorbARise(t *testing.T) {
+	r := newRig(t, set{"scale-buffer": "10"}, running(20))
+	r.load(10)
+	r.pods(20, 20, 20, 20, 20, 20)
+	r.fits = 20
+	r.load(15)
+	r.pods(25)
+	// Stock would still have 10 pods ready, and panic at 21.
+	r.concurrency.panic = 21
+	r.pods(31)
+}
+
+func TestBufferWithinBounds(t *testing.T) {
+	r := newRig(t, set{"scale-buffer": "8"}, func(r *rig) { r.rev.MinScale, r.rev.MaxScale = 10, 14 })
+	r.pods(10, 10, 10, 10)
+	r.load(4)
+	r.pods(12, 12)
+	r.load(9)
+	r.pods(14, 14)
+	if got := r.Report().Pods.Bound; got != "max-scale" {
+		t.Errorf("bound = %q", got)
+	}
+}
+
+func TestBufferWithoutMetrics(t *testing.T) {
+	r := newRig(t, set{"scale-buffer": "3"}, running(0), (*rig).noData)
+	r.pods(3, 3)
+	if r.result.ExcessBurstCapacity >= 0 {
+		t.Errorf("the activator left the path without metrics: %+v", r.result)
+	}
+	r.load(6)
+	r.pods(9)
+	r.noData()
+	r.pods(9, 9, 9, 9, 9, 9, 9)
+	r.set(nil)
+	r.pods(6, 6)
+	if r.result.ScaleValid {
+		t.Errorf("with no buffer and no metrics there must be no decision: %+v", r.result)
+	}
+}
+
+func TestBufferChangesLiveAndEndsWhenUnreachable(t *testing.T) {
+	r := newRig(t, set{"scale-buffer": "25%", "scale-buffer-min": "2"})
+	r.pods(2)
+	r.load(20)
+	r.pods(25)
+	r.set(set{"scale-buffer": "50%", "scale-buffer-max": "8"})
+	r.pods(28)
+	r.spec.Reachable = false
+	r.pods(20)
+}
+
+func TestReleasedBuffer(t *testing.T) {
+	r := newRig(t, set{"scale-buffer": "5", "scale-buffer-idle": "release"})
+	r.pods(0, 0)
+	r.load(0.2)
+	r.pods(6, 6)
+	r.load(0)
+	r.pods(0)
+}
+
+func TestRestartDoesNotCompoundTheBuffer(t *testing.T) {
+	r := newRig(t, set{"scale-buffer": "10"}, running(14), (*rig).noData)
+	for range 3 {
+		r.pods(14, 14)
+		r.restart()
+	}
+	r.load(4)
+	r.pods(14, 14, 14, 14, 14, 14, 14)
+}
+
+// Until the activators have found a new autoscaler, it measures no load.
+func TestRestartKeepsASinglePodOfDemand(t *testing.T) {
+	newRig(t, set{"scale-buffer": "2"}, running(3)).pods(3, 3, 3, 3, 2)
+}
+
+func TestSparePodsCountAsBurstCapacity(t *testing.T) {
+	r := newRig(t, set{"scale-buffer": "10"}, func(r *rig) { r.spec.TargetBurstCapacity = 7 })
+	r.load(5)
+	r.pods(15, 15)
+	if got := r.result.ExcessBurstCapacity; got != 15-7-5 {
+		t.Errorf("excess burst capacity = %d", got)
+	}
+}
+
+func TestBufferShrinksToTheQuotaButDemandDoesNot(t *testing.T) {
+	r := newRig(t, set{"scale-buffer": "10"})
+	r.quota = &room.Quota{Name: "gpus", Now: 6, Soon: 6, Unclaimed: 6}
+	r.load(2)
+	r.pods(6, 6)
+	r.wantWarning("BufferLimited", "6 pods in place of 12 with the whole buffer: ResourceQuota gpus")
+	r.quota.Unclaimed = 3
+	r.pods(3)
+	r.load(8)
+	r.pods(8)
+}
+
+func TestNoBufferBeforeTheFirstPod(t *testing.T) {
+	r := newRig(t, set{"scale-buffer": "10"}, func(r *rig) { r.rev.Initialized, r.rev.Pods.Ready, r.fits = false, 0, 0 })
+	r.pods(1, 1, 1)
+	r.fits = 100
+	r.pods(10)
+}

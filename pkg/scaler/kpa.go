@@ -1,0 +1,97 @@
+package scaler
+
+import (
+	"math"
+	"time"
+
+	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/metric"
+	"go.uber.org/zap"
+	"k8s.io/apimachinery/pkg/types"
+	"knative.dev/serving/pkg/autoscaler/scaling"
+)
+
+// reading is one metric's window averages, or the reason that there are none.
+type reading struct {
+	stable, panic float64
+	err           error
+}
+
+// kpa is Knative's KPA, shown only the replicas that it would have without
+// Headroom. It removes at most half of the ready replicas at a time and panics
+// relative to their number, so spare ones would hold it up and keep it calm.
+type kpa struct {
+	stock scaling.UniScaler
+	// The stock KPA reads these two back through the methods at the end of this file.
+	reading reading
+	shown   int32
+
+	// demand is the latest valid answer, and valid whether the last tick gave one.
+	demand int32
+	valid  bool
+	// base and spare are the last decision. Of the spare replicas, hidden are ready.
+	base, spare, hidden int32
+	// propped is how many replicas stand whatever the load, or 0 where Headroom adds none.
+	propped int32
+	// The stock KPA starts in panic, and so keeps what it finds for a window, only above one
+	// replica. If hiding the spare ones took it below that, the one is kept until keepOneUntil.
+	keepOneUntil time.Time
+}
+
+// newKPA starts a KPA that takes needed of the ready replicas for demand, until metrics say otherwise.
+func newKPA(attributes attribute.Set, meters metric.MeterProvider, key types.NamespacedName, spec scaling.DeciderSpec, ready, needed int32, now time.Time) *kpa {
+	k := &kpa{shown: needed, demand: needed, base: needed, spare: ready - needed, hidden: ready - needed}
+	if needed == 1 && ready > 1 {
+		k.keepOneUntil = now.Add(spec.StableWindow)
+	}
+	k.stock = scaling.New(attributes, meters, key.Namespace, key.Name, k, k, &spec)
+	return k
+}
+
+func (k *kpa) tick(logger *zap.SugaredLogger, now time.Time, spec scaling.DeciderSpec, r reading, ready int32) scaling.ScaleResult {
+	// Spare replicas stay hidden while demand grows into them. The KPA sees its
+	// capacity rise when the new ones are ready, just when stock would.
+	if k.spare > 0 {
+		k.hidden = min(max(min(k.hidden, k.spare), ready-k.base), ready)
+	} else {
+		k.hidden = 0
+	}
+	k.reading, k.shown = r, ready-k.hidden
+	if k.propped > 0 && k.shown <= k.propped {
+		// Half of min-scale is no demand, and must get no buffer on top.
+		spec.MaxScaleDownRate = math.Inf(1)
+	}
+	k.stock.Update(&spec)
+	result := k.stock.Scale(logger, now)
+	if k.valid = result.ScaleValid; !k.valid {
+		return result
+	}
+	if now.Before(k.keepOneUntil) {
+		result.DesiredPodCount = max(result.DesiredPodCount, 1)
+	}
+	k.demand = result.DesiredPodCount
+	if k.hidden > 0 && spec.TargetBurstCapacity > 0 {
+		result.ExcessBurstCapacity = int32(math.Floor(float64(ready)*spec.TotalValue - spec.TargetBurstCapacity - r.panic))
+	}
+	return result
+}
+
+// settle records the decision that was made from the KPA's answer, and the minimum in force.
+func (k *kpa) settle(sum Sum, least int32) {
+	k.base = min(max(sum.base(), least), sum.Total)
+	k.spare, k.propped = sum.Total-k.base, 0
+	if sum.Buffer > 0 || sum.Floor > 0 {
+		k.propped = max(least, sum.Floor)
+	}
+}
+
+func (k *kpa) ReadyCount() (int, error)    { return int(k.shown), nil }
+func (k *kpa) NotReadyCount() (int, error) { return 0, nil }
+
+func (k *kpa) StableAndPanicConcurrency(types.NamespacedName, time.Time) (float64, float64, error) {
+	return k.reading.stable, k.reading.panic, k.reading.err
+}
+
+func (k *kpa) StableAndPanicRPS(types.NamespacedName, time.Time) (float64, float64, error) {
+	return k.reading.stable, k.reading.panic, k.reading.err
+}

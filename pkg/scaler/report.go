@@ -1,0 +1,104 @@
+package scaler
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/headroom/headroom/pkg/policy/inherit"
+)
+
+// Report is a decision with its reasons. It is never changed once handed out.
+type Report struct {
+	Pods Sum
+	// Steering means that the pods are not what the stock KPA asks for.
+	Steering bool
+	// Fibers is nil unless the Revision has a fiber template and its FiberPool can be read.
+	Fibers *Fibers
+	State  State
+	// Source is what the Revision passes on to one that takes over its traffic.
+	Source inherit.Source
+	// Waiting says what keeps the Revision unready, if Headroom does.
+	Waiting string
+	// WarmFor is the warm-for-percentage whose pods are all ready, or 0.
+	WarmFor float64
+	// Notices are the things that hold now and that a user should hear of once.
+	Notices []Notice
+}
+
+// Sum is the arithmetic behind a number of pods or fibers. Its JSON is a format to keep.
+type Sum struct {
+	// Load is the stable average of Metric, and Target what one replica should carry.
+	Metric string  `json:"metric"`
+	Load   float64 `json:"load"`
+	Target float64 `json:"target"`
+	// NoData means that there are no metrics, so that Demand is the last one known.
+	NoData bool `json:"noData,omitempty"`
+	// Demand is the answer for the load alone. DemandReason is set where that is not the stock KPA's.
+	Demand       int32  `json:"demand"`
+	DemandReason string `json:"demandReason,omitempty"`
+	// Floor takes the place of Demand if it is larger.
+	Floor       int32  `json:"floor,omitempty"`
+	FloorReason string `json:"floorReason,omitempty"`
+	// Buffer comes on top.
+	Buffer       int32  `json:"buffer,omitempty"`
+	BufferReason string `json:"bufferReason,omitempty"`
+	// Total is the result, and Bound names what made it differ from the sum.
+	Total int32  `json:"total"`
+	Bound string `json:"bound,omitempty"`
+}
+
+// String spells the sum out on one line.
+func (s Sum) String() string {
+	var b strings.Builder
+	term := func(name string, value int32, reason string) {
+		fmt.Fprint(&b, name, value)
+		if reason != "" {
+			fmt.Fprintf(&b, " (%s)", reason)
+		}
+	}
+	term("demand ", s.Demand, s.DemandReason)
+	if s.Floor > s.Demand {
+		term(", raised to ", s.Floor, s.FloorReason)
+	}
+	if s.Buffer > 0 {
+		term(" + buffer ", s.Buffer, s.BufferReason)
+	}
+	if s.Bound != "" {
+		term(", bounded to ", s.Total, s.Bound)
+	} else {
+		term(" = ", s.Total, "")
+	}
+	return b.String()
+}
+
+func (s Sum) base() int32 { return max(s.Demand, s.Floor) }
+
+// limit lowers the total, and notes why if that changes it.
+func (s *Sum) limit(most int32, why string) {
+	if s.Total > most {
+		s.Total, s.Bound = most, why
+	}
+}
+
+func (s *Sum) raise(least int32, why string) {
+	if s.Total < least {
+		s.Total, s.Bound = least, why
+	}
+}
+
+// Fibers is the decision for a FiberPool. Its JSON is a format to keep.
+type Fibers struct {
+	Sum
+	Homes       int32  `json:"homes"`
+	HomeSize    int32  `json:"homeSize"`
+	HomesReason string `json:"homesReason"`
+}
+
+// Notice is the content of an Event.
+type Notice struct {
+	Warning bool
+	Reason  string
+	Message string
+	// Subject tells notices with one Reason apart. A change of Message alone is no news.
+	Subject string
+}

@@ -1,0 +1,102 @@
+package scaler
+
+import (
+	"math/rand/v2"
+	"testing"
+	"time"
+
+	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/metric/noop"
+	"knative.dev/serving/pkg/autoscaler/scaling"
+)
+
+type counter func() int32
+
+func (c counter) ReadyCount() (int, error)  { return int(c()), nil }
+func (counter) NotReadyCount() (int, error) { return 0, nil }
+
+func oneOf[T any](random *rand.Rand, values ...T) T { return values[random.IntN(len(values))] }
+
+func randomSpec(random *rand.Rand) scaling.DeciderSpec {
+	total := oneOf(random, 1.0, 1, 10, 100)
+	return scaling.DeciderSpec{
+		MaxScaleUpRate: oneOf(random, 1.1, 2, 1000), MaxScaleDownRate: oneOf(random, 1.2, 2, 10),
+		ScalingMetric: oneOf(random, "concurrency", "rps"), TotalValue: total, TargetValue: total * oneOf(random, 0.7, 1),
+		TargetBurstCapacity: oneOf(random, -1.0, 0, 5, 211), PanicThreshold: oneOf(random, 1.1, 2, 10),
+		StableWindow: oneOf(random, 3*tick, 30*tick), ScaleDownDelay: oneOf(random, 0, 0, 10*tick),
+		InitialScale: oneOf[int32](random, 0, 1, 3), ActivationScale: oneOf[int32](random, 0, 0, 4), Reachable: random.IntN(5) > 0,
+	}
+}
+
+func (r *rig) randomLoad(random *rand.Rand) {
+	draw := func() float64 { return oneOf(random, 0.0, 1, 1, 30) * random.ExpFloat64() * r.spec.TotalValue }
+	r.concurrency, r.rps = reading{stable: draw(), panic: draw()}, reading{stable: draw(), panic: draw()}
+}
+
+func (r *rig) stock(ready counter) scaling.UniScaler {
+	spec := r.spec
+	return scaling.New(attribute.NewSet(), noop.NewMeterProvider(), "", "", r, ready, &spec)
+}
+
+func TestEqualsStockWithInheritanceOff(t *testing.T) {
+	for seed := range uint64(200) {
+		random := rand.New(rand.NewPCG(seed, 0))
+		r := newRig(t, set{"inherit-scale": "false"}, succeeding(9), running(random.Int32N(20)), func(r *rig) { r.spec = randomSpec(random) })
+		stock := r.stock(func() int32 { return r.rev.Pods.Ready })
+		for step := range 200 {
+			switch random.IntN(12) {
+			case 0:
+				r.noData()
+			case 1:
+				spec := randomSpec(random)
+				stock.Update(&spec)
+				r.Update(&spec)
+			case 2:
+				r.rev.MinScale, r.rev.MaxScale, r.rev.Initialized = random.Int32N(4), oneOf[int32](random, 0, 5), random.IntN(3) > 0
+			case 3, 4, 5:
+				r.rev.Pods.Ready, r.rev.Replicas = random.Int32N(40), random.Int32N(40)
+			case 6, 7, 8:
+				r.randomLoad(random)
+			}
+			r.now = r.now.Add(tick)
+			if got, want := r.Scale(quiet, r.now), stock.Scale(quiet, r.now); got != want {
+				t.Fatalf("seed %d, step %d: %+v, but stock says %+v", seed, step, got, want)
+			}
+			if _, steering := r.Refresh(r.now.Add(time.Second)); steering || r.Report().State.Plan.Active() {
+				t.Fatalf("seed %d, step %d: Headroom steers between ticks", seed, step)
+			}
+		}
+	}
+}
+
+// Each runs its own pods, so this also shows that spare pods neither delay panic nor feed back.
+func TestBufferIsStockPlusBuffer(t *testing.T) {
+	for seed := range uint64(200) {
+		random := rand.New(rand.NewPCG(seed, 1))
+		r := newRig(t, set{"scale-buffer": "7"}, running(0), func(r *rig) {
+			r.spec = randomSpec(random)
+			r.spec.Reachable = true
+		})
+		var stockPods int32
+		stock := r.stock(func() int32 { return stockPods })
+		for step := range 100 {
+			if random.IntN(4) == 0 {
+				r.randomLoad(random)
+			}
+			pods := r.step()
+			if stockPods = stock.Scale(quiet, r.now).DesiredPodCount; pods != stockPods+7 {
+				t.Fatalf("seed %d, step %d: %v, but stock has %d", seed, step, r.Report().Pods, stockPods)
+			}
+		}
+	}
+}
+
+func TestAFaultLeavesStockScaling(t *testing.T) {
+	r := newRig(t, set{"scale-buffer": "2"}, succeeding(6))
+	r.pods(8)
+	r.faulty = true
+	r.load(20)
+	r.pods(20, 20)
+	r.wantReady(true)
+	r.wantWarning("HeadroomFailed", "stock KPA")
+}
