@@ -1,0 +1,117 @@
+// Package usage is how the grant sidecar learns from a Revision's gateways what runs on its homes.
+package usage
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"slices"
+	"strconv"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	corev1 "k8s.io/api/core/v1"
+)
+
+// A gateway serves its Report here, beside the port for requests.
+const (
+	Port = 9095
+	Path = "/usage"
+)
+
+// Report is one gateway's use of each home that it knows, by the home's name.
+// Gateways and sidecars are upgraded apart, so its JSON is a format to keep.
+type Report struct {
+	Homes map[string]Home `json:"homes"`
+}
+
+// Home is one gateway's use of one home.
+type Home struct {
+	// Held counts its fibers there, from before their Clone until after their Release.
+	Held int32 `json:"held"`
+	// Peak is the most that it held in the last few seconds.
+	Peak int32 `json:"peak"`
+	// Open means that it may still clone there.
+	Open bool `json:"open"`
+	// Running is the home's own count, of all gateways' fibers, if that is fresher than Peak.
+	Running *int32 `json:"running,omitempty"`
+}
+
+// Reports is the Report of every gateway of a Revision. Nil means unknown.
+type Reports []Report
+
+// Held returns how many fibers the gateways have on a home.
+func (r Reports) Held(home string) (held int32) {
+	for _, report := range r {
+		held += report.Homes[home].Held
+	}
+	return held
+}
+
+// Unused reports whether every gateway has left a home for good.
+func (r Reports) Unused(home string) bool {
+	return len(r) > 0 && r.Held(home) == 0 && !slices.ContainsFunc(r, func(report Report) bool { return report.Homes[home].Open })
+}
+
+// Leaked returns how many of a home's fibers certainly belong to no gateway.
+// The counts are taken at different moments, so it sets them against the peaks.
+func (r Reports) Leaked(home string) int32 {
+	var running, peaks int32
+	for _, report := range r {
+		use := report.Homes[home]
+		if peaks += use.Peak; use.Running != nil {
+			running = max(running, *use.Running)
+		}
+	}
+	return max(running-peaks, 0)
+}
+
+// client ignores proxy settings, which are never meant for Pod addresses, and follows no redirect.
+var client = &http.Client{
+	Timeout:       2 * time.Second,
+	Transport:     &http.Transport{DisableKeepAlives: true},
+	CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+}
+
+// Collect asks each Pod whose gateway runs, terminating ones included. One missing answer makes the whole unknown.
+func Collect(ctx context.Context, pods []*corev1.Pod, port int) (Reports, error) {
+	pods = slices.DeleteFunc(slices.Clone(pods), func(pod *corev1.Pod) bool {
+		return !slices.ContainsFunc(pod.Status.ContainerStatuses, func(c corev1.ContainerStatus) bool {
+			return c.Name != "queue-proxy" && c.State.Running != nil
+		})
+	})
+	reports := make(Reports, len(pods))
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(16)
+	for i, pod := range pods {
+		group.Go(func() error {
+			if err := fetch(ctx, net.JoinHostPort(pod.Status.PodIP, strconv.Itoa(port)), &reports[i]); err != nil {
+				return fmt.Errorf("asking the gateway %s: %w", pod.Name, err)
+			}
+			return nil
+		})
+	}
+	if err := group.Wait(); err != nil {
+		return nil, err
+	}
+	return reports, nil
+}
+
+func fetch(ctx context.Context, address string, report *Report) error {
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+address+Path, nil)
+	if err != nil {
+		return err
+	}
+	response, err := client.Do(request)
+	if err != nil {
+		return err
+	}
+	defer response.Body.Close()
+	if err := json.NewDecoder(io.LimitReader(response.Body, 4<<20)).Decode(report); err != nil || report.Homes == nil {
+		return fmt.Errorf("its answer (%s) is no usage report", response.Status)
+	}
+	return nil
+}

@@ -1,0 +1,145 @@
+package grants
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/headroom/headroom/internal/fiberd"
+	"github.com/headroom/headroom/internal/kube"
+	"github.com/headroom/headroom/pkg/apis/headroom/v1alpha1"
+)
+
+// home is a grant as observed, and then as arranged.
+type home struct {
+	grant *fiberd.CapacityGrant
+	// ready is the outcome of the safe test. Alive only means that some Pod of it is available.
+	ready, alive bool
+	podUID       string
+	failure      *failure
+
+	serving       bool
+	drainingSince time.Time
+	retired       string
+	remove        bool
+}
+
+type failure struct{ reason, message string }
+
+func (h *home) size() int32    { return h.grant.Spec.Fibers.Max }
+func (h *home) draining() bool { return !h.drainingSince.IsZero() }
+
+// marks returns the annotations that differ from the grant's.
+func (h *home) marks() map[string]string {
+	marks := map[string]string{servingAnnotation: "", drainingAnnotation: "", retiredAnnotation: h.retired}
+	if h.serving {
+		marks[servingAnnotation] = "true"
+	}
+	if h.draining() {
+		marks[drainingAnnotation] = h.drainingSince.UTC().Format(time.RFC3339)
+	}
+	for key, value := range marks {
+		if h.grant.Annotations[key] == value {
+			delete(marks, key)
+		}
+	}
+	return marks
+}
+
+func (h *home) phase() v1alpha1.HomePhase {
+	switch {
+	case h.draining():
+		return v1alpha1.HomeDraining
+	case !h.serving:
+		return v1alpha1.HomeStarting
+	case h.ready:
+		return v1alpha1.HomeReady
+	}
+	return v1alpha1.HomeUnready
+}
+
+// observe returns the pool's homes by name, and the names that are taken.
+func (p *pass) observe(ctx context.Context) ([]*home, sets.Set[string]) {
+	var homes []*home
+	taken := sets.New[string]()
+	for _, grant := range p.grants.List(p.pool.Namespace) {
+		taken.Insert(grant.Name)
+		if !metav1.IsControlledBy(grant, p.pool) || grant.DeletionTimestamp != nil || p.memory.deleted.Has(grant.UID) {
+			continue
+		}
+		h := &home{grant: grant, serving: grant.Annotations[servingAnnotation] != "", retired: grant.Annotations[retiredAnnotation]}
+		if text := grant.Annotations[drainingAnnotation]; text != "" {
+			var err error
+			if h.drainingSince, err = time.Parse(time.RFC3339, text); err != nil {
+				h.drainingSince = p.now // Begin again rather than cut a request short.
+			}
+		}
+		if grant.Generation > 1 && h.retired == "" {
+			h.retired = "its spec was edited"
+		}
+		p.inspect(ctx, h)
+		homes = append(homes, h)
+	}
+	slices.SortFunc(homes, func(a, b *home) int { return strings.Compare(a.grant.Name, b.grant.Name) })
+	return homes, taken
+}
+
+func (p *pass) inspect(ctx context.Context, h *home) {
+	grant, name := h.grant, fiberd.WorkloadPrefix+h.grant.Name
+	deployment := p.deployments.Get(grant.Namespace, name)
+	h.alive = deployment != nil && metav1.IsControlledBy(deployment, grant) && deployment.Status.AvailableReplicas > 0
+	if h.ready = grant.Serves(deployment); h.ready && grant.Generation > 1 {
+		// Only after an edit can the cached Deployment be both finished and outdated.
+		current, err := kube.Deployments.In(p.client, grant.Namespace).Get(ctx, name)
+		h.ready = err == nil && grant.Serves(current)
+	}
+
+	if c := grant.Failure(); c != nil {
+		h.failure = &failure{c.Reason, c.Message}
+	} else if deployment != nil && kube.Refusal(deployment) != "" {
+		h.failure = &failure{"FailedCreate", kube.Refusal(deployment)}
+	}
+	for _, pod := range p.pods.List(grant.Namespace) {
+		if pod.Labels[fiberd.GrantUIDLabel] != string(grant.UID) {
+			continue
+		}
+		if kube.Ready(pod) != nil {
+			h.podUID = max(h.podUID, string(pod.UID))
+		}
+		if c := kube.Unschedulable(pod); c != nil && h.failure == nil {
+			if due := c.LastTransitionTime.Add(p.config.UnschedulableTimeout); p.reached(due) {
+				h.failure = &failure{c.Reason, c.Message}
+			}
+		}
+	}
+	// A gateway needs the Pod's UID, and the Pod's cache may lag.
+	h.ready = h.ready && h.podUID != ""
+}
+
+// shape identifies the specs that make equal homes. How many fibers are warm follows the buffer, and is no reason to replace one.
+func shape(spec fiberd.GrantSpec) string {
+	spec.Fibers.Warm = 0
+	text, _ := json.Marshal(spec) // An API type always marshals.
+	return fmt.Sprintf("%x", sha256.Sum256(text))[:16]
+}
+
+// grantName returns the first free name of a pool's series. Two sidecars that
+// both want one more home choose the same name, so only one gets it.
+func grantName(pool *v1alpha1.FiberPool, taken sets.Set[string]) string {
+	// The hash keeps apart names that were cut short, and pools that follow each other under one name.
+	const suffixLength = len("-abcdef-4096")
+	stem := strings.TrimRight(pool.Name[:min(len(pool.Name), fiberd.LongestGrantName-suffixLength)], "-")
+	sum := sha256.Sum256([]byte(pool.UID))
+	for i := 0; ; i++ {
+		if name := fmt.Sprintf("%s-%x-%d", stem, sum[:3], i); !taken.Has(name) {
+			return name
+		}
+	}
+}

@@ -1,0 +1,86 @@
+package grants
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"knative.dev/pkg/logging"
+
+	"github.com/headroom/headroom/internal/kube"
+	"github.com/headroom/headroom/pkg/apis/headroom/v1alpha1"
+)
+
+func (m *memory) announcedDraining(name string) bool {
+	return slices.ContainsFunc(m.status.Homes, func(h v1alpha1.Home) bool { return h.Name == name && h.Phase == v1alpha1.HomeDraining })
+}
+
+// status describes the arranged homes. Filled means that each of the wanted ones has a grant that has been seen.
+func (p *pass) status(homes []*home, filled bool, wanted int) v1alpha1.FiberPoolStatus {
+	status := v1alpha1.FiberPoolStatus{Backoff: p.backoff}
+	settled, cause := filled, p.blocked
+	for _, h := range homes {
+		if h.remove {
+			continue
+		}
+		phase := h.phase()
+		status.Homes = append(status.Homes, v1alpha1.Home{Name: h.grant.Name, Fibers: h.size(), Phase: phase, PodUID: h.podUID})
+		if phase == v1alpha1.HomeReady {
+			status.ReadyHomes++
+			status.ReadyFibers += h.size()
+		} else if phase != v1alpha1.HomeDraining {
+			settled = false
+			if cause == nil && h.failure != nil {
+				cause = &failure{h.failure.reason, fmt.Sprintf("CapacityGrant %s: %.1000s", h.grant.Name, h.failure.message)}
+			}
+		}
+	}
+	slices.SortFunc(status.Homes, func(a, b v1alpha1.Home) int { return strings.Compare(a.Name, b.Name) })
+	if settled {
+		status.Backoff = nil
+	} else if cause == nil && p.backoff != nil {
+		cause = &failure{p.backoff.Reason, p.backoff.Message}
+	}
+
+	condition := metav1.Condition{Status: metav1.ConditionTrue, Reason: "HomesReady"}
+	if cause != nil {
+		condition = metav1.Condition{Status: metav1.ConditionFalse, Reason: cause.reason, Message: cause.message}
+	} else if !settled {
+		condition = metav1.Condition{
+			Status: metav1.ConditionUnknown, Reason: "HomesStarting", Message: fmt.Sprintf("%d of %d homes serve", min(int(status.ReadyHomes), wanted), wanted),
+		}
+	}
+	return p.withReady(status, condition)
+}
+
+// blindStatus keeps the homes that were last seen: gateways can go on using them.
+func (p *pass) blindStatus() v1alpha1.FiberPoolStatus {
+	return p.withReady(p.memory.status, metav1.Condition{Status: metav1.ConditionFalse, Reason: p.blocked.reason, Message: p.blocked.message})
+}
+
+func (p *pass) withReady(status v1alpha1.FiberPoolStatus, c metav1.Condition) v1alpha1.FiberPoolStatus {
+	c.Type, c.ObservedGeneration, c.LastTransitionTime = v1alpha1.ConditionReady, p.pool.Generation, metav1.NewTime(p.now)
+	status.ObservedGeneration, status.Conditions = p.pool.Generation, slices.Clone(p.memory.status.Conditions)
+	meta.SetStatusCondition(&status.Conditions, c)
+	return status
+}
+
+func (p *pass) writeStatus(ctx context.Context, status v1alpha1.FiberPoolStatus) error {
+	if equality.Semantic.DeepEqual(status, p.memory.status) {
+		return nil
+	}
+	if err := kube.FiberPools.In(p.client, p.pool.Namespace).Replace(ctx, p.pool.Name, "status", status); err != nil && !apierrors.IsNotFound(err) {
+		return fmt.Errorf("writing the status: %w", err)
+	}
+	before, after := meta.FindStatusCondition(p.memory.status.Conditions, v1alpha1.ConditionReady), meta.FindStatusCondition(status.Conditions, v1alpha1.ConditionReady)
+	if after.Status == metav1.ConditionFalse && (before == nil || before.Message != after.Message) {
+		logging.FromContext(ctx).Warnf("%s: %s", after.Reason, after.Message)
+	}
+	p.memory.status = status
+	return nil
+}
