@@ -31,7 +31,7 @@ render() {
   for file; do
     sed -E -e "s#ko://knative.dev/serving/cmd/([a-z]+)#$HEADROOM_IMAGES/knative-\1:test#" \
       -e "s#ko://github.com/.*/([a-z-]+)\$#$HEADROOM_IMAGES/\1:test#" \
-      -e 's#cpu: [1-3]00m$#cpu: 10m#' "$file"
+      -e 's#cpu: 100m$#cpu: 30m#; s#cpu: 300m$#cpu: 100m#' "$file"
     printf '\n---\n'
   done
 }
@@ -58,7 +58,10 @@ install_knative() {
   await 300 kube -n knative-serving wait --for=condition=Available deployment --all --timeout=10s
   # The first write that passes also shows that the webhook answers.
   await 60 kube -n knative-serving patch configmap config-deployment --type merge \
-    --patch '{"data": {"queue-sidecar-cpu-request": "1m"}}'
+    --patch '{"data": {"queue-sidecar-cpu-request": "5m"}}'
+  # With the default Lease of a minute, every test that restarts the autoscaler would mostly wait.
+  kube -n knative-serving patch configmap config-leader-election --type merge \
+    --patch '{"data": {"lease-duration": "15s", "renew-deadline": "10s", "retry-period": "2s"}}' >/dev/null
 }
 
 # forward_ingress: reaches the test ingress over loopback, for clusters whose Pods are out of reach.

@@ -19,6 +19,11 @@ isolate_mounts() {
       mkdir "/sys/fs/cgroup/$name"
       mount -t cgroup -o "${name/systemd/none,name=systemd}" none "/sys/fs/cgroup/$name"
     done
+    # Starting a dozen pods takes both cores of a small machine. That must not delay the ones that serve.
+    if [[ -e /sys/fs/cgroup/cpu/cpu.shares ]]; then
+      mkdir /sys/fs/cgroup/cpu/k8s.io
+      echo 65536 >/sys/fs/cgroup/cpu/k8s.io/cpu.shares
+    fi
   else
     # cgroup v2 hands controllers down only from a cgroup without processes.
     mount -t cgroup2 none /sys/fs/cgroup

@@ -2,15 +2,35 @@
 package main
 
 import (
+	"encoding/json"
 	"log"
+	"net"
 	"net/http"
 	"os"
 	"time"
+
+	"github.com/headroom/headroom/test/internal/standin"
 )
 
 func main() {
-	startup, _ := time.ParseDuration(os.Getenv("FIBERD_TENANT_STARTUP")) // Unset, it starts at once.
-	time.Sleep(startup)
-	server := &http.Server{Addr: ":8484", ReadHeaderTimeout: time.Minute}
-	log.Fatal(server.ListenAndServe())
+	var o standin.HomeOptions
+	if err := json.Unmarshal([]byte(os.Getenv("STANDIN_OPTIONS")), &o); err != nil {
+		log.Fatal("STANDIN_OPTIONS: ", err)
+	}
+	o.PodName, o.PodUID, o.IP = os.Getenv("POD_NAME"), os.Getenv("POD_UID"), os.Getenv("POD_IP")
+	home := standin.NewHome(o)
+	listener, err := net.Listen("tcp", ":8484")
+	if err != nil {
+		log.Fatal(err)
+	}
+	go func() { log.Fatal(home.Server().Serve(listener)) }()
+
+	// The kubelet reads the status, in place of fiberd's readiness gate, and the tests read the counts.
+	log.Fatal((&http.Server{Addr: ":8485", ReadHeaderTimeout: time.Minute, Handler: http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		if !home.Warm() {
+			w.WriteHeader(http.StatusServiceUnavailable)
+		}
+		running, cloned := home.Counts()
+		_ = json.NewEncoder(w).Encode(map[string]int{"running": running, "cloned": cloned})
+	})}).ListenAndServe())
 }

@@ -1,14 +1,15 @@
 // Command sleeper is the workload of the tests: it starts slowly, and answers
-// each request after the time in its "sleep" query parameter.
+// each request with its Revision and Pod after the time in the "sleep" query parameter.
 package main
 
 import (
 	"flag"
-	"io"
 	"log"
 	"net/http"
 	"os"
 	"time"
+
+	"github.com/headroom/headroom/test/internal/standin/program"
 )
 
 func main() {
@@ -19,15 +20,6 @@ func main() {
 	if *broken {
 		log.Fatal("broken on purpose")
 	}
-	server := &http.Server{Addr: ":" + os.Getenv("PORT"), Handler: http.HandlerFunc(serve), ReadHeaderTimeout: time.Minute}
-	log.Fatal(server.ListenAndServe())
-}
-
-func serve(w http.ResponseWriter, r *http.Request) {
-	sleep, _ := time.ParseDuration(r.URL.Query().Get("sleep")) // No parameter, no sleep.
-	select {
-	case <-time.After(sleep):
-		_, _ = io.WriteString(w, os.Getenv("K_REVISION"))
-	case <-r.Context().Done():
-	}
+	handler := program.Sleeper(os.Getenv("K_REVISION") + "/" + os.Getenv("HOSTNAME"))
+	log.Fatal((&http.Server{Addr: ":" + os.Getenv("PORT"), Handler: handler, ReadHeaderTimeout: time.Minute}).ListenAndServe())
 }
