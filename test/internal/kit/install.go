@@ -1,0 +1,148 @@
+package kit
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	coordinationv1 "k8s.io/api/coordination/v1"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/ptr"
+
+	"github.com/headroom/headroom/internal/kube"
+	"github.com/headroom/headroom/test/internal/standin"
+)
+
+// The two images of the autoscaler.
+const (
+	Stock    = "knative-autoscaler"
+	Headroom = "autoscaler"
+)
+
+// installed lets parallel tests share one installation.
+var installed struct {
+	sync.Mutex
+	done bool
+}
+
+// SetImage swaps the autoscaler as a user would, and waits until the new one leads.
+func (c *Cluster) SetImage(image string) {
+	c.Helper()
+	installed.done = false
+	c.Kubectl("-n", System, "set", "image", "deployment/autoscaler", "autoscaler="+Image(image))
+	c.AwaitAutoscaler()
+}
+
+// AwaitAutoscaler waits until every bucket is led by a current, ready Pod.
+func (c *Cluster) AwaitAutoscaler() {
+	c.Helper()
+	c.Kubectl("-n", System, "rollout", "status", "deployment/autoscaler", "--timeout=3m")
+	c.Eventually(2*time.Minute, func() error {
+		leaders := c.Leaders()
+		for _, leader := range leaders {
+			if pod, err := c.Kube.CoreV1().Pods(System).Get(c.Context(), leader, metav1.GetOptions{}); err != nil || kube.Ready(pod) == nil {
+				return fmt.Errorf("the leader %q is no ready Pod", leader)
+			}
+		}
+		return Equal("having a leader", len(leaders) > 0, true)
+	})
+}
+
+// Leaders returns the Pod that holds each of the autoscaler's Leases, by the Lease's name.
+func (c *Cluster) Leaders() map[string]string {
+	leaders := map[string]string{}
+	leases, err := c.Kube.CoordinationV1().Leases(System).List(c.Context(), metav1.ListOptions{})
+	if err != nil {
+		return nil
+	}
+	for _, lease := range slices.DeleteFunc(leases.Items, func(l coordinationv1.Lease) bool { return !strings.HasPrefix(l.Name, "autoscaler-bucket-") }) {
+		leaders[lease.Name], _, _ = strings.Cut(ptr.Deref(lease.Spec.HolderIdentity, ""), "_")
+	}
+	return leaders
+}
+
+// Configure sets keys of a ConfigMap in Knative's namespace. A nil value removes its key.
+func (c *Cluster) Configure(name string, data map[string]any) {
+	c.Helper()
+	patch := Must(json.Marshal(map[string]any{"data": data}))
+	_, err := c.Kube.CoreV1().ConfigMaps(System).Patch(c.Background(), name, types.MergePatchType, patch, metav1.PatchOptions{})
+	c.Check(err)
+}
+
+// Install installs all of Headroom and the stand-in for fiberd, unless that is done.
+func (c *Cluster) Install() *Cluster {
+	c.Helper()
+	installed.Lock()
+	defer installed.Unlock()
+	if installed.done {
+		return c
+	}
+	c.Pipe(Manifests("test/config/fiberd.yaml")+"\n---\n"+Manifests("config/*.yaml"), "apply", "-f", "-")
+	_, err := c.Kube.CoreV1().Secrets("fiberd-system").Create(c.Context(),
+		&corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: "fiberd-ca"}, Data: standin.NewCA()}, metav1.CreateOptions{})
+	if !apierrors.IsAlreadyExists(err) {
+		c.Check(err)
+	}
+	// Lampyr's sizes would fill the test node with a dozen homes.
+	c.Configure("config-fibers", map[string]any{
+		"image": os.Getenv("HEADROOM_HOME_IMAGE"), "small-home-ceiling": "256Mi", "memory-overhead": "64Mi",
+		"ephemeral-storage": "64Mi", "unschedulable-timeout": "5s", "retry-backoff": "5s",
+	})
+	c.AddSidecar()
+	c.SetImage(Headroom)
+	c.Kubectl("-n", "fiberd-system", "rollout", "status", "deployment/fiberd-k8s-controller", "--timeout=3m")
+	installed.done = true
+	return c
+}
+
+// AddSidecar patches the grant sidecar into the autoscaler's Pod.
+func (c *Cluster) AddSidecar() {
+	c.Helper()
+	c.Kubectl("-n", System, "patch", "deployment", "autoscaler", "--patch", Manifests("config/sidecar/patch.yaml"))
+}
+
+// RemoveSidecar takes it out again.
+func (c *Cluster) RemoveSidecar() {
+	c.Helper()
+	installed.done = false
+	c.Kubectl("-n", System, "patch", "deployment", "autoscaler", "--patch",
+		`{"spec": {"template": {"spec": {"containers": [{"name": "grant-sidecar", "$patch": "delete"}]}}}}`)
+}
+
+// RemoveManifests deletes the CRD, the rights and the ConfigMap that config/ holds.
+func (c *Cluster) RemoveManifests() {
+	c.Helper()
+	installed.done = false
+	c.Pipe(Manifests("config/*.yaml"), "delete", "--ignore-not-found", "-f", "-")
+}
+
+// AutoscalerLog returns what one container of the autoscaler's Pods has logged.
+func (c *Cluster) AutoscalerLog(container string) string {
+	log, _ := TryKubectl("", "-n", System, "logs", "--selector", "app=autoscaler", "--container", container, "--tail=-1")
+	return log
+}
+
+// Contains returns an error unless the text has the part.
+func Contains(what, text, part string) error {
+	if !strings.Contains(text, part) {
+		return errors.New(what + " lacks " + part + ":\n" + text[max(len(text)-2000, 0):])
+	}
+	return nil
+}
+
+var stockOnce sync.Once
+
+// InstallStock is Install for parallel tests on the stock autoscaler.
+func (c *Cluster) InstallStock() *Cluster {
+	c.Helper()
+	stockOnce.Do(func() { c.SetImage(Stock) })
+	return c
+}
