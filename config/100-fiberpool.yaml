@@ -234,6 +234,11 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              homeStartupSeconds:
+                description: HomeStartupSeconds is how long the latest home took from
+                  its creation to its readiness.
+                format: int64
+                type: integer
               homes:
                 items:
                   description: Home is one CapacityGrant of the pool.

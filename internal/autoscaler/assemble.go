@@ -10,11 +10,11 @@ import (
 	"go.uber.org/zap"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	corelisters "k8s.io/client-go/listers/core/v1"
 	netconfig "knative.dev/networking/pkg/config"
 	kubeclient "knative.dev/pkg/client/injection/kube/client"
 	"knative.dev/pkg/configmap"
 	"knative.dev/pkg/controller"
+	"knative.dev/pkg/injection/clients/dynamicclient"
 	"knative.dev/pkg/logging"
 	"knative.dev/pkg/logging/logkey"
 	"knative.dev/pkg/system"
@@ -29,6 +29,7 @@ import (
 
 	"github.com/headroom/headroom/internal/cluster"
 	"github.com/headroom/headroom/pkg/reconciler/decision"
+	"github.com/headroom/headroom/pkg/reconciler/scaledown"
 	"github.com/headroom/headroom/pkg/scaler"
 )
 
@@ -53,14 +54,16 @@ func assemble(ctx context.Context, watcher configmap.Watcher, meters metric.Mete
 	}
 	p.view.OnChange(func(key types.NamespacedName) { p.deciders.Inform(key) })
 
-	scrapers, err := scraperFactory(ctx, p.view.PodLister(), meters)
+	scrapers, err := p.scraperFactory(ctx)
 	if err != nil {
 		return nil, err
 	}
 	p.collector = asmetrics.NewMetricCollector(scrapers, p.logger)
 	p.decisions = decision.NewController(ctx, watcher, p.view, p.deciders)
+	idleFirst := scaledown.NewDeciders(ctx, p.deciders, dynamicclient.Get(ctx), p.view)
+	p.view.DrainingLoad = idleFirst.DrainingLoad
 	p.controllers = []*controller.Impl{
-		kpa.NewController(p.view.WithReadinessGate(ctx), watcher, p.deciders),
+		kpa.NewController(p.view.WithReadinessGate(ctx), watcher, idleFirst),
 		metricreconciler.NewController(ctx, watcher, p.collector),
 		p.decisions,
 	}
@@ -70,6 +73,7 @@ func assemble(ctx context.Context, watcher configmap.Watcher, meters metric.Mete
 // accept takes a stat for a Revision that this replica owns.
 func (p *parts) accept(message asmetrics.StatMessage) {
 	p.collector.Record(message.Key, time.Unix(message.Stat.Timestamp, 0), message.Stat)
+	p.deciders.Record(message.Key, message.Stat)
 	p.deciders.Poke(message.Key, message.Stat)
 }
 
@@ -99,7 +103,7 @@ func (p *parts) scalerOptions(decider *scaling.Decider) (scaler.Options, error) 
 }
 
 // scraperFactory reads config-network once, as stock does.
-func scraperFactory(ctx context.Context, pods corelisters.PodLister, meters metric.MeterProvider) (asmetrics.StatsScraperFactory, error) {
+func (p *parts) scraperFactory(ctx context.Context) (asmetrics.StatsScraperFactory, error) {
 	cm, err := kubeclient.Get(ctx).CoreV1().ConfigMaps(system.Namespace()).Get(ctx, netconfig.ConfigMapName, metav1.GetOptions{})
 	if err != nil {
 		return nil, fmt.Errorf("reading %s: %w", netconfig.ConfigMapName, err)
@@ -116,7 +120,23 @@ func scraperFactory(ctx context.Context, pods corelisters.PodLister, meters metr
 		case revision == "":
 			return nil, fmt.Errorf("the Metric %s has no label %s", m.Name, serving.RevisionLabelKey)
 		}
-		return asmetrics.NewStatsScraper(m, revision, resources.NewPodAccessor(pods, m.Namespace, revision),
-			network.EnableMeshPodAddressability, network.MeshCompatibilityMode, logger, meters), nil
+		scraper := asmetrics.NewStatsScraper(m, revision, resources.NewPodAccessor(p.view.PodLister(), m.Namespace, revision),
+			network.EnableMeshPodAddressability, network.MeshCompatibilityMode, logger, p.meters)
+		return tappedScraper{scraper, types.NamespacedName{Namespace: m.Namespace, Name: m.Name}, p.deciders}, nil
 	}, nil
+}
+
+// tappedScraper shows each scrape to the Revision's Scaler too.
+type tappedScraper struct {
+	asmetrics.StatsScraper
+	key      types.NamespacedName
+	deciders *scaler.Deciders
+}
+
+func (t tappedScraper) Scrape(window time.Duration) (asmetrics.Stat, error) {
+	stat, err := t.StatsScraper.Scrape(window)
+	if stat != (asmetrics.Stat{}) {
+		t.deciders.Record(t.key, stat)
+	}
+	return stat, err
 }

@@ -84,8 +84,9 @@ func (v *View) source(key types.NamespacedName) inherit.Source {
 		if load, published := state.Load.Read(pa.Annotations); published {
 			source = inherit.Source{Load: load}
 		}
-		if plan := v.plan(pa); plan.Phase == inherit.Holding {
-			source.Claims = plan.Claims
+		stored, _ := state.Stored.Read(pa.Annotations)
+		if source.Learned = stored.Learned; stored.Plan.Phase == inherit.Holding {
+			source.Claims = stored.Plan.Claims
 		}
 	}
 	if source.Quality == inherit.Guessed {

@@ -48,6 +48,9 @@ type Scalers interface {
 
 // View reads the cluster.
 type View struct {
+	// DrainingLoad, if set before the informers start, tells the load on a Revision's terminating pods.
+	DrainingLoad func(types.NamespacedName) float64
+
 	// Pools and quotas need rights that stock Knative lacks, so they may be unreadable.
 	Pools  *kube.Cache[v1alpha1.FiberPool]
 	quotas *kube.Cache[corev1.ResourceQuota]

@@ -13,6 +13,7 @@ import (
 	"github.com/headroom/headroom/internal/state"
 	"github.com/headroom/headroom/pkg/apis/headroom/v1alpha1"
 	"github.com/headroom/headroom/pkg/apis/settings"
+	"github.com/headroom/headroom/pkg/policy/buffer"
 	"github.com/headroom/headroom/pkg/scaler"
 )
 
@@ -46,12 +47,30 @@ func (w *world) Revision() scaler.Revision {
 	rev.MinScale, rev.MaxScale = pa.ScaleBounds(config.knative)
 	rev.Replicas = w.replicas(pa)
 	rev.Initialized, rev.Failed = pa.Status.IsScaleTargetInitialized(), failed(pa)
+	if hasPodBuffer(w.settings) && w.DrainingLoad != nil {
+		rev.Pods.DrainingLoad = w.DrainingLoad(w.key)
+	}
 	if w.settings.Fibers.Template != "" && w.Pools.Err() == nil {
 		if rev.Pool = w.Pools.Get(w.key.Namespace, w.key.Name); rev.Pool == nil {
 			rev.Pool = &v1alpha1.FiberPool{}
 		}
 	}
 	return rev
+}
+
+func hasPodBuffer(s settings.Settings) bool {
+	return buffer.Enabled(s.Buffer) && s.Fibers.Template == ""
+}
+
+// Buffered returns the replica count and bounds of a Revision that has a buffer of pods, and false for any other.
+func (v *View) Buffered(key types.NamespacedName) (replicas, minScale, maxScale int32, ok bool) {
+	pa := v.Autoscaler(key)
+	if pa == nil {
+		return 0, 0, 0, false
+	}
+	s, _ := v.Settings(pa)
+	minScale, maxScale = pa.ScaleBounds(v.config.Load().knative)
+	return v.replicas(pa), minScale, maxScale, hasPodBuffer(s)
 }
 
 func (v *View) replicas(pa *autoscalingv1alpha1.PodAutoscaler) int32 {

@@ -31,10 +31,12 @@ type waiter struct {
 	deadline time.Time
 	// cloning means that its time to find a home is over, and its time to clone has begun.
 	cloning bool
-	element *list.Element
-	done    chan struct{}
-	fiber   *fiber
-	err     error
+	// promised means that it began to wait while a home was on its way. If that home reaches the limit, it keeps its place.
+	promised bool
+	element  *list.Element
+	done     chan struct{}
+	fiber    *fiber
+	err      error
 }
 
 // acquire returns a running fiber, on which finish must be called.
@@ -75,6 +77,7 @@ func (g *Gateway) await(ctx context.Context, w *waiter) (*fiber, error) {
 			w.err = errQueueFull
 		default:
 			w.element, w.done, queued = g.waiting.PushBack(w), make(chan struct{}), true
+			w.promised = g.outlook(now).homeComing
 		}
 	})
 	if !queued {
@@ -151,6 +154,9 @@ func (g *Gateway) dispatch(now time.Time) {
 		if g.patientUntil.After(w.deadline) {
 			w.deadline = g.patientUntil
 		}
+		if w.promised && o.atLimit {
+			w.deadline = now.Add(g.options.AcquireTimeout)
+		}
 		if !now.Before(w.deadline) {
 			g.resolve(w, fmt.Errorf("no fiber within %v: %w", g.options.AcquireTimeout, o.cause()))
 		} else if g.serve(w, now) {
@@ -160,12 +166,15 @@ func (g *Gateway) dispatch(now time.Time) {
 		}
 	}
 	// At the limit, only slots that are being released this moment are worth waiting for.
-	for o = g.outlook(now); g.waiting.Len() > 0 && (g.closing || o.atLimit && g.waiting.Len() > o.releasing); {
-		err := errAtLimit
+	for o = g.outlook(now); g.waiting.Len() > 0; {
+		w := g.waiting.Back().Value.(*waiter)
 		if g.closing {
-			err = errClosing
+			g.resolve(w, errClosing)
+		} else if o.atLimit && g.waiting.Len() > o.releasing && !w.promised {
+			g.resolve(w, errAtLimit)
+		} else {
+			break
 		}
-		g.resolve(g.waiting.Back().Value.(*waiter), err)
 	}
 	if g.waiting.Len() > 0 {
 		g.wake.Reset(pollPeriod)

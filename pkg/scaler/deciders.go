@@ -8,6 +8,7 @@ import (
 	"go.uber.org/zap"
 	"k8s.io/apimachinery/pkg/types"
 	"knative.dev/pkg/reconciler"
+	asmetrics "knative.dev/serving/pkg/autoscaler/metrics"
 	"knative.dev/serving/pkg/autoscaler/scaling"
 	kparesources "knative.dev/serving/pkg/reconciler/autoscaling/kpa/resources"
 )
@@ -70,6 +71,20 @@ func (d *Deciders) Create(ctx context.Context, decider *scaling.Decider) (*scali
 	return d.refreshed(d.MultiScaler.Create(ctx, decider))
 }
 
+// Update implements the KPA reconciler's Deciders. The reconciler hands back the
+// status that it was given, which must not replace the MultiScaler's own.
+func (d *Deciders) Update(ctx context.Context, decider *scaling.Decider) (*scaling.Decider, error) {
+	stored, err := d.MultiScaler.Get(ctx, decider.Namespace, decider.Name)
+	if err != nil {
+		return nil, err
+	}
+	stored.ObjectMeta, stored.Spec = decider.ObjectMeta, decider.Spec
+	if _, err := d.MultiScaler.Update(ctx, stored); err != nil {
+		return nil, err
+	}
+	return decider, nil
+}
+
 // Delete implements the KPA reconciler's Deciders.
 func (d *Deciders) Delete(ctx context.Context, namespace, name string) {
 	d.MultiScaler.Delete(ctx, namespace, name)
@@ -105,6 +120,13 @@ func (d *Deciders) Report(key types.NamespacedName) *Report {
 		return s.Report()
 	}
 	return nil
+}
+
+// Record passes a stat on to the Revision's Scaler.
+func (d *Deciders) Record(key types.NamespacedName, stat asmetrics.Stat) {
+	if s := d.scaler(key); s != nil {
+		s.Record(time.Now(), stat)
+	}
 }
 
 // Owns reports whether this replica leads the Revision's bucket.

@@ -85,6 +85,9 @@ func (d *decision) sizeFibers() {
 		Metric: autoscaling.Concurrency, Load: d.concurrency.stable, Target: d.fiberSpec().TargetValue,
 		NoData: !slots.valid, Demand: slots.demand,
 	}
+	if d.learning != nil {
+		d.autoDemand(&sum)
+	}
 	forRate := d.fibers.rate.demand
 	expect := func(load inherit.Load, reason string) {
 		count, homes := d.fibersFor(load)
@@ -94,7 +97,7 @@ func (d *decision) sizeFibers() {
 	}
 	if plan.Active() {
 		expect(plan.Expected(), inheritedReason(plan))
-		if !plan.ArrivedAt.IsZero() && slots.valid {
+		if !plan.ArrivedAt.IsZero() && slots.valid && d.learning == nil {
 			d.move.peakFibers = max(d.move.peakFibers, round.Up(d.concurrency.panic/sum.Target))
 		}
 		if d.move.peakFibers > sum.Floor {
@@ -119,7 +122,7 @@ func (d *decision) sizeFibers() {
 func (d *decision) boundFibers(sum *Sum, reachable bool) (least int32) {
 	s := d.revision.Settings
 	if reachable {
-		spare := buffer.For(s.Buffer, sum.base())
+		spare := d.spare(sum.base())
 		sum.Buffer, sum.BufferReason, least = spare.Count, spare.Reason, s.Fibers.Min
 	}
 	sum.Total = sum.base() + sum.Buffer
@@ -130,7 +133,11 @@ func (d *decision) boundFibers(sum *Sum, reachable bool) (least int32) {
 
 // fibersFor returns the fibers that a load needs, and the homes that its rate needs.
 func (d *decision) fibersFor(load inherit.Load) (count, forRate int32) {
-	count = round.Up(load.InFlight / d.fiberSpec().TargetValue)
+	target := d.fiberSpec().TargetValue
+	if d.learning != nil {
+		target = d.fiberSpec().TotalValue
+	}
+	count = round.Up(load.InFlight / target)
 	if load.Pods > 0 {
 		count = max(count, 1)
 	}

@@ -8,7 +8,6 @@ import (
 	"knative.dev/serving/pkg/apis/autoscaling"
 
 	"github.com/headroom/headroom/internal/round"
-	"github.com/headroom/headroom/pkg/policy/buffer"
 	"github.com/headroom/headroom/pkg/policy/inherit"
 )
 
@@ -18,8 +17,10 @@ type move struct {
 	// peakPods and peakFibers only rise while the plan lasts, as in panic mode.
 	peakPods, peakFibers int32
 	backlog              inherit.Backlog
-	paceChecked          bool
-	paceNotices          []Notice
+	// taught means that the Learner has been given what the predecessor had learned.
+	taught      bool
+	paceChecked bool
+	paceNotices []Notice
 }
 
 // followTraffic brings the plan up to date with the Routes and the pods.
@@ -35,6 +36,8 @@ func (d *decision) followTraffic() {
 		plan = d.move.plan.Follow(d.traffic, rev.Pods.Startup, d.spec.StableWindow, d.now)
 	}
 	if plan.Active() {
+		d.move.plan = plan
+		d.inheritLearning()
 		progress := d.progress(plan)
 		plan = plan.Advance(d.traffic, progress, d.now)
 		d.explainPlan(plan, progress)
@@ -54,20 +57,25 @@ func (d *decision) inheritedPods(plan inherit.Plan) int32 {
 }
 
 func (d *decision) podsFor(load inherit.Load) int32 {
+	if d.learning != nil && !d.revision.hasFibers() {
+		// Auto's buffer takes the place of the utilisation's.
+		load.Concurrency, load.RPS = load.InFlight, load.Arrivals
+		return load.PodsAt(d.spec.ScalingMetric, d.spec.TotalValue)
+	}
 	return load.PodsAt(d.spec.ScalingMetric, d.spec.TargetValue)
 }
 
 func (d *decision) progress(plan inherit.Plan) inherit.Progress {
 	rev, limit := d.revision, d.limit()
 	pods := d.inheritedPods(plan)
-	goal := rev.bound(pods + buffer.For(rev.podBuffer(), pods).Count)
+	goal := rev.bound(pods + d.sparePods(pods).Count)
 	p := inherit.Progress{
 		Goal:     inherit.Capacity{Pods: goal},
 		Possible: inherit.Capacity{Pods: min(goal, max(min(pods, limit.NeededSoon), limit.SpareSoon))},
 		Ready:    inherit.Capacity{Pods: rev.Pods.Ready},
 		Proven:   rev.Pods.Ready > 0, Obstacle: rev.Pods.Unschedulable,
 		Startup: rev.Pods.Startup, LastReady: rev.Pods.LastReady,
-		Initialized: rev.Initialized, Failed: rev.Failed, Loaded: d.concurrency.panic > 0,
+		Initialized: rev.Initialized, Failed: rev.Failed, Loaded: d.inFlight(d.now) > 0,
 		Timeout: rev.Settings.Inherit.Timeout, Window: d.spec.StableWindow,
 	}
 	if p.Possible.Pods < goal {
@@ -82,7 +90,7 @@ func (d *decision) raisePodFloor(sum *Sum) {
 	rev, plan := d.revision, d.move.plan
 	if plan.Active() {
 		sum.Floor, sum.FloorReason = d.inheritedPods(plan), inheritedReason(plan)
-		if !plan.ArrivedAt.IsZero() && d.pods.valid {
+		if !plan.ArrivedAt.IsZero() && d.pods.valid && (d.learning == nil || rev.hasFibers()) {
 			d.move.peakPods = max(d.move.peakPods, round.Up(d.pods.reading.panic/d.spec.TargetValue))
 		}
 		if d.move.peakPods > sum.Floor {
@@ -121,7 +129,7 @@ func (s *Scaler) withoutBacklog(r reading, now time.Time) reading {
 		return r
 	}
 	r.stable, r.panic, s.move.backlog = s.move.backlog.Discount(s.move.plan, inherit.Queue{
-		Stable: r.stable, Panic: r.panic, Arrivals: s.rps.panic,
+		Stable: r.stable, Panic: r.panic, Now: s.inFlight(now), Arrivals: s.rps.panic,
 		Capacity: float64(s.revision.Pods.Ready) * s.spec.TotalValue, Target: s.spec.TargetValue,
 		Starting: s.revision.Pods.Ready < s.revision.bound(s.move.plan.Expected().PodsAt(s.spec.ScalingMetric, s.spec.TargetValue)),
 		Startup:  s.revision.Pods.Startup, Window: s.spec.StableWindow,
@@ -130,25 +138,36 @@ func (s *Scaler) withoutBacklog(r reading, now time.Time) reading {
 }
 
 // source returns what the Revision passes on.
-func (s *Scaler) source(now time.Time) inherit.Source {
-	rev := s.revision
+func (d *decision) source() inherit.Source {
+	rev := d.revision
 	source := inherit.Source{}
-	if s.move.plan.Phase == inherit.Holding {
-		source.Claims = s.move.plan.Claims
+	if d.move.plan.Phase == inherit.Holding {
+		source.Claims = d.move.plan.Claims
 	}
-	concurrency, rps := s.concurrency.stable, s.rps.stable
-	if now.Before(s.briefUntil) {
+	if d.learning != nil {
+		source.Learned = d.need().Learned
+	}
+	concurrency, rps := d.concurrency.stable, d.rps.stable
+	if d.now.Before(d.briefUntil) {
 		// The window began before the activators had found this autoscaler.
 		source.Quality = inherit.Brief
-		concurrency, rps = max(concurrency, s.concurrency.panic), max(rps, s.rps.panic)
+		concurrency, rps = max(concurrency, d.concurrency.panic), max(rps, d.rps.panic)
 	}
-	if rev.Pods.Ready > 0 && (s.concurrency.err != nil || now.Before(s.deafUntil) && concurrency == 0) {
+	if rev.Pods.Ready > 0 && (d.concurrency.err != nil || d.now.Before(d.deafUntil) && concurrency == 0) {
 		source.Quality = inherit.Guessed
 		return source
 	}
-	source.Load = inherit.Measure(s.spec.ScalingMetric, s.spec.TargetValue, concurrency, rps, rev.Pods.Ready)
-	if rev.hasFibers() && rev.Pool != nil && source.Load != (inherit.Load{}) {
-		target := s.fiberSpec().TargetValue
+	source.Load = inherit.Measure(d.spec.ScalingMetric, d.spec.TargetValue, concurrency, rps, rev.Pods.Ready)
+	switch {
+	case source.Load == inherit.Load{} && source.Learned.Peak >= 1 && rev.Pods.Ready > 0:
+		// Between two bursts it is not idle: it needs one replica, and the buffer that goes with what it has learned.
+		source.Load = inherit.Load{Pods: 1, InFlight: max(source.Learned.Level, 1e-3)}
+	case source.Load == inherit.Load{}:
+	case d.learning != nil && (rev.hasFibers() || d.spec.ScalingMetric != autoscaling.RPS):
+		// Auto runs above the target utilisation, so its ready pods are no measure of its load.
+		source.Load.InFlight = source.Learned.Level
+	case rev.hasFibers() && rev.Pool != nil:
+		target := d.fiberSpec().TargetValue
 		source.Load.InFlight = float64(min(round.Up(concurrency/target), rev.Pool.Status.ReadyFibers)) * target
 	}
 	return source

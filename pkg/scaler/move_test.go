@@ -4,6 +4,8 @@ import (
 	"testing"
 	"time"
 
+	asmetrics "knative.dev/serving/pkg/autoscaler/metrics"
+
 	"github.com/headroom/headroom/pkg/policy/inherit"
 	"github.com/headroom/headroom/pkg/policy/room"
 )
@@ -160,6 +162,17 @@ func TestRollbackStartsWholeAndDoesNotOvershoot(t *testing.T) {
 	r.pods(10, 10, 10, 8)
 	r.load(8)
 	r.pods(8, 8)
+}
+
+func TestAnEmptyPanicWindowEndsNoBacklog(t *testing.T) {
+	r := newRig(t, nil, rollback)
+	r.load(8)
+	r.concurrency = reading{stable: 30}
+	for _, fits := range []int32{0, 100, 100, 100} {
+		r.fits = fits
+		r.Record(r.now.Add(tick), asmetrics.Stat{AverageConcurrentRequests: 40})
+		r.pods(10)
+	}
 }
 
 func TestAQueueThatDoesNotDrainIsDemand(t *testing.T) {

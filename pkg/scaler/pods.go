@@ -20,10 +20,13 @@ func (d *decision) sizePods() {
 	if d.starting() {
 		d.startAsStock(&sum)
 	} else {
+		if d.learning != nil && !rev.hasFibers() {
+			d.autoDemand(&sum)
+		}
 		d.giveUpPods(&sum)
 		d.raisePodFloor(&sum)
 		if d.expectsTraffic() {
-			spare := buffer.For(rev.podBuffer(), sum.base())
+			spare := d.sparePods(sum.base())
 			sum.Buffer, sum.BufferReason = spare.Count, spare.Reason
 		}
 		sum.Total = sum.base() + sum.Buffer
@@ -34,6 +37,13 @@ func (d *decision) sizePods() {
 	sum.raise(rev.MinScale, boundMinScale)
 	d.pods.settle(sum, rev.MinScale)
 	d.report.Pods = sum
+}
+
+func (d *decision) sparePods(base int32) buffer.Spare {
+	if d.revision.hasFibers() {
+		return buffer.Spare{}
+	}
+	return d.spare(base)
 }
 
 // starting reports whether the Revision has yet to show that its pods work, or is on standby.
@@ -72,18 +82,18 @@ func (d *decision) giveUpPods(sum *Sum) {
 	if remaining, known := d.traffic.Remaining(); known {
 		most = max(remaining.PodsAt(d.spec.ScalingMetric, d.spec.TargetValue), round.Up(d.load().panic/d.spec.TotalValue))
 		why = "its traffic is moving to a newer Revision"
-	} else if !d.spec.Reachable && d.revision.Initialized && d.concurrency.panic <= 0 {
+	} else if !d.spec.Reachable && d.revision.Initialized && d.inFlight(d.now) <= 0 {
 		most, why = 1, "superseded, and its requests have ended"
 	}
 	if most < sum.Demand {
-		sum.Demand, sum.DemandReason = most, why
+		sum.Demand, sum.DemandReason, d.leaving = most, why, true
 	}
 }
 
 // fitPods keeps what Headroom adds within the room that there is.
 func (d *decision) fitPods(sum *Sum) {
 	certain := max(d.revision.bound(sum.Demand), d.revision.MinScale)
-	moving := d.move.plan.Active() || sum.DemandReason != ""
+	moving := d.move.plan.Active() || d.leaving
 	if sum.Total <= certain && !moving {
 		return
 	}

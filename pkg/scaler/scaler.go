@@ -13,6 +13,7 @@ import (
 	asmetrics "knative.dev/serving/pkg/autoscaler/metrics"
 	"knative.dev/serving/pkg/autoscaler/scaling"
 
+	"github.com/headroom/headroom/pkg/policy/auto"
 	"github.com/headroom/headroom/pkg/policy/buffer"
 	"github.com/headroom/headroom/pkg/policy/inherit"
 	"github.com/headroom/headroom/pkg/policy/room"
@@ -46,6 +47,7 @@ type Scaler struct {
 	revision Revision
 	// concurrency and rps are the readings of the latest tick.
 	concurrency, rps reading
+	latest           latest
 	// If pods ran before this Scaler did, its windows are full only at briefUntil,
 	// and the activators may not have found it before deafUntil.
 	briefUntil, deafUntil time.Time
@@ -54,6 +56,8 @@ type Scaler struct {
 	fibers *fiberKPAs
 	move   move
 	room   room.Memory
+	// learning is nil unless scale-buffer is auto.
+	learning *learning
 
 	// steering means that the answer is, or has just been, another than the stock KPA's.
 	steering bool
@@ -103,7 +107,11 @@ func (s *Scaler) Scale(logger *zap.SugaredLogger, now time.Time) scaling.ScaleRe
 	load := s.load()
 	healthy := s.guard(func() {
 		s.revision = s.options.World.Revision()
-		load = s.withoutBacklog(load, now)
+		if draining := s.revision.Pods.DrainingLoad; draining > 0 {
+			// They have their pods already, and need no others.
+			s.concurrency.stable, s.concurrency.panic = max(s.concurrency.stable-draining, 0), max(s.concurrency.panic-draining, 0)
+		}
+		load = s.withoutBacklog(s.load(), now)
 	})
 	result := s.pods.tick(logger, now, s.spec, load, s.revision.Pods.Ready)
 	if result.ScaleValid {
@@ -169,11 +177,12 @@ func (s *Scaler) load() reading {
 // decide makes and publishes a Report, and returns whether it departs from the stock KPA.
 func (s *Scaler) decide(now time.Time) bool {
 	d := decision{Scaler: s, now: now}
+	d.learn()
 	d.followTraffic()
 	d.sizePods()
 	d.sizeFibers()
-	d.report.Source = s.source(now)
-	d.report.State.Plan = s.move.plan
+	d.report.Source = d.source()
+	d.report.State = State{Plan: s.move.plan, Learned: d.report.Source.Learned}
 	s.publish(&d.report)
 	return d.report.Steering
 }
@@ -197,7 +206,7 @@ func (s *Scaler) guard(f func()) (ok bool) {
 
 // standDown leaves the Revision to the stock KPA, and lets it turn Ready.
 func (s *Scaler) standDown() {
-	s.move, s.steering = move{}, false
+	s.move, s.learning, s.steering = move{}, nil, false
 	sum := Sum{Demand: s.pods.demand, Total: s.pods.demand}
 	s.pods.settle(sum, 0)
 	s.publish(&Report{Pods: sum, Source: inherit.Source{Quality: inherit.Guessed}, Notices: []Notice{{
@@ -211,8 +220,11 @@ type decision struct {
 	now     time.Time
 	traffic inherit.Traffic
 	report  Report
-	// cachedLimit is nil until it is first needed.
+	// leaving means that the Revision is giving up pods to a successor.
+	leaving bool
+	// These two are worked out when they are first needed.
 	cachedLimit *room.Limit
+	cachedNeed  auto.Need
 }
 
 func (d *decision) limit() room.Limit {

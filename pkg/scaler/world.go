@@ -8,6 +8,7 @@ import (
 
 	"github.com/headroom/headroom/pkg/apis/headroom/v1alpha1"
 	"github.com/headroom/headroom/pkg/apis/settings"
+	"github.com/headroom/headroom/pkg/policy/auto"
 	"github.com/headroom/headroom/pkg/policy/inherit"
 	"github.com/headroom/headroom/pkg/policy/room"
 )
@@ -49,11 +50,15 @@ type Pods struct {
 	LastReady time.Time
 	// Unschedulable is the scheduler's message about a pod that it cannot place.
 	Unschedulable string
+	// DrainingLoad is the requests that an activator counts although terminating pods serve them.
+	DrainingLoad float64
 }
 
 // State is what must outlive an autoscaler. Its JSON is a format to keep.
 type State struct {
 	Plan inherit.Plan `json:"plan,omitzero"`
+	// Learned is the memory of scale-buffer: auto.
+	Learned auto.Summary `json:"learned,omitzero"`
 }
 
 // bound applies max-scale.

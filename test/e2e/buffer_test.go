@@ -13,6 +13,7 @@ import (
 )
 
 func TestBuffer(t *testing.T) {
+	t.Parallel()
 	for name, set := range map[string]kit.Settings{
 		"concurrency":        {},
 		"rps, never scraped": {"metric": "rps", "target": "1", "target-burst-capacity": "-1"},

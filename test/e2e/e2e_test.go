@@ -26,6 +26,14 @@ func together(t *testing.T) *kit.Space {
 	return alone(t)
 }
 
+// long leaves a test to make e2e-long. These take minutes, or measure latency on a node that other tests keep busy.
+func long(t *testing.T) {
+	t.Helper()
+	if testing.Short() {
+		t.Skip("Run by make e2e-long")
+	}
+}
+
 // wantPrompt fails if a request failed or more than 1% were delayed.
 func wantPrompt(t *testing.T, results kit.Results) {
 	t.Helper()

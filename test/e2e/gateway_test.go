@@ -21,8 +21,9 @@ import (
 
 // TestFiberSweep sends requests of 4 s, so that 5 a second are 20 at once.
 func TestFiberSweep(t *testing.T) {
-	s := together(t).AllowFibers()
-	template := kit.Gateway(kit.Settings{"target-utilization-percentage": "100"})
+	long(t)
+	s := alone(t).AllowFibers()
+	template := kit.Gateway(kit.Settings{"target-utilization-percentage": "100", "max-fibers": "1000"})
 	first := s.Deploy(template)
 	s.AwaitServing(first)
 	s.Eventually(patience, s.HasHomes(first, 0))
@@ -92,7 +93,7 @@ func TestKilledGatewayLeaksNothing(t *testing.T) {
 	leaking := s.Grants(revision)[0].UID
 
 	gateway := kit.Must(kube.Pods.In(s.Dynamic, s.Namespace).List(s.Context(), serving.RevisionLabelKey))[0]
-	s.Kill(gateway.Name)
+	s.Crash(s.Namespace, gateway.Name, "user-container")
 	s.Eventually(patience, s.Runs(10))
 	s.Eventually(patience, func() error {
 		return errors.Join(s.HasHomes(revision, 1)(), s.Runs(5)(), kit.Equal("having the leaking home", len(s.Grants(revision)) == 0 || s.Grants(revision)[0].UID == leaking, false))
@@ -102,6 +103,7 @@ func TestKilledGatewayLeaksNothing(t *testing.T) {
 
 // TestHey is the load test in Fission's documentation. Each Service starts as it was deployed: idle, with no buffer.
 func TestHey(t *testing.T) {
+	long(t)
 	plain := kit.Sleeper(0, nil)
 	*plain.Spec.ContainerConcurrency = 0
 	for _, name := range []string{"plain", "fresh", "reuse"} {

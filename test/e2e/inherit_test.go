@@ -105,7 +105,7 @@ func TestQuickSuccession(t *testing.T) {
 	wantSize(t, s, second, 5)
 	wantSize(t, s, third, 5)
 	results := load.Stop().Since(start)
-	wantPrompt(t, results)
+	wantAnswered(t, results)
 	if served := results.Where(func(r kit.Result) bool { return strings.HasPrefix(r.Server, overtaken) }); len(served) > 0 && s.PodsWhenReady(overtaken) < 5 {
 		t.Errorf("%s served %d requests undersized", overtaken, len(served))
 	}

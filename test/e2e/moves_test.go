@@ -38,6 +38,7 @@ func warm(s *kit.Space, revision string, percent int64) {
 
 // A split is random, so a small share gets bursts that only a buffer absorbs.
 func TestCanary(t *testing.T) {
+	long(t)
 	s := moving(t)
 	template := kit.Sleeper(3*time.Second, kit.Settings{"scale-buffer": "2"})
 	old, load := s.Busy(template, 8, 4)
@@ -58,6 +59,7 @@ func TestCanary(t *testing.T) {
 }
 
 func TestTwoRoutesOnOneRevision(t *testing.T) {
+	long(t)
 	s := moving(t)
 	template := kit.Sleeper(3*time.Second, kit.Settings{"min-scale": "6"})
 	first := s.Deploy(template)
@@ -79,6 +81,8 @@ func TestTwoRoutesOnOneRevision(t *testing.T) {
 }
 
 func TestRollback(t *testing.T) {
+	long(t)
+	t.Parallel()
 	for _, name := range []string{"warmed", "unwarmed"} {
 		t.Run(name, func(t *testing.T) {
 			s := moving(t)
@@ -137,6 +141,7 @@ func TestSupersededRevisionGoesEarly(t *testing.T) {
 
 // Two at a time, six pods take three rounds of a 30 s drain and a start-up of up to 15 s.
 func TestGradualRolloutWithLittleRoom(t *testing.T) {
+	long(t)
 	const duration = 150 * time.Second
 	s := moving(t)
 	s.Quota(8)
@@ -153,6 +158,7 @@ func TestGradualRolloutWithLittleRoom(t *testing.T) {
 }
 
 func TestGradualRolloutStaysAhead(t *testing.T) {
+	long(t)
 	s := moving(t)
 	template := kit.Sleeper(0, kit.Settings{"scale-buffer": "2"})
 	_, load := s.Busy(template, 8, 3.9)

@@ -87,10 +87,10 @@ func TestAtTheLimitRefusesWithoutWaiting(t *testing.T) {
 }
 
 func TestWaitsForAHomeInABoundedQueue(t *testing.T) {
-	r := newRig(t, fresh, impatient, func(r *rig) { r.options.QueueLimit = 2 })
+	r := newRig(t, fresh, impatient, func(r *rig) { r.options.QueueLimit, r.pool.Spec.MaxFibers = 2, 1 })
 	results := make(chan answer, 3)
 	for range 3 {
-		go func() { results <- r.send(t.Context(), http.MethodGet, r.url, nil) }()
+		go func() { results <- r.send(t.Context(), http.MethodGet, r.url+"/?sleep=400ms", nil) }()
 	}
 	if got := <-results; got.status != http.StatusServiceUnavailable {
 		t.Fatalf("The request beyond the queue got %+v", got)

@@ -22,10 +22,11 @@ type field struct {
 }
 
 var fields = map[string]field{
-	"scale-buffer":      amount(func(s *Settings, a Amount) { s.Buffer.Size = a }),
-	"scale-buffer-min":  count(0, largestCount, func(s *Settings) *int32 { return &s.Buffer.Min }),
-	"scale-buffer-max":  count(0, largestCount, func(s *Settings) *int32 { return &s.Buffer.Max }),
-	"scale-buffer-idle": either("keep", "release", func(s *Settings, release bool) { s.Buffer.ReleaseWhenIdle = release }),
+	"scale-buffer":                 bufferSize(),
+	"scale-buffer-wait-percentage": {allowed: "a number from 0.01 to 50", set: setWaitPercent},
+	"scale-buffer-min":             count(0, largestCount, func(s *Settings) *int32 { return &s.Buffer.Min }),
+	"scale-buffer-max":             count(0, largestCount, func(s *Settings) *int32 { return &s.Buffer.Max }),
+	"scale-buffer-idle":            either("keep", "release", func(s *Settings, release bool) { s.Buffer.ReleaseWhenIdle = release }),
 
 	"inherit-scale":         either("true", "false", func(s *Settings, off bool) { s.Inherit.Enabled = !off }),
 	"inherit-scale-timeout": duration(func(s *Settings) *time.Duration { return &s.Inherit.Timeout }),
@@ -47,10 +48,16 @@ var fields = map[string]field{
 	}),
 }
 
+// Known reports whether a name, without the Prefix, is that of a setting.
+func Known(name string) bool {
+	_, known := fields[name]
+	return known
+}
+
 // FromConfigMap returns the cluster's defaults, given the data of config-autoscaler.
 func FromConfigMap(data map[string]string) (Settings, []Problem) {
 	s := Settings{
-		Buffer:  Buffer{Max: math.MaxInt32},
+		Buffer:  Buffer{Max: math.MaxInt32, WaitPercent: 1},
 		Inherit: Inherit{Enabled: true, Timeout: time.Minute},
 		Fibers: Fibers{
 			Max: 100, PerHome: 100, Mode: v1alpha1.FiberModeFresh, RequestsPerFiber: 1, IdleTimeout: 30 * time.Second,

@@ -41,8 +41,12 @@ func (a Amount) Of(whole int32) int32 {
 
 // Buffer is the spare capacity to keep above demand.
 type Buffer struct {
+	// Size is zero with Auto.
 	Size Amount
-	// Min and Max bound a percentage. Without an upper bound, Max is math.MaxInt32.
+	// Auto sizes the buffer so that about WaitPercent of the requests wait.
+	Auto        bool
+	WaitPercent float64
+	// Min and Max bound a percentage or Auto. Without an upper bound, Max is math.MaxInt32.
 	Min, Max int32
 	// ReleaseWhenIdle lets a Revision without demand go to zero.
 	ReleaseWhenIdle bool

@@ -33,9 +33,14 @@ func TestValues(t *testing.T) {
 		"count":           {nil, values{"scale-buffer": " 10\n"}, func(s *Settings) { s.Buffer.Size = Amount{Value: 10} }},
 		"percentage":      {nil, values{"scale-buffer": "12.5 %"}, func(s *Settings) { s.Buffer.Size = Amount{12.5, true} }},
 		"annotation wins": {values{"scale-buffer": "25%"}, values{"scale-buffer": "0"}, func(*Settings) {}},
+		"auto": {
+			values{"scale-buffer": "5"}, values{"scale-buffer": "Auto", "scale-buffer-wait-percentage": "0.5%"},
+			func(s *Settings) { s.Buffer.Auto, s.Buffer.WaitPercent = true, 0.5 },
+		},
+		"a count overrules auto": {values{"scale-buffer": "auto"}, values{"scale-buffer": "0"}, func(*Settings) {}},
 		"levels combine": {
 			values{"scale-buffer-min": "2", "scale-buffer-idle": "Release"}, values{"scale-buffer-max": "9"},
-			func(s *Settings) { s.Buffer = Buffer{Min: 2, Max: 9, ReleaseWhenIdle: true} },
+			func(s *Settings) { s.Buffer = Buffer{Min: 2, Max: 9, ReleaseWhenIdle: true, WaitPercent: 1} },
 		},
 		"inheritance": {
 			values{"inherit-scale": "FALSE"}, values{"inherit-scale-timeout": "5m", "inherit-scale-surge": "0", "warm-for-percentage": "50"},
@@ -64,7 +69,7 @@ func TestValues(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			want := Settings{
-				Buffer:  Buffer{Max: math.MaxInt32},
+				Buffer:  Buffer{Max: math.MaxInt32, WaitPercent: 1},
 				Inherit: Inherit{Enabled: true, Timeout: time.Minute},
 				Fibers:  Fibers{Max: 100, PerHome: 100, Mode: "fresh", RequestsPerFiber: 1, IdleTimeout: 30 * time.Second},
 			}
@@ -81,16 +86,17 @@ func TestBadValueGivesOneProblemAndTheNextLevel(t *testing.T) {
 	config := values{"scale-buffer": "3", "max-fibers": "200"}
 	want, _ := parse(config, nil)
 	for name, bad := range map[string][]string{
-		"scale-buffer":          {"-1", "ten", "10 %%", "1e9", "", "1.5", "10001", "1001%", "-5%", "NaN%", "%", "0x10"},
-		"scale-buffer-min":      {"-1", "10%"},
-		"scale-buffer-idle":     {"never", ""},
-		"inherit-scale":         {"no"},
-		"inherit-scale-timeout": {"60", "0s", "-1m", "25h"},
-		"warm-for-percentage":   {"101", "half", "50%%"},
-		"max-fibers":            {"5000", "0"},
-		"min-fibers":            {"5000"},
-		"fiber-memory":          {"512m", "512", "1024.5", "-1Mi", "2Ti", "1e999999999", "64 MB"},
-		"fiber-template":        {"example.com/a:latest", "app" + digest, "a.com/" + strings.Repeat("a", 250) + digest},
+		"scale-buffer":                 {"-1", "ten", "10 %%", "1e9", "", "1.5", "10001", "1001%", "-5%", "NaN%", "%", "0x10"},
+		"scale-buffer-min":             {"-1", "10%"},
+		"scale-buffer-wait-percentage": {"0", "51", "-1"},
+		"scale-buffer-idle":            {"never", ""},
+		"inherit-scale":                {"no"},
+		"inherit-scale-timeout":        {"60", "0s", "-1m", "25h"},
+		"warm-for-percentage":          {"101", "half", "50%%"},
+		"max-fibers":                   {"5000", "0"},
+		"min-fibers":                   {"5000"},
+		"fiber-memory":                 {"512m", "512", "1024.5", "-1Mi", "2Ti", "1e999999999", "64 MB"},
+		"fiber-template":               {"example.com/a:latest", "app" + digest, "a.com/" + strings.Repeat("a", 250) + digest},
 	} {
 		for _, value := range bad {
 			got, problems := parse(config, values{name: value})

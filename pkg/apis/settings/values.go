@@ -97,6 +97,25 @@ func either(first, second string, set func(s *Settings, isSecond bool)) field {
 	}
 }
 
+func bufferSize() field {
+	fixed := amount(func(s *Settings, a Amount) { s.Buffer.Size, s.Buffer.Auto = a, false })
+	return field{allowed: "auto, " + fixed.allowed, set: func(s *Settings, text string) bool {
+		if !strings.EqualFold(text, "auto") {
+			return fixed.set(s, text)
+		}
+		s.Buffer.Size, s.Buffer.Auto = Amount{}, true
+		return true
+	}}
+}
+
+func setWaitPercent(s *Settings, text string) bool {
+	percent, ok := parsePercent(strings.TrimSuffix(text, "%")+"%", 50)
+	if ok = ok && percent >= 0.01; ok {
+		s.Buffer.WaitPercent = percent
+	}
+	return ok
+}
+
 func setWarmFor(s *Settings, text string) bool {
 	percent, ok := parsePercent(strings.TrimSuffix(text, "%")+"%", 100)
 	if ok {

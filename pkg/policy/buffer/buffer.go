@@ -16,10 +16,10 @@ type Spare struct {
 
 // Enabled reports whether the settings ever ask for spare capacity.
 func Enabled(b settings.Buffer) bool {
-	return b.Size.Value > 0 || b.Size.Percent && b.Min > 0
+	return b.Auto || b.Size.Value > 0 || b.Size.Percent && b.Min > 0
 }
 
-// For returns the buffer of a reachable Revision at the given demand.
+// For returns the buffer of a reachable Revision at the given demand. For auto, which package auto sizes, it is 0.
 func For(b settings.Buffer, demand int32) Spare {
 	switch {
 	case !Enabled(b):
@@ -29,14 +29,18 @@ func For(b settings.Buffer, demand int32) Spare {
 	case !b.Size.Percent:
 		return Spare{int32(b.Size.Value), "scale-buffer"}
 	}
-	count := b.Size.Of(demand)
+	return Bounded(b, Spare{b.Size.Of(demand), fmt.Sprintf("%g%% of %d", b.Size.Value, demand)})
+}
+
+// Bounded applies scale-buffer-min and scale-buffer-max.
+func Bounded(b settings.Buffer, spare Spare) Spare {
 	switch {
-	case count > b.Max:
+	case spare.Count > b.Max:
 		return Spare{b.Max, "scale-buffer-max"}
-	case count < b.Min:
+	case spare.Count < b.Min:
 		return Spare{b.Min, "scale-buffer-min"}
 	}
-	return Spare{count, fmt.Sprintf("%g%% of %d", b.Size.Value, demand)}
+	return spare
 }
 
 // Without returns the largest demand that fits in total together with its

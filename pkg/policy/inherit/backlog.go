@@ -9,6 +9,8 @@ const backlogSurplus = 1.25
 type Queue struct {
 	// Stable and Panic are the window averages of requests in flight, waiting ones included.
 	Stable, Panic float64
+	// Now is the same at this moment.
+	Now float64
 	// Arrivals is requests a second over the panic window. Waiting does not inflate it.
 	Arrivals float64
 	// Capacity is how many requests the ready pods can serve at once, and Target how many one pod should.
@@ -25,8 +27,8 @@ type Backlog struct {
 	planned Load
 	// since identifies the plan, which gets one discount.
 	since time.Time
-	// giveUpAt ends the discount of a queue that does not drain, and so is demand after all.
-	giveUpAt time.Time
+	// startingAt is the last time at which pods were still to come.
+	startingAt time.Time
 	// staleUntil is when the drained backlog will have left the stable window.
 	staleUntil time.Time
 	queued     bool
@@ -36,7 +38,7 @@ type Backlog struct {
 func (b Backlog) Discount(p Plan, q Queue, now time.Time) (stable, panic float64, next Backlog) {
 	if p.Phase == Holding && (b.queued || !b.since.Equal(p.Since)) {
 		b.planned = p.Expected()
-		if !b.queued && q.Starting && q.Panic > q.Capacity {
+		if !b.queued && q.Starting && q.Now > q.Capacity {
 			b.queued, b.since = true, p.Since
 		}
 	}
@@ -47,16 +49,16 @@ func (b Backlog) Discount(p Plan, q Queue, now time.Time) (stable, panic float64
 	most := max(planned*backlogSurplus, planned+q.Target)
 
 	if b.queued {
-		if q.Starting && p.Active() || b.giveUpAt.IsZero() {
-			b.giveUpAt = now.Add(max(q.Window, 3*q.Startup))
+		if q.Starting && p.Active() {
+			b.startingAt = now
 		}
 		switch {
-		case planned == 0 || now.After(b.giveUpAt):
-			b = Backlog{since: b.since}
-		case !q.Starting && q.Panic <= min(most, q.Capacity):
-			b.queued, b.giveUpAt, b.staleUntil = false, time.Time{}, now.Add(q.Window)
+		case planned == 0 || now.Sub(b.startingAt) > max(q.Window, 3*q.Startup):
+			b = Backlog{since: b.since} // A queue that does not drain is demand after all.
+		case !q.Starting && q.Now <= min(most, q.Capacity):
+			b.queued, b.staleUntil = false, now.Add(q.Window)
 		default:
-			return min(q.Stable, most), min(q.Panic, most), b
+			return min(max(q.Stable, q.Now), most), min(q.Now, most), b
 		}
 	}
 	if now.Before(b.staleUntil) {

@@ -4,6 +4,8 @@ import (
 	"maps"
 	"slices"
 	"time"
+
+	"github.com/headroom/headroom/pkg/policy/auto"
 )
 
 // Phase is how far a Revision is in taking over traffic.
@@ -70,6 +72,25 @@ func (p Plan) Present(t Traffic) Load {
 // Final returns the load that the Revision will have when the move is over.
 func (p Plan) Final(t Traffic) Load {
 	return p.sum(func(name string, claim Claim) float64 { return max(claim.Share, t.route(name).Spec[t.Revision]) })
+}
+
+// Learned returns what the busiest predecessor has learned, in proportion to the final load.
+func (p Plan) Learned(t Traffic) (learned auto.Summary, known bool) {
+	for _, name := range p.From() {
+		if theirs := t.Sources[name].Learned; theirs.Peak > learned.Peak {
+			learned = theirs
+		}
+	}
+	if learned.Peak == 0 {
+		return learned, false
+	}
+	// A Revision that served a small share saw mostly chance, which does not grow in proportion.
+	final := p.Final(t).InFlight
+	if final < learned.Level {
+		learned = learned.Times(final / learned.Level)
+	}
+	learned.Level = final
+	return learned, true
 }
 
 // Duration returns the rollout-duration that paces the move, or 0.

@@ -5,6 +5,8 @@ import (
 	"maps"
 	"slices"
 	"time"
+
+	"github.com/headroom/headroom/pkg/policy/auto"
 )
 
 // Traffic is what the Routes say about one Revision and its neighbours.
@@ -64,6 +66,8 @@ const (
 type Source struct {
 	Load    Load
 	Quality Quality
+	// Learned is what its scale-buffer: auto knows, if it has that.
+	Learned auto.Summary
 	// Pods is its replica count, and MinScale the least that it keeps while it has traffic.
 	Pods, MinScale int32
 	// Claims come from its own plan. A move skews the averages on both sides

@@ -13,6 +13,7 @@ import (
 	"github.com/headroom/headroom/internal/kube"
 	"github.com/headroom/headroom/internal/round"
 	"github.com/headroom/headroom/internal/state"
+	"github.com/headroom/headroom/pkg/policy/auto"
 	"github.com/headroom/headroom/pkg/policy/inherit"
 	"github.com/headroom/headroom/pkg/scaler"
 )
@@ -57,7 +58,15 @@ func update[T any](changes map[string]string, pa *autoscalingv1alpha1.PodAutosca
 func sameState(x, y scaler.State) bool {
 	a, b := x.Plan, y.Plan
 	return a.Phase == b.Phase && a.Since.Equal(b.Since) && a.ArrivedAt.Equal(b.ArrivedAt) && a.Guessed == b.Guessed &&
-		a.Shortfall == b.Shortfall && len(a.Claims) == len(b.Claims) && sameLoad(a.Expected(), b.Expected())
+		a.Shortfall == b.Shortfall && len(a.Claims) == len(b.Claims) && sameLoad(a.Expected(), b.Expected()) && sameLearning(x.Learned, y.Learned)
+}
+
+func sameLearning(a, b auto.Summary) bool {
+	// The level moves all the time, and a restart finds it again within seconds.
+	similar := func(x, y float64) bool { return math.Abs(x-y) <= 0.2*max(a.Peak, b.Peak)+1 }
+	return (a == auto.Summary{}) == (b == auto.Summary{}) && similar(a.Level/2, b.Level/2) && similar(a.Rise, b.Rise) && similar(a.Peak, b.Peak) &&
+		math.Abs(a.ServiceSeconds-b.ServiceSeconds) <= max(a.ServiceSeconds, b.ServiceSeconds)/3 &&
+		math.Abs(a.StartupSeconds-b.StartupSeconds) <= max(a.StartupSeconds, b.StartupSeconds)/3+1
 }
 
 func sameLoad(a, b inherit.Load) bool {

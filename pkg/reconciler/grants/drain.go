@@ -10,6 +10,7 @@ import (
 	"knative.dev/pkg/logging"
 
 	"github.com/headroom/headroom/internal/usage"
+	"github.com/headroom/headroom/pkg/apis/headroom/v1alpha1"
 )
 
 // leakCheckPeriod is longer than a gateway's peak lasts, so that two checks are independent.
@@ -57,7 +58,7 @@ func (p *pass) finishDraining(homes []*home, reports usage.Reports) {
 			continue
 		}
 		// A gateway's answer counts only once the status that it follows has said Draining.
-		announced := p.memory.announcedDraining(h.grant.Name)
+		announced := p.memory.announced(h.grant.Name, v1alpha1.HomeDraining)
 		timeout := time.Duration(p.pool.Spec.TimeoutSeconds) * time.Second
 		if h.remove = announced && reports.Unused(h.grant.Name) || p.reached(h.drainingSince.Add(timeout)); !h.remove {
 			p.reached(p.now.Add(waitPeriod))

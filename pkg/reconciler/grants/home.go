@@ -23,6 +23,7 @@ type home struct {
 	// ready is the outcome of the safe test. Alive only means that some Pod of it is available.
 	ready, alive bool
 	podUID       string
+	readyAt      time.Time
 	failure      *failure
 
 	serving       bool
@@ -110,8 +111,8 @@ func (p *pass) inspect(ctx context.Context, h *home) {
 		if pod.Labels[fiberd.GrantUIDLabel] != string(grant.UID) {
 			continue
 		}
-		if kube.Ready(pod) != nil {
-			h.podUID = max(h.podUID, string(pod.UID))
+		if c := kube.Ready(pod); c != nil && string(pod.UID) > h.podUID {
+			h.podUID, h.readyAt = string(pod.UID), c.LastTransitionTime.Time
 		}
 		if c := kube.Unschedulable(pod); c != nil && h.failure == nil {
 			if due := c.LastTransitionTime.Add(p.config.UnschedulableTimeout); p.reached(due) {

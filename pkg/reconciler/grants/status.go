@@ -16,13 +16,13 @@ import (
 	"github.com/headroom/headroom/pkg/apis/headroom/v1alpha1"
 )
 
-func (m *memory) announcedDraining(name string) bool {
-	return slices.ContainsFunc(m.status.Homes, func(h v1alpha1.Home) bool { return h.Name == name && h.Phase == v1alpha1.HomeDraining })
+func (m *memory) announced(name string, phase v1alpha1.HomePhase) bool {
+	return slices.ContainsFunc(m.status.Homes, func(h v1alpha1.Home) bool { return h.Name == name && h.Phase == phase })
 }
 
 // status describes the arranged homes. Filled means that each of the wanted ones has a grant that has been seen.
 func (p *pass) status(homes []*home, filled bool, wanted int) v1alpha1.FiberPoolStatus {
-	status := v1alpha1.FiberPoolStatus{Backoff: p.backoff}
+	status := v1alpha1.FiberPoolStatus{Backoff: p.backoff, HomeStartupSeconds: p.memory.status.HomeStartupSeconds}
 	settled, cause := filled, p.blocked
 	for _, h := range homes {
 		if h.remove {
@@ -33,6 +33,9 @@ func (p *pass) status(homes []*home, filled bool, wanted int) v1alpha1.FiberPool
 		if phase == v1alpha1.HomeReady {
 			status.ReadyHomes++
 			status.ReadyFibers += h.size()
+			if p.memory.announced(h.grant.Name, v1alpha1.HomeStarting) {
+				status.HomeStartupSeconds = max(int64(h.readyAt.Sub(h.grant.CreationTimestamp.Time).Seconds()), 1)
+			}
 		} else if phase != v1alpha1.HomeDraining {
 			settled = false
 			if cause == nil && h.failure != nil {

@@ -7,6 +7,7 @@ import (
 	"log"
 	"net/http"
 	"os"
+	"syscall"
 	"time"
 
 	"github.com/headroom/headroom/test/internal/standin/program"
@@ -15,7 +16,11 @@ import (
 func main() {
 	startup := flag.Duration("startup", 0, "how long to wait before listening")
 	broken := flag.Bool("broken", false, "exit with an error in place of listening")
+	crash := flag.Bool("crash-neighbour", false, "as a debug container, make the Go program that is process 1 die without cleaning up")
 	flag.Parse()
+	if *crash {
+		log.Fatal(syscall.Kill(1, syscall.SIGQUIT))
+	}
 	time.Sleep(*startup)
 	if *broken {
 		log.Fatal("broken on purpose")

@@ -107,6 +107,9 @@ type FiberPoolStatus struct {
 	// ReadyHomes is the number of homes in phase Ready.
 	// +optional
 	ReadyHomes int32 `json:"readyHomes"`
+	// HomeStartupSeconds is how long the latest home took from its creation to its readiness.
+	// +optional
+	HomeStartupSeconds int64 `json:"homeStartupSeconds,omitempty"`
 	// +optional
 	// +listType=map
 	// +listMapKey=name

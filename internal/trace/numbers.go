@@ -1,0 +1,110 @@
+package trace
+
+import (
+	"errors"
+	"math"
+	"regexp"
+	"strconv"
+	"strings"
+	"time"
+)
+
+var (
+	errNoNumber  = errors.New("is not a number, or a duration such as 250ms")
+	errAmbiguous = errors.New("can be read in two ways: set --decimal-mark")
+
+	// A mark before exactly three digits may be a decimal mark or a thousands separator.
+	eitherWay    = regexp.MustCompile(`^-?[1-9]\d{0,2}[.,]\d{3}$`)
+	commaGroups  = regexp.MustCompile(`^-?[1-9]\d{0,2}(,\d{3})+(\.\d+)?$`)
+	pointGroups  = regexp.MustCompile(`^-?[1-9]\d{0,2}(\.\d{3})+(,\d+)?$`)
+	clockPattern = regexp.MustCompile(`^(\d+):([0-5]\d):([0-5]\d(?:[.,]\d+)?)$`)
+	groupSpaces  = strings.NewReplacer(" ", "", "\u00a0", "", "\u202f", "", "'", "", "’", "")
+)
+
+// numbers reads the numbers of one file, which must agree on their decimal mark.
+type numbers struct {
+	// mark is the one that the user has named, or 0.
+	mark         byte
+	commaIsUsual bool
+	// sawPoint and sawComma tell which have been read as a decimal mark.
+	sawPoint, sawComma bool
+}
+
+// seconds reads a number of units, a duration such as 1.5s, or a time such as 0:01:30.
+func (n *numbers) seconds(text string, unit time.Duration) (float64, error) {
+	value, err := n.decimal(text)
+	if !errors.Is(err, errNoNumber) {
+		if unit > 0 {
+			value *= unit.Seconds()
+		}
+		return value, err
+	}
+	if clock := clockPattern.FindStringSubmatch(text); clock != nil {
+		text = clock[1] + "h" + clock[2] + "m" + strings.Replace(clock[3], ",", ".", 1) + "s"
+	}
+	if d, err := time.ParseDuration(strings.ReplaceAll(text, " ", "")); err == nil {
+		return d.Seconds(), nil
+	}
+	return 0, errNoNumber
+}
+
+// whole reads a count, in which a mark before three digits can only separate thousands.
+func (n *numbers) whole(text string) (float64, error) {
+	if strings.ContainsAny(text, ".,") && eitherWay.MatchString(text) {
+		text = strings.NewReplacer(".", "", ",", "").Replace(text)
+	}
+	return n.decimal(text)
+}
+
+func (n *numbers) decimal(text string) (float64, error) {
+	value, err := strconv.ParseFloat(text, 64)
+	switch {
+	case err == nil && n.mark != ',':
+		n.sawPoint = n.sawPoint || strings.IndexByte(text, '.') >= 0
+	default:
+		plain, ambiguous := n.plain(groupSpaces.Replace(text))
+		if ambiguous {
+			return 0, errAmbiguous
+		}
+		value, err = strconv.ParseFloat(plain, 64)
+	}
+	switch {
+	case err != nil || math.IsNaN(value) || math.IsInf(value, 0):
+		return 0, errNoNumber
+	case n.mark == 0 && n.sawPoint && n.sawComma:
+		return 0, errors.New("has another decimal mark than a number before it: set --decimal-mark")
+	}
+	return value, nil
+}
+
+// plain rewrites a number with separators as ParseFloat takes it.
+func (n *numbers) plain(text string) (_ string, ambiguous bool) {
+	mark := n.mark
+	switch {
+	case mark != 0:
+	case !eitherWay.MatchString(text):
+		if mark = '.'; !commaGroups.MatchString(text) && (strings.Contains(text, ",") || pointGroups.MatchString(text)) {
+			mark = ','
+		}
+	case strings.Contains(text, ".") || n.sawPoint:
+		mark = '.'
+	case n.sawComma || n.commaIsUsual:
+		mark = ','
+	default:
+		return "", true
+	}
+	if mark == '.' {
+		if commaGroups.MatchString(text) {
+			text = strings.ReplaceAll(text, ",", "")
+		}
+		return text, false
+	}
+	if pointGroups.MatchString(text) {
+		text = strings.ReplaceAll(text, ".", "")
+	}
+	text = strings.Replace(text, ",", ".", 1)
+	if _, err := strconv.ParseFloat(text, 64); err == nil && strings.Contains(text, ".") {
+		n.sawComma = true
+	}
+	return text, false
+}

@@ -1,0 +1,90 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"context"
+	"flag"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"knative.dev/serving/pkg/apis/serving"
+	asmetrics "knative.dev/serving/pkg/autoscaler/metrics"
+
+	"github.com/headroom/headroom/internal/kube"
+	"github.com/headroom/headroom/test/internal/kit"
+)
+
+var trials = flag.Int("trials", 1, "how often TestIdlePodsGoFirst scales down")
+
+// busyPods returns the pods whose queue-proxy has a request.
+func busyPods(s *kit.Space) (busy []*corev1.Pod) {
+	for _, pod := range kit.Must(kube.Pods.In(s.Dynamic, s.Namespace).List(s.Context(), serving.RevisionLabelKey)) {
+		var stat asmetrics.Stat
+		body, err := s.Kube.CoreV1().Pods(s.Namespace).ProxyGet("http", pod.Name, "9090", "/metrics", nil).DoRaw(s.Context())
+		if err == nil && stat.Unmarshal(body) == nil && stat.AverageConcurrentRequests > 0 {
+			busy = append(busy, pod)
+		}
+	}
+	return busy
+}
+
+// occupy fills every pod, then ends all but some of the requests, so that the busy pods are a random few.
+func occupy(s *kit.Space, random *rand.Rand, pods, keep int) (leave func()) {
+	ctx, leave := context.WithCancel(s.Context())
+	brief, endBrief := context.WithCancel(ctx)
+	for _, place := range random.Perm(pods) {
+		go s.Get(map[bool]context.Context{true: ctx, false: brief}[place < keep], kit.Name, 4*time.Minute)
+		time.Sleep(20 * time.Millisecond)
+	}
+	time.Sleep(300 * time.Millisecond)
+	endBrief()
+	s.Eventually(patience, func() error { return kit.Equal("the number of busy pods", len(busyPods(s)), keep) })
+	return leave
+}
+
+// Stock has no buffer to shrink, so min-scale makes the step for both.
+func TestIdlePodsGoFirst(t *testing.T) {
+	s, random := moving(t), rand.New(rand.NewPCG(1, 0))
+	revision := s.Deploy(kit.Sleeper(0, kit.Settings{
+		"scale-buffer": "1", "min-scale": "10", "target-utilization-percentage": "100", "window": "6s", "panic-threshold-percentage": "1000",
+	}))
+	spoiled := 0
+	for range *trials {
+		s.Set(revision, kit.Settings{"min-scale": "10"})
+		s.Eventually(patience, s.Has(revision, 10))
+		s.AwaitServing(revision)
+		leave := occupy(s, random, 10, 4)
+		time.Sleep(2 * time.Second)
+		s.Set(revision, kit.Settings{"min-scale": "6"})
+		s.Eventually(patience, s.Has(revision, 6))
+		busy := busyPods(s)
+		s.Check(kit.Equal("the number of busy pods", len(busy), 4))
+		if slices.ContainsFunc(busy, func(pod *corev1.Pod) bool { return pod.DeletionTimestamp != nil }) {
+			spoiled++
+		}
+		leave()
+	}
+	if result := fmt.Sprintf("A busy pod was chosen in %d of %d trials", spoiled, *trials); spoiled > 0 {
+		t.Error(result)
+	} else {
+		t.Log(result)
+	}
+}
+
+func TestDrainingRequestsAreNoDemand(t *testing.T) {
+	s := together(t)
+	revision := s.Deploy(kit.Sleeper(0, kit.Settings{"scale-buffer": "2", "target-utilization-percentage": "100", "window": "6s"}))
+	s.AwaitServing(revision)
+	s.Eventually(patience, s.Has(revision, 2))
+	go s.Get(s.Context(), kit.Name, 4*time.Minute)
+	s.Eventually(patience, s.Has(revision, 3))
+	s.Run("delete", "pod", busyPods(s)[0].Name, "--wait=false")
+	s.Eventually(patience, s.Has(revision, 2))
+	// Past the 30 s after which the queue-proxy begins to close its ports.
+	s.Consistently(35*time.Second, s.Has(revision, 2))
+}
