@@ -10,10 +10,10 @@ build_programs() {
   (
     cd "$root" || exit
     export CGO_ENABLED=0
-    go build -o bin/ ./test/cmd/image
+    go build -o bin/ ./test/cmd/image ./cmd/headroom
     export GOOS=linux
     go build -ldflags='-s -w' -o bin/knative/ knative.dev/serving/cmd/{activator,autoscaler,controller,queue,webhook}
-    go build -ldflags='-s -w' -o bin/images/ ./cmd/... ./test/images/...
+    go build -ldflags='-s -w' -o bin/images/ ./cmd/{autoscaler,fiber-gateway,grant-sidecar,lampyr-autoscaler} ./test/images/...
   )
 }
 

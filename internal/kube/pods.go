@@ -45,3 +45,13 @@ func Refusal(deployment *appsv1.Deployment) string {
 	}
 	return ""
 }
+
+// GaveUp reports whether a Deployment's present rollout has passed its deadline.
+func GaveUp(deployment *appsv1.Deployment) bool {
+	for _, c := range deployment.Status.Conditions {
+		if c.Type == appsv1.DeploymentProgressing && c.Status == corev1.ConditionFalse {
+			return deployment.Status.ObservedGeneration == deployment.Generation
+		}
+	}
+	return false
+}

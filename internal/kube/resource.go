@@ -34,6 +34,7 @@ var (
 	Grants      = Kind[fiberd.CapacityGrant]{schema.GroupVersionResource{Group: "fiberd.io", Version: "v1alpha1", Resource: "capacitygrants"}, "CapacityGrant"}
 	Autoscalers = Kind[autoscalingv1alpha1.PodAutoscaler]{autoscalingv1alpha1.SchemeGroupVersion.WithResource("podautoscalers"), "PodAutoscaler"}
 	Revisions   = Kind[servingv1.Revision]{servingv1.SchemeGroupVersion.WithResource("revisions"), "Revision"}
+	Services    = Kind[servingv1.Service]{servingv1.SchemeGroupVersion.WithResource("services"), "Service"}
 	Deployments = Kind[appsv1.Deployment]{appsv1.SchemeGroupVersion.WithResource("deployments"), "Deployment"}
 	Pods        = Kind[corev1.Pod]{corev1.SchemeGroupVersion.WithResource("pods"), "Pod"}
 	Quotas      = Kind[corev1.ResourceQuota]{corev1.SchemeGroupVersion.WithResource("resourcequotas"), "ResourceQuota"}

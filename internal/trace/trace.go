@@ -10,6 +10,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os"
 	"slices"
 	"time"
 
@@ -73,16 +74,51 @@ func Read(source io.Reader, o Options) ([]simulator.Request, error) {
 	if err != nil {
 		return nil, err
 	}
-	// Ties go by duration, so that the order of the rows never matters.
-	slices.SortFunc(t.requests, func(a, b simulator.Request) int {
-		return cmp.Or(cmp.Compare(a.Arrival, b.Arrival), cmp.Compare(a.Duration, b.Duration))
-	})
+	sort(t.requests)
 	if first := t.requests[0].Arrival; t.dates.seen {
 		for i := range t.requests {
 			t.requests[i].Arrival = toMicroseconds(t.requests[i].Arrival - first)
 		}
 	}
 	return t.requests, nil
+}
+
+// sort breaks ties by duration, so that the order of the rows never matters.
+func sort(requests []simulator.Request) {
+	slices.SortFunc(requests, func(a, b simulator.Request) int {
+		return cmp.Or(cmp.Compare(a.Arrival, b.Arrival), cmp.Compare(a.Duration, b.Duration))
+	})
+}
+
+// ReadFile is Read for a file. It refuses one that is too large without reading it.
+func ReadFile(path string, o Options) ([]simulator.Request, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, errors.Unwrap(err) // The caller names the file.
+	}
+	defer file.Close()
+	if info, err := file.Stat(); err == nil && info.Size() > MostBytes {
+		return nil, ErrTooLarge
+	}
+	return Read(file, o)
+}
+
+// Multiply returns each request so many times, spread over a second. That keeps the trace's shape, noise included.
+func Multiply(requests []simulator.Request, times int) ([]simulator.Request, error) {
+	if times == 1 {
+		return requests, nil
+	}
+	if len(requests) > MostRequests/times {
+		return nil, ErrTooLarge
+	}
+	multiplied := make([]simulator.Request, 0, times*len(requests))
+	for _, request := range requests {
+		for i := range times {
+			multiplied = append(multiplied, simulator.Request{Arrival: request.Arrival + float64(i)/float64(times), Duration: request.Duration})
+		}
+	}
+	sort(multiplied)
+	return multiplied, nil
 }
 
 //go:embed bundled/*.csv.gz

@@ -3,14 +3,12 @@
 package e2e
 
 import (
-	"fmt"
 	"strings"
 	"testing"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/headroom/headroom/test/internal/kit"
 )
@@ -135,14 +133,8 @@ func TestSmallerStart(t *testing.T) {
 	s.AwaitEvent("InheritanceLimited", "but max-scale is 3")
 
 	// Two such pods fill the node, through a resource that nothing else asks for.
-	node := kit.Must(s.Kube.CoreV1().Nodes().List(s.Context(), metav1.ListOptions{})).Items[0].Name
 	device := corev1.ResourceName("headroom.dev/" + s.Namespace)
-	offer := func(count string) {
-		s.Kubectl("patch", "node", node, "--subresource=status", "--type=merge", "--patch",
-			fmt.Sprintf(`{"status": {"capacity": {%q: %s}, "allocatable": {%[1]q: %[2]s}}}`, device, count))
-	}
-	offer(`"2"`)
-	t.Cleanup(func() { offer("null") })
+	s.Offer(string(device), 2)
 	hungry := kit.Sleeper(0, kit.Settings{"inherit-scale-timeout": "5s"})
 	hungry.Spec.Containers[0].Resources.Limits = corev1.ResourceList{device: resource.MustParse("1")}
 	crowded := s.Deploy(hungry)

@@ -53,11 +53,12 @@ func TestIdlePodsGoFirst(t *testing.T) {
 	revision := s.Deploy(kit.Sleeper(0, kit.Settings{
 		"scale-buffer": "1", "min-scale": "10", "target-utilization-percentage": "100", "window": "6s", "panic-threshold-percentage": "1000",
 	}))
+	s.AwaitServing(revision)
 	spoiled := 0
 	for range *trials {
 		s.Set(revision, kit.Settings{"min-scale": "10"})
 		s.Eventually(patience, s.Has(revision, 10))
-		s.AwaitServing(revision)
+		time.Sleep(2 * time.Second) // The activator probes new pods before it uses them.
 		leave := occupy(s, random, 10, 4)
 		time.Sleep(2 * time.Second)
 		s.Set(revision, kit.Settings{"min-scale": "6"})

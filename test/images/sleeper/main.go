@@ -3,10 +3,12 @@
 package main
 
 import (
+	"context"
 	"flag"
 	"log"
 	"net/http"
 	"os"
+	"os/signal"
 	"syscall"
 	"time"
 
@@ -26,5 +28,11 @@ func main() {
 		log.Fatal("broken on purpose")
 	}
 	handler := program.Sleeper(os.Getenv("K_REVISION") + "/" + os.Getenv("HOSTNAME"))
-	log.Fatal((&http.Server{Addr: ":" + os.Getenv("PORT"), Handler: handler, ReadHeaderTimeout: time.Minute}).ListenAndServe())
+	server := &http.Server{Addr: ":" + os.Getenv("PORT"), Handler: handler, ReadHeaderTimeout: time.Minute}
+	go func() { log.Print(server.ListenAndServe()) }()
+	// Knative signals after 30 s of draining, whether or not a request still runs.
+	stop, cancel := signal.NotifyContext(context.Background(), syscall.SIGTERM)
+	defer cancel()
+	<-stop.Done()
+	_ = server.Shutdown(context.Background())
 }

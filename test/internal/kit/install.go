@@ -124,6 +124,19 @@ func (c *Cluster) RemoveManifests() {
 	c.Pipe(Manifests("config/*.yaml"), "delete", "--ignore-not-found", "-f", "-")
 }
 
+// Offer makes one node offer an extended resource until the test ends.
+func (c *Cluster) Offer(resource string, count int) {
+	c.Helper()
+	node := Must(c.Kube.CoreV1().Nodes().List(c.Context(), metav1.ListOptions{})).Items[0].Name
+	offer := func(count any) {
+		amounts := map[string]any{resource: count}
+		patch := Must(json.Marshal(map[string]any{"status": map[string]any{"capacity": amounts, "allocatable": amounts}}))
+		c.Kubectl("patch", "node", node, "--subresource=status", "--type=merge", "--patch", string(patch))
+	}
+	offer(fmt.Sprint(count))
+	c.Cleanup(func() { offer(nil) })
+}
+
 // AutoscalerLog returns what one container of the autoscaler's Pods has logged.
 func (c *Cluster) AutoscalerLog(container string) string {
 	log, _ := TryKubectl("", "-n", System, "logs", "--selector", "app=autoscaler", "--container", container, "--tail=-1")

@@ -1,0 +1,120 @@
+package cli
+
+import (
+	"bufio"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"math"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"text/tabwriter"
+	"time"
+
+	"github.com/headroom/headroom/internal/recommend"
+	"github.com/headroom/headroom/internal/report"
+	"github.com/headroom/headroom/pkg/apis/settings"
+	"github.com/headroom/headroom/pkg/simulator"
+)
+
+// present prints first, so that a file that cannot be written does not cost the result.
+func (s *simulation) present(runs []report.Run, trials []recommend.Trial, chosen map[string]string) error {
+	asked := runs[len(runs)-1].Result
+	var err error
+	switch {
+	case s.json && s.recommend:
+		err = s.printJSON(recommend.Trial{Settings: chosen, Result: asked})
+	case s.json:
+		err = s.printJSON(asked)
+	default:
+		err = s.printRuns(runs, chosen)
+	}
+	return errors.Join(err,
+		writeFile(s.requestsOut, func(w io.Writer) error { return writeRequests(w, s.requests, asked.Starts) }),
+		writeFile(s.report, report.Page{Title: s.title, Conditions: s.conditions(), WarmupSeconds: s.Warmup.Seconds(), Runs: runs, Trials: trials}.Write),
+	)
+}
+
+func (s *simulation) conditions() string {
+	length := time.Duration((s.requests[len(s.requests)-1].Arrival - s.requests[0].Arrival) * float64(time.Second))
+	text := fmt.Sprintf("%d requests in %v; start-up %v, concurrency %d, warm-up %v", len(s.requests), length.Round(time.Second), s.Startup, s.Concurrency, s.Warmup)
+	if s.RolloutAt > 0 {
+		text += fmt.Sprintf(", rollout at %v", s.RolloutAt)
+	}
+	return text
+}
+
+func (s *simulation) printJSON(value any) error {
+	encoder := json.NewEncoder(s.out)
+	encoder.SetIndent("", "  ")
+	return encoder.Encode(value)
+}
+
+func (s *simulation) printTable(rows [][]string) error {
+	say(s.out, "%s: %s\n", s.title, s.conditions())
+	table := tabwriter.NewWriter(s.out, 0, 0, 3, ' ', 0)
+	for _, row := range rows {
+		say(table, "%s", strings.Join(row, "\t"))
+	}
+	return table.Flush()
+}
+
+func (s *simulation) printRuns(runs []report.Run, chosen map[string]string) error {
+	rows := [][]string{{"Autoscaler", "Waited", "p99 wait", "Mean pods", "Peak pods"}}
+	for _, r := range runs {
+		rows = append(rows, []string{
+			r.Name, fmt.Sprintf("%.2f%%", r.WaitedPercent), fmt.Sprintf("%.2f s", r.WaitP99Seconds), fmt.Sprintf("%.1f", r.MeanPods), fmt.Sprint(r.PeakPods),
+		})
+	}
+	if err := s.printTable(rows); err != nil {
+		return err
+	}
+	if last := runs[len(runs)-1]; last.FinalReason != "" {
+		say(s.out, "\nHeadroom at the last request: %s", last.FinalReason)
+		if last.Refused > 0 {
+			say(s.out, "Of those that waited, %d were refused at max-fibers.", last.Refused)
+		}
+	}
+	if s.recommend {
+		say(s.out, "\nFor spec.template.metadata.annotations:\n")
+		for _, name := range slices.Sorted(maps.Keys(chosen)) {
+			say(s.out, "%s%s: %q", settings.Prefix, name, chosen[name])
+		}
+	}
+	return nil
+}
+
+// writeRequests leaves the start and end of a refused request empty.
+func writeRequests(w io.Writer, requests []simulator.Request, starts []float64) error {
+	line := []byte("arrival,start,end\n")
+	for i, request := range requests {
+		for _, seconds := range []float64{request.Arrival, starts[i], starts[i] + request.Duration} {
+			if !math.IsNaN(seconds) {
+				line = strconv.AppendFloat(line, seconds, 'f', 6, 64)
+			}
+			line = append(line, ',')
+		}
+		line[len(line)-1] = '\n'
+		if _, err := w.Write(line); err != nil {
+			return err
+		}
+		line = line[:0]
+	}
+	return nil
+}
+
+func writeFile(path string, write func(io.Writer) error) error {
+	if path == "" {
+		return nil
+	}
+	file, err := os.Create(path)
+	if err != nil {
+		return err
+	}
+	buffered := bufio.NewWriter(file)
+	return errors.Join(write(buffered), buffered.Flush(), file.Close())
+}

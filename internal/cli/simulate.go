@@ -1,0 +1,299 @@
+package cli
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/schollz/progressbar/v3"
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+
+	"github.com/headroom/headroom/internal/recommend"
+	"github.com/headroom/headroom/internal/report"
+	"github.com/headroom/headroom/internal/trace"
+	"github.com/headroom/headroom/pkg/apis/settings"
+	"github.com/headroom/headroom/pkg/simulator"
+)
+
+// bundledWarmup leaves the climb from one pod out of the bundled traces' figures.
+const bundledWarmup = 5 * time.Minute
+
+type simulation struct {
+	simulator.Options
+	reading                    trace.Options
+	path, bundled, decimalMark string
+	timeUnit, durationUnit     string
+	multiply                   int
+	set                        []string
+
+	json, recommend, lampyr bool
+	waitTarget              float64
+	requestsOut, report     string
+
+	out, messages io.Writer
+	title         string
+	requests      []simulator.Request
+}
+
+func newSimulate() *cobra.Command {
+	s := &simulation{reading: trace.DefaultOptions()}
+	command := &cobra.Command{
+		Use:   "simulate",
+		Short: "Replay a trace of requests through stock Knative's autoscaler and Headroom's",
+		Long: `Replay a trace of requests through stock Knative's autoscaler and Headroom's.
+
+A trace is CSV or JSON lines with the columns time and duration, in any order of
+rows, with at most 10 million requests, 2 GiB and 100 days. Without --trace, a
+bundled trace of LLM requests is replayed.`,
+		Example: `  headroom simulate
+  headroom simulate --trace requests.csv --startup 2m --set scale-buffer=25%
+  headroom simulate --trace requests.csv --recommend --report report.html`,
+		Args: cobra.NoArgs,
+		RunE: func(command *cobra.Command, _ []string) error {
+			s.out, s.messages = command.OutOrStdout(), command.ErrOrStderr()
+			if !command.Flags().Changed("trace") && !command.Flags().Changed("warmup") {
+				s.Warmup = bundledWarmup
+			}
+			if err := s.prepare(command); err != nil {
+				return err
+			}
+			if s.lampyr {
+				return s.runLampyr()
+			}
+			return s.run()
+		},
+	}
+	f := command.Flags()
+	f.SortFlags = false
+	f.StringVar(&s.path, "trace", "", "the trace's `FILE`, or - for standard input")
+	f.StringVar(&s.bundled, "bundled", "conv", "which bundled trace to replay: conv or code")
+	f.DurationVar(&s.Startup, "startup", 30*time.Second, "how long a pod, or a fiber home, takes to get ready")
+	f.IntVar(&s.Concurrency, "concurrency", 1, "the containerConcurrency; 0 is no limit")
+	f.DurationVar(&s.Warmup, "warmup", 0, "how much of the beginning to leave out of the figures (default 0s, or 5m for a bundled trace)")
+	f.StringArrayVar(&s.set, "set", nil, "an autoscaling annotation, Knative's or Headroom's, as `NAME=VALUE` without the prefix")
+	f.BoolVar(&s.Stock, "stock", false, "run only Knative's KPA, unwrapped")
+	f.DurationVar(&s.RolloutAt, "rollout-at", 0, "when to roll out a new Revision")
+	f.BoolVar(&s.lampyr, "lampyr", false, "replay on Lampyr, where a full home sheds and a resize is an outage of --startup")
+	f.BoolVar(&s.recommend, "recommend", false, "search for the cheapest annotations that meet --wait-percentage")
+	f.Float64Var(&s.waitTarget, "wait-percentage", 1, "the percentage of requests that --recommend lets wait")
+	f.BoolVar(&s.json, "json", false, "print one JSON object, for exactly the settings given")
+	f.StringVar(&s.requestsOut, "requests-out", "", "write each request's arrival,start,end to `FILE`")
+	f.StringVar(&s.report, "report", "", "write a page with plots to `FILE.html`")
+	f.IntVar(&s.multiply, "multiply", 1, "replay each request so many times, spread over a second")
+	f.StringVar(&s.reading.TimeColumn, "time-column", "", "the column of arrivals (default time, timestamp or arrival)")
+	f.StringVar(&s.reading.DurationColumn, "duration-column", "", "the column of durations (default duration, else ContextTokens and GeneratedTokens)")
+	f.StringVar(&s.timeUnit, "time-unit", "s", "the unit of arrivals that are plain numbers: ns, us, ms, s, m or h")
+	f.StringVar(&s.durationUnit, "duration-unit", "s", "the same for durations")
+	f.StringVar(&s.reading.TimeLayout, "time-layout", "", `how 2 January 2006, 15:04:05 is written, such as "02/01/2006 15:04:05"`)
+	f.StringVar(&s.decimalMark, "decimal-mark", "", `"." or "," (default as the file shows)`)
+	f.DurationVar(&s.reading.ContextTokenCost, "context-token-cost", s.reading.ContextTokenCost, "the time that a context token takes")
+	f.DurationVar(&s.reading.GeneratedTokenCost, "generated-token-cost", s.reading.GeneratedTokenCost, "the time that a generated token takes")
+	command.MarkFlagsMutuallyExclusive("trace", "bundled")
+	for _, name := range []string{"recommend", "report", "requests-out", "rollout-at", "concurrency"} {
+		command.MarkFlagsMutuallyExclusive("lampyr", name)
+	}
+	return command
+}
+
+// prepare checks the flags before it reads a trace that may be large.
+func (s *simulation) prepare(command *cobra.Command) error {
+	s.Settings = map[string]string{}
+	for _, pair := range s.set {
+		name, value, ok := strings.Cut(pair, "=")
+		if !ok {
+			return fmt.Errorf("--set %q must be NAME=VALUE", pair)
+		}
+		s.Settings[strings.TrimPrefix(strings.TrimSpace(name), settings.Prefix)] = value
+	}
+	var timeErr, durationErr error
+	s.reading.TimeUnit, timeErr = parseUnit("--time-unit", s.timeUnit)
+	s.reading.DurationUnit, durationErr = parseUnit("--duration-unit", s.durationUnit)
+	switch {
+	case timeErr != nil || durationErr != nil:
+		return errors.Join(timeErr, durationErr)
+	case s.decimalMark != "" && s.decimalMark != "." && s.decimalMark != ",":
+		return errors.New(`--decimal-mark must be "." or ","`)
+	case !(s.waitTarget >= 0 && s.waitTarget <= 100):
+		return errors.New("--wait-percentage must be from 0 to 100")
+	case s.multiply < 1 || s.multiply > trace.MostRequests:
+		return errors.New("--multiply must be from 1 to 10 million")
+	case s.reading.ContextTokenCost < 0 || s.reading.GeneratedTokenCost < 0:
+		return errors.New("a cost per token cannot be negative")
+	case s.decimalMark != "":
+		s.reading.DecimalMark = s.decimalMark[0]
+	}
+	if err := s.checkOutputs(); err != nil {
+		return err
+	}
+	check := s.Options
+	check.Warmup, check.RolloutAt = 0, 0
+	if _, err := simulator.Run([]simulator.Request{{}}, check); err != nil {
+		return err
+	}
+	return s.read(command)
+}
+
+func parseUnit(flag, unit string) (time.Duration, error) {
+	if !slices.Contains([]string{"ns", "us", "ms", "s", "m", "h"}, unit) {
+		return 0, fmt.Errorf("%s must be ns, us, ms, s, m or h", flag)
+	}
+	return time.ParseDuration("1" + unit)
+}
+
+// checkOutputs keeps a slip of the hand from overwriting the trace.
+func (s *simulation) checkOutputs() error {
+	if s.report != "" && s.report == s.requestsOut {
+		return errors.New("--report and --requests-out name the same file")
+	}
+	input, err := os.Stat(s.path)
+	for _, path := range []string{s.report, s.requestsOut} {
+		if output, missing := os.Stat(path); err == nil && missing == nil && os.SameFile(input, output) {
+			return fmt.Errorf("%s is the trace, and would be overwritten", path)
+		}
+	}
+	return nil
+}
+
+func (s *simulation) read(command *cobra.Command) (err error) {
+	switch s.title = s.path; {
+	case !command.Flags().Changed("trace"):
+		s.title = "Azure LLM trace " + s.bundled
+		s.requests, err = trace.Bundled(s.bundled, s.reading)
+	case s.path == "-":
+		s.title = "standard input"
+		s.requests, err = trace.Read(command.InOrStdin(), s.reading)
+	default:
+		s.requests, err = trace.ReadFile(s.path, s.reading)
+	}
+	if err == nil {
+		s.requests, err = trace.Multiply(s.requests, s.multiply)
+	}
+	if err != nil {
+		return fmt.Errorf("%s: %w", s.title, err)
+	}
+	return nil
+}
+
+// run makes the replays. The last of them is the one that was asked for.
+func (s *simulation) run() error {
+	var runs []report.Run
+	add := func(name string, stock bool, set map[string]string) error {
+		o := s.Options
+		if o.Stock, o.Settings = stock, set; s.report != "" {
+			o.Points = report.Points
+		}
+		result, err := simulator.Run(s.requests, o)
+		runs = append(runs, report.Run{Name: strings.Join(append([]string{name}, describe(set, stock)...), ", "), Result: result})
+		return err
+	}
+	forPerson := !s.json || s.report != ""
+	if s.Stock || forPerson && s.Settings["fiber-template"] == "" {
+		if err := add("Stock", true, s.Settings); err != nil {
+			return err
+		}
+	}
+
+	chosen := s.Settings
+	var trials []recommend.Trial
+	if s.recommend || s.report != "" {
+		var err error
+		if trials, err = s.search(); err != nil {
+			return err
+		}
+	}
+	met := true
+	if s.recommend {
+		var best recommend.Trial
+		best, met = recommend.Best(trials, s.waitTarget)
+		chosen = best.Settings
+	} else if s.suggestsAuto() {
+		chosen = map[string]string{"scale-buffer": "auto"}
+		maps.Copy(chosen, s.Settings)
+	}
+	if name := map[bool]string{true: "Stock", false: "Headroom"}[s.Stock]; !s.Stock || s.recommend {
+		if err := add(name, s.Stock, chosen); err != nil {
+			return err
+		}
+	}
+
+	if err := s.present(runs, trials, chosen); err != nil || met {
+		return err
+	}
+	return fmt.Errorf("no setting that was tried lets at most %g%% wait; the closest is shown. Requests at the very start wait for the first pods: try --warmup", s.waitTarget)
+}
+
+// suggestsAuto reports whether Headroom would only repeat stock's row, so that a person is better served by auto.
+func (s *simulation) suggestsAuto() bool {
+	return !s.json && s.requestsOut == "" && s.RolloutAt == 0 && !slices.ContainsFunc(slices.Collect(maps.Keys(s.Settings)), settings.Known)
+}
+
+func (s *simulation) search() ([]recommend.Trial, error) {
+	search, err := recommend.New(s.requests, s.Options, s.waitTarget)
+	if err != nil {
+		return nil, err
+	}
+	file, isFile := s.messages.(*os.File)
+	onTerminal := isFile && term.IsTerminal(int(file.Fd()))
+	bar := progressbar.NewOptions(search.MostTrials(), progressbar.OptionSetWriter(s.messages), progressbar.OptionSetVisibility(onTerminal),
+		progressbar.OptionSetDescription("Trying settings"), progressbar.OptionShowCount(), progressbar.OptionClearOnFinish())
+	if !onTerminal {
+		say(s.messages, "Trying up to %d settings", search.MostTrials())
+	}
+	defer func() { _ = bar.Finish() }()
+	return search.Run(func() { _ = bar.Add(1) })
+}
+
+// describe lists the settings that matter to an autoscaler.
+func describe(set map[string]string, stock bool) []string {
+	var parts []string
+	for _, name := range slices.Sorted(maps.Keys(set)) {
+		if name == "fiber-template" {
+			parts = append(parts, "fibers")
+		} else if !stock || !settings.Known(name) {
+			parts = append(parts, name+"="+set[name])
+		}
+	}
+	return parts
+}
+
+func (s *simulation) runLampyr() error {
+	if !s.Stock {
+		s.Settings["max-fibers"] = cmp.Or(s.Settings["max-fibers"], fmt.Sprint(settings.FiberLimit))
+	}
+	result, err := simulator.RunLampyr(s.requests, s.Options)
+	if err != nil {
+		return err
+	}
+	if s.json {
+		return s.printJSON(result)
+	}
+	rows := [][]string{{"Limit", "Lost", "Shed", "Dropped", "Mean memory", "Changes", "Final limit"}}
+	add := func(name string, r *simulator.LampyrResult) {
+		rows = append(rows, []string{
+			name, fmt.Sprintf("%.2f%%", r.LostPercent), fmt.Sprint(r.Shed), fmt.Sprint(r.Dropped),
+			fmt.Sprintf("%.0f MiB", r.MeanMemoryMiB), fmt.Sprint(r.Changes), fmt.Sprint(r.FinalLimit),
+		})
+	}
+	if s.Stock {
+		add("Fixed", result)
+		return s.printTable(rows)
+	}
+	for _, limit := range []string{"100", fmt.Sprint(settings.FiberLimit)} {
+		o := s.Options
+		o.Settings = map[string]string{"max-scale": limit}
+		fixed, err := simulator.RunLampyr(s.requests, o)
+		if err != nil {
+			return err
+		}
+		add("Fixed at "+limit, fixed)
+	}
+	add("Headroom, "+strings.Join(describe(s.Settings, false), ", "), result)
+	return s.printTable(rows)
+}

@@ -1,0 +1,124 @@
+package lampyr
+
+import (
+	"time"
+
+	"go.opentelemetry.io/otel/metric/noop"
+	"go.uber.org/zap"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	autoscalingv1alpha1 "knative.dev/serving/pkg/apis/autoscaling/v1alpha1"
+	"knative.dev/serving/pkg/autoscaler/aggregation"
+	asconfig "knative.dev/serving/pkg/autoscaler/config"
+	"knative.dev/serving/pkg/autoscaler/config/autoscalerconfig"
+	asmetrics "knative.dev/serving/pkg/autoscaler/metrics"
+	kparesources "knative.dev/serving/pkg/reconciler/autoscaling/kpa/resources"
+	asresources "knative.dev/serving/pkg/reconciler/autoscaling/resources"
+
+	"github.com/headroom/headroom/pkg/apis/headroom/v1alpha1"
+	"github.com/headroom/headroom/pkg/apis/settings"
+	"github.com/headroom/headroom/pkg/policy/inherit"
+	"github.com/headroom/headroom/pkg/policy/limit"
+	"github.com/headroom/headroom/pkg/policy/room"
+	"github.com/headroom/headroom/pkg/scaler"
+)
+
+const (
+	// DefaultLimit is what Lampyr gives a Revision without max-scale, and every new one.
+	DefaultLimit = 100
+	// DefaultCalm is how long less must have been enough before a limit comes down.
+	DefaultCalm = 30 * time.Minute
+	// Aftermath is how long after an outage the load is still made of its retries.
+	Aftermath = 10 * time.Second
+)
+
+var quiet = zap.NewNop().Sugar()
+
+// Options describe a Revision. A Governor lasts while they do.
+type Options struct {
+	Limit       int32
+	Settings    settings.Settings
+	Annotations map[string]string
+	Knative     *autoscalerconfig.Config
+	Calm        time.Duration
+	// IdleRequests is the most requests in flight that still make an idle moment.
+	IdleRequests float64
+}
+
+// Governor gives one Revision's samples to the Scaler that sizes fibers on
+// stock Knative too, and turns its answers into moves of the limit.
+type Governor struct {
+	options       Options
+	scaler        *scaler.Scaler
+	stable, panic *aggregation.TimedFloat64Buckets
+	// served and servedSeconds are decaying sums, whose quotient is a request's duration.
+	served, servedSeconds float64
+	pool                  v1alpha1.FiberPool
+	memory                limit.Memory
+}
+
+// NewGovernor returns a Governor for a Revision whose home serves.
+func NewGovernor(o Options, now time.Time) *Governor {
+	// Lampyr has no pods to scale, and its Revisions' inheritance is of the limit itself.
+	o.Settings.Fibers.Template, o.Settings.Fibers.RequestsPerFiber, o.Settings.Inherit = "lampyr", 1, settings.Inherit{}
+	pa := &autoscalingv1alpha1.PodAutoscaler{ObjectMeta: metav1.ObjectMeta{Annotations: o.Annotations}}
+	windows := asresources.MakeMetric(pa, "", o.Knative).Spec
+	g := &Governor{
+		options: o, stable: aggregation.NewTimedFloat64Buckets(windows.StableWindow, asconfig.BucketSize),
+		panic: aggregation.NewTimedFloat64Buckets(windows.PanicWindow, asconfig.BucketSize),
+	}
+	g.pool.Status = v1alpha1.FiberPoolStatus{ReadyHomes: 1, ReadyFibers: o.Limit}
+	g.scaler = scaler.New(scaler.Options{
+		Spec: kparesources.MakeDecider(pa, o.Knative).Spec, World: world{g}, Metrics: world{g}, Meters: noop.NewMeterProvider(), Logger: quiet,
+	}, now)
+	return g
+}
+
+// Observe takes one second's sample, and returns the limit to have.
+func (g *Governor) Observe(s Sample, now time.Time) limit.Move {
+	const memory, full = 0.95, 0.9
+	g.served, g.servedSeconds = g.served*memory+s.Served, g.servedSeconds*memory+s.ServedSeconds
+	demand := s.InFlight
+	// The counter does not say why. With slots free, it was the clone rate or memory, and a higher limit would not help.
+	if s.Busy >= full*float64(g.options.Limit) {
+		duration := 1.0
+		if g.served > 0.5 {
+			duration = g.servedSeconds / g.served
+		}
+		demand += s.Shed * duration
+	}
+	g.stable.Record(now, demand)
+	g.panic.Record(now, demand)
+	g.scaler.Record(now, asmetrics.Stat{AverageConcurrentRequests: demand, RequestCount: s.Served + s.Shed})
+	g.scaler.Scale(quiet, now)
+
+	wanted := g.scaler.Report().Fibers
+	if wanted == nil {
+		return limit.Move{To: g.options.Limit, Reason: "Headroom failed"}
+	}
+	var move limit.Move
+	move, g.memory = g.memory.Decide(limit.Snapshot{
+		Limit: g.options.Limit, Floor: g.options.Settings.Fibers.Min, Ceiling: g.options.Settings.Fibers.Max,
+		Wanted: wanted.Total, Buffer: wanted.Buffer, Busy: s.Busy, Idle: s.InFlight <= g.options.IdleRequests, Calm: g.options.Calm,
+	}, now)
+	return move
+}
+
+// world shows the Scaler a Revision with one pod and one home.
+type world struct{ *Governor }
+
+func (w world) Revision() scaler.Revision {
+	return scaler.Revision{Settings: w.options.Settings, Replicas: 1, Pods: scaler.Pods{Ready: 1}, Initialized: true, Pool: &w.pool}
+}
+
+func (world) Traffic() inherit.Traffic { return inherit.Traffic{} }
+func (world) Room() room.Snapshot      { return room.Snapshot{} }
+
+func (w world) StableAndPanicConcurrency(_ types.NamespacedName, now time.Time) (float64, float64, error) {
+	return w.stable.WindowAverage(now), w.panic.WindowAverage(now), nil
+}
+
+// StableAndPanicRPS has nothing to say: Lampyr's one home cannot be given more rate.
+func (world) StableAndPanicRPS(types.NamespacedName, time.Time) (float64, float64, error) {
+	return 0, 0, nil
+}

@@ -1,0 +1,112 @@
+// Package lampyr turns the metrics of Lampyr's router into a limit on fibers.
+package lampyr
+
+import (
+	"fmt"
+	"io"
+	"math"
+	"time"
+
+	dto "github.com/prometheus/client_model/go"
+	"github.com/prometheus/common/expfmt"
+	"github.com/prometheus/common/model"
+	"k8s.io/apimachinery/pkg/types"
+)
+
+// Counts is what one router Pod says of one Revision.
+type Counts struct {
+	// InFlight is nil on a router too old to have that series.
+	InFlight *float64
+	Busy     float64
+	// The rest are counters. Served leaves out the requests that got no fiber.
+	Shed, Served, ServedSeconds float64
+}
+
+// Scrape is one router Pod's metrics. A Revision that is absent is idle.
+type Scrape map[types.NamespacedName]Counts
+
+// Parse reads a router's metrics in the Prometheus text format.
+func Parse(text io.Reader) (Scrape, error) {
+	parser := expfmt.NewTextParser(model.UTF8Validation)
+	families, err := parser.TextToMetricFamilies(text)
+	if err != nil {
+		return nil, err
+	}
+	scrape := Scrape{}
+	each := func(name string, add func(c *Counts, value float64, m *dto.Metric, labels map[string]string)) {
+		for _, m := range families["lampyr_router_"+name].GetMetric() {
+			labels := map[string]string{}
+			for _, label := range m.GetLabel() {
+				labels[label.GetName()] = label.GetValue()
+			}
+			value := m.GetGauge().GetValue() + m.GetCounter().GetValue() + m.GetUntyped().GetValue() + m.GetHistogram().GetSampleSum()
+			if !(value >= 0) || math.IsInf(value, 0) {
+				err = fmt.Errorf("lampyr_router_%s is %v", name, value)
+			}
+			key := types.NamespacedName{Namespace: labels["namespace"], Name: labels["revision"]}
+			counts := scrape[key]
+			add(&counts, value, m, labels)
+			scrape[key] = counts
+		}
+	}
+	each("fibers_busy", func(c *Counts, value float64, _ *dto.Metric, _ map[string]string) { c.Busy += value })
+	each("shed_total", func(c *Counts, value float64, _ *dto.Metric, _ map[string]string) { c.Shed += value })
+	each("requests_in_flight", func(c *Counts, value float64, _ *dto.Metric, _ map[string]string) {
+		if c.InFlight != nil {
+			value += *c.InFlight
+		}
+		c.InFlight = &value
+	})
+	each("request_duration_seconds", func(c *Counts, seconds float64, m *dto.Metric, labels map[string]string) {
+		if labels["code"] != "503" {
+			c.Served, c.ServedSeconds = c.Served+float64(m.GetHistogram().GetSampleCount()), c.ServedSeconds+seconds
+		}
+	})
+	return scrape, err
+}
+
+// Sample is one Revision's load over all routers, since the round of scrapes before.
+type Sample struct {
+	InFlight, Busy float64
+	// These are a second.
+	Shed, Served, ServedSeconds float64
+}
+
+// Routers turns rounds of scrapes into samples. Its zero value is ready for use.
+type Routers struct {
+	last map[types.UID]Scrape
+	at   time.Time
+}
+
+// Samples takes a scrape of every router Pod.
+func (r *Routers) Samples(scrapes map[types.UID]Scrape, now time.Time) map[types.NamespacedName]Sample {
+	samples, seconds := map[types.NamespacedName]Sample{}, now.Sub(r.at).Seconds()
+	for pod, scrape := range scrapes {
+		last, known := r.last[pod]
+		for key, counts := range scrape {
+			rate := func(current, before float64) float64 {
+				if !known || seconds <= 0 {
+					return 0 // Its total may be of any age.
+				}
+				if current < before {
+					before = 0 // The router has restarted.
+				}
+				return (current - before) / seconds
+			}
+			s, before, inFlight := samples[key], last[key], counts.Busy
+			if counts.InFlight != nil {
+				inFlight = *counts.InFlight
+			}
+			s.InFlight, s.Busy = s.InFlight+inFlight, s.Busy+counts.Busy
+			s.Shed += rate(counts.Shed, before.Shed)
+			s.Served += rate(counts.Served, before.Served)
+			s.ServedSeconds += rate(counts.ServedSeconds, before.ServedSeconds)
+			samples[key] = s
+		}
+	}
+	r.last, r.at = scrapes, now
+	return samples
+}
+
+// Forget makes the next round start anew, so that what was counted during a gap is not taken for one second's.
+func (r *Routers) Forget() { r.last = nil }

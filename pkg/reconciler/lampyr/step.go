@@ -1,0 +1,266 @@
+package lampyr
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/types"
+	"knative.dev/pkg/logging"
+	"knative.dev/serving/pkg/apis/autoscaling"
+	"knative.dev/serving/pkg/apis/serving"
+	servingv1 "knative.dev/serving/pkg/apis/serving/v1"
+	asconfig "knative.dev/serving/pkg/autoscaler/config"
+
+	"github.com/headroom/headroom/internal/fiberd"
+	"github.com/headroom/headroom/internal/kube"
+	"github.com/headroom/headroom/internal/lampyr"
+	"github.com/headroom/headroom/internal/resize"
+	"github.com/headroom/headroom/internal/state"
+	"github.com/headroom/headroom/pkg/apis/settings"
+	"github.com/headroom/headroom/pkg/policy/limit"
+)
+
+const (
+	servingNamespace = "knative-serving"
+	longestBackoff   = 6 * time.Hour
+)
+
+// stored is written in the same patch as max-scale, so the two cannot disagree
+// unless someone else has changed that. Lampyr has no pods for an annotation to restart.
+var stored = state.Annotation[record]{Key: "headroom.dev/limit"}
+
+// record is a format to keep.
+type record struct {
+	// Limit is the one that this controller last set or saw.
+	Limit  int32   `json:"limit"`
+	Change *change `json:"change,omitempty"`
+	// HoldUntil is when the limit may be changed again, after someone else's change or a failed one.
+	HoldUntil time.Time `json:"holdUntil,omitzero"`
+	Failures  int       `json:"failures,omitempty"`
+}
+
+// change is one that is not yet in force.
+type change struct {
+	// Previous is the annotation to put back, or "" to remove it.
+	Previous string    `json:"previous"`
+	Since    time.Time `json:"since"`
+}
+
+// followed is what is kept of a Revision between passes.
+type followed struct {
+	// governor is nil whenever the load says nothing about demand. The other two are what it was made from.
+	governor    *lampyr.Governor
+	annotations map[string]string
+	defaults    *corev1.ConfigMap
+	// unsettledAt is when the home was last seen not to serve.
+	unsettledAt time.Time
+	// staleVersion is a version of the Revision that this controller has replaced.
+	staleVersion string
+	said         []string
+}
+
+func optedIn(revision *servingv1.Revision) bool {
+	_, set := revision.Annotations[resize.MaxFibers]
+	return set && revision.Annotations[resize.LampyrTemplate] != ""
+}
+
+func limitOf(value string) int32 {
+	if n, err := strconv.ParseInt(value, 10, 32); err == nil {
+		return int32(n)
+	}
+	return lampyr.DefaultLimit
+}
+
+// step is one look at one Revision.
+type step struct {
+	*controller
+	*followed
+	revision *servingv1.Revision
+	lever    resize.Lever
+	limit    int32
+	record   record
+	known    bool
+	now      time.Time
+}
+
+func (c *controller) newStep(revision *servingv1.Revision, f *followed, now time.Time) *step {
+	s := &step{controller: c, followed: f, revision: revision, now: now.Truncate(time.Millisecond)}
+	s.lever, _ = resize.For(c.client, revision) // It has Lampyr's template.
+	s.limit = limitOf(s.lever.Value())
+	s.record, s.known = stored.Read(revision.Annotations)
+	return s
+}
+
+func (s *step) run(ctx context.Context, load samples) error {
+	switch {
+	case s.known && s.record.Limit != s.limit && !s.DryRun:
+		s.tell(ctx, false, "LimitLeftAlone", fmt.Sprintf("Someone else changed max-scale from %d to %d; leaving it alone for %v", s.record.Limit, s.limit, s.Hold))
+		return s.write(ctx, s.lever.Value(), record{Limit: s.limit, HoldUntil: s.now.Add(s.Hold)})
+	case s.record.Change != nil && !s.DryRun:
+		return s.follow(ctx)
+	}
+	options, usable := s.options(ctx)
+	if !usable {
+		return nil
+	}
+	if !s.known {
+		if move, inherits := s.inherited(options.Settings); inherits {
+			return s.begin(ctx, move)
+		} else if !s.DryRun {
+			return s.write(ctx, s.lever.Value(), record{Limit: s.limit})
+		}
+	}
+
+	if !s.serves() {
+		s.unsettledAt = s.now
+	}
+	if s.now.Sub(s.unsettledAt) < lampyr.Aftermath {
+		s.governor = nil // An outage is not demand.
+		return nil
+	}
+	if load == nil {
+		return nil
+	}
+	if s.governor == nil {
+		s.governor = lampyr.NewGovernor(options, s.now)
+	}
+	move := s.governor.Observe(load[types.NamespacedName{Namespace: s.revision.Namespace, Name: s.revision.Name}], s.now)
+	switch {
+	case move.To == s.limit:
+		s.log(ctx, fmt.Sprintf("Keeping the limit of %d: %s", s.limit, move.Reason))
+	case s.now.Before(s.record.HoldUntil):
+		s.log(ctx, fmt.Sprintf("Leaving the limit of %d alone until %s, though %d would suit better", s.limit, s.record.HoldUntil.Format(time.RFC3339), move.To))
+	default:
+		return s.begin(ctx, move)
+	}
+	return nil
+}
+
+// options reads the Revision's settings. Without a valid max-fibers it has not opted in.
+func (s *step) options(ctx context.Context) (lampyr.Options, bool) {
+	var data map[string]string
+	cm := s.controller.defaults.Get(servingNamespace, asconfig.ConfigName)
+	if cm != nil {
+		data = cm.Data
+	}
+	o := lampyr.Options{Limit: s.limit, Annotations: s.revision.Annotations, Calm: s.Calm, IdleRequests: float64(s.IdleRequests)}
+	var err error
+	if o.Knative, err = asconfig.NewConfigFromMap(data); err != nil {
+		o.Knative, _ = asconfig.NewConfigFromMap(nil)
+	}
+	defaults, _ := settings.FromConfigMap(data)
+	var problems []settings.Problem
+	o.Settings, problems = defaults.WithAnnotations(o.Annotations)
+
+	if cm != s.followed.defaults || !maps.Equal(s.annotations, o.Annotations) {
+		s.governor, s.followed.defaults, s.annotations = nil, cm, o.Annotations
+		for _, problem := range problems {
+			s.emit(ctx, kube.Event{Warning: true, Reason: "InvalidSetting", Message: problem.Message, Subject: problem.Message})
+		}
+	}
+	return o, s.limit > 0 && !slices.ContainsFunc(problems, func(p settings.Problem) bool { return p.Key == resize.MaxFibers })
+}
+
+// inherited returns the limit of the Revision that this new one replaces, if that is higher.
+func (s *step) inherited(own settings.Settings) (limit.Move, bool) {
+	move := limit.Move{To: s.limit}
+	if !own.Inherit.Enabled || s.revision.IsReady() {
+		return move, false
+	}
+	for _, other := range s.revisions.List(s.revision.Namespace) {
+		if other.Labels[serving.ConfigurationLabelKey] != s.revision.Labels[serving.ConfigurationLabelKey] ||
+			other.Name == s.revision.Name || other.GetRoutingState() != servingv1.RoutingStateActive {
+			continue
+		}
+		theirs := limitOf(other.Annotations[autoscaling.MaxScaleAnnotationKey])
+		if theirs = min(theirs, own.Fibers.Max); theirs > move.To {
+			move = limit.Move{To: theirs, Reason: "inherited from " + other.Name}
+		}
+	}
+	return move, move.To > s.limit
+}
+
+// serves goes by the grant's status alone. A change of ours is followed with the safe test.
+func (s *step) serves() bool {
+	grant := s.grants.Get(s.revision.Namespace, s.revision.Name)
+	return grant != nil && grant.Spec.Fibers.Max == s.limit && meta.IsStatusConditionTrue(grant.Status.Conditions, fiberd.ConditionReady)
+}
+
+func (s *step) begin(ctx context.Context, move limit.Move) error {
+	if s.DryRun {
+		s.log(ctx, fmt.Sprintf("Would change the limit from %d to %d", s.limit, move.To))
+		return nil
+	}
+	next := record{Limit: move.To, Failures: s.record.Failures, Change: &change{Previous: s.lever.Value(), Since: s.now}}
+	if err := s.write(ctx, resize.Format(move.To), next); err != nil || s.staleVersion != s.revision.ResourceVersion {
+		return err
+	}
+	s.tell(ctx, false, "LimitChanged", fmt.Sprintf("Changing the limit from %d to %d: %s", s.limit, move.To, move.Reason))
+	return nil
+}
+
+// follow finishes a change or puts it back. It needs nothing but the record, so a restart can do it too.
+func (s *step) follow(ctx context.Context) error {
+	s.unsettledAt = s.now
+	progress, err := s.lever.Check(ctx, s.limit, s.now)
+	switch {
+	case err != nil:
+		return err
+	case progress.Done:
+		return s.write(ctx, s.lever.Value(), record{Limit: s.limit})
+	case progress.Failed:
+	case s.now.Sub(s.record.Change.Since) < resize.Timeout:
+		return nil
+	default:
+		progress.Message = fmt.Sprintf("it was not in force after %v (%s)", resize.Timeout, progress.Message)
+	}
+	previous, wait := s.record.Change.Previous, min(s.Backoff<<min(s.record.Failures, 10), max(longestBackoff, s.Backoff))
+	s.tell(ctx, true, "LimitPutBack", fmt.Sprintf("Putting the limit back from %d to %d, and leaving it for %v: %s", s.limit, limitOf(previous), wait, progress.Message))
+	return s.write(ctx, previous, record{Limit: limitOf(previous), Failures: s.record.Failures + 1, HoldUntil: s.now.Add(wait)})
+}
+
+func (s *step) write(ctx context.Context, value string, r record) error {
+	text, err := stored.Format(r)
+	if err == nil {
+		err = s.lever.Set(ctx, value, map[string]string{stored.Key: text})
+	}
+	if apierrors.IsConflict(err) {
+		return nil // The newer version gets a step of its own.
+	} else if err == nil {
+		s.staleVersion = s.revision.ResourceVersion
+	}
+	return err
+}
+
+// tell reports one happening. The Revision's generation does not count edits of its metadata, so the record tells them apart.
+func (s *step) tell(ctx context.Context, warning bool, reason, message string) {
+	s.emit(ctx, kube.Event{Warning: warning, Reason: reason, Message: message, Subject: s.revision.Annotations[stored.Key] + message})
+}
+
+func (s *step) emit(ctx context.Context, event kube.Event) {
+	s.log(ctx, event.Message)
+	if s.DryRun {
+		return
+	}
+	r := s.revision
+	event.About = corev1.ObjectReference{APIVersion: servingv1.SchemeGroupVersion.String(), Kind: "Revision", Namespace: r.Namespace, Name: r.Name, UID: r.UID}
+	if err := event.Emit(ctx, s.client, s.now); err != nil {
+		logging.FromContext(ctx).Warnf("Writing an Event: %v", err)
+	}
+}
+
+// log leaves out what it has said lately, since a step runs every second.
+func (s *step) log(ctx context.Context, message string) {
+	const remembered = 3
+	if !slices.Contains(s.said, message) {
+		s.said = append(s.said[max(len(s.said)-remembered+1, 0):], message)
+		logging.FromContext(ctx).Infof("%s/%s: %s", s.revision.Namespace, s.revision.Name, message)
+	}
+}
