@@ -69,6 +69,6 @@ export HEADROOM_INGRESS HEADROOM_IMAGES HEADROOM_HOME_IMAGE
 
 say "Running $*"
 # In the background, because bash runs a trap only between foreground commands.
-"${inside[@]}" "$@" <&0 &
+CGO_ENABLED=0 "${inside[@]}" "$@" <&0 &
 command_pid=$!
 wait $command_pid

@@ -10,6 +10,7 @@ build_programs() {
   (
     cd "$root" || exit
     export CGO_ENABLED=0
+    go mod download # Inside the node there is no network.
     go build -o bin/ ./test/cmd/image ./cmd/headroom
     export GOOS=linux
     go build -ldflags='-s -w' -o bin/knative/ knative.dev/serving/cmd/{activator,autoscaler,controller,queue,webhook}

@@ -90,6 +90,9 @@ func TestReleasedBuffer(t *testing.T) {
 	r.pods(6, 6)
 	r.load(0)
 	r.pods(0)
+	// Knative keeps all the pods for some seconds on the way to zero.
+	r.rev.Replicas = 6
+	r.pods(0)
 }
 
 func TestRestartDoesNotCompoundTheBuffer(t *testing.T) {

@@ -54,7 +54,8 @@ func (k *kpa) tick(logger *zap.SugaredLogger, now time.Time, spec scaling.Decide
 	if k.spare > 0 {
 		k.hidden = min(max(min(k.hidden, k.spare), ready-k.base), ready)
 	} else {
-		k.hidden = 0
+		// A buffer that has ended stays hidden until its replicas are gone.
+		k.hidden = min(k.hidden, max(ready-k.base, 0))
 	}
 	k.reading, k.shown = r, ready-k.hidden
 	if k.propped > 0 && k.shown <= k.propped {

@@ -36,7 +36,11 @@ func becomeLampyr(c *kit.Cluster) {
 	c.Cleanup(func() {
 		c.Pipe(manifests, "delete", "--wait=false", "-f", "-")
 		knative("knative-controller", "1")
-		c.Kubectl("-n", kit.System, "rollout", "status", "deployment/autoscaler", "--timeout=3m")
+		// Without an autoscaler the activator fails its liveness probe, and would now sit out a backoff.
+		c.Kubectl("-n", kit.System, "rollout", "restart", "deployment/activator")
+		for _, name := range []string{"autoscaler", "activator"} {
+			c.Kubectl("-n", kit.System, "rollout", "status", "deployment/"+name, "--timeout=3m")
+		}
 	})
 	c.Pipe(manifests, "apply", "-f", "-")
 	c.Offer("hyperlight.dev/hypervisor", 100)
@@ -105,6 +109,7 @@ func wantScale(s *kit.Space, limit string, succeeds bool, parts ...string) {
 }
 
 func TestLampyr(t *testing.T) {
+	long(t)
 	becomeLampyr(kit.Connect(t).Install())
 	tests := map[string]func(lampyrSpace){
 		"follows demand": followsDemand,

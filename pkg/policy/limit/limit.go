@@ -5,6 +5,7 @@ package limit
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/headroom/headroom/internal/round"
@@ -47,8 +48,11 @@ type Move struct {
 type Memory struct {
 	tightSince, tightAt time.Time
 	calmSince           time.Time
-	// peak is the most that was wanted since the limit got tight, or since the calm began.
+	// peak is the most that was wanted since the limit got tight.
 	peak int32
+	// calmPeaks is the same for each of the last eighths of the calm. The descent at its start has left them by its end.
+	calmPeaks [8]int32
+	eighth    int
 }
 
 // Decide returns the limit to have, and the memory for the next call.
@@ -68,20 +72,24 @@ func (m Memory) Decide(s Snapshot, now time.Time) (Move, Memory) {
 		return m.raise(s, now), m
 	}
 
-	if to := s.step(max(m.peak, s.Wanted)); 2*to > s.Limit || !frees(s.Limit, to) {
+	if to := s.step(s.Wanted); 2*to > s.Limit || !frees(s.Limit, to) {
 		return Move{s.Limit, "it fits"}, Memory{}
 	}
 	if m.calmSince.IsZero() {
 		m.calmSince = now
 	}
-	m.peak = max(m.peak, s.Wanted)
+	for ; m.eighth < int(now.Sub(m.calmSince)/max(s.Calm/8, time.Second/8)); m.eighth++ {
+		m.calmPeaks[(m.eighth+1)%8] = 0
+	}
+	m.calmPeaks[m.eighth%8] = max(m.calmPeaks[m.eighth%8], s.Wanted)
+	peak := slices.Max(m.calmPeaks[:])
 	switch {
 	case now.Sub(m.calmSince) < s.Calm:
 		return Move{s.Limit, "less would do, but not for long enough yet"}, m
 	case !s.Idle:
 		return Move{s.Limit, "less would do; waiting for an idle moment"}, m
 	}
-	return Move{s.step(m.peak), fmt.Sprintf("at most %d fibers were wanted for %v", m.peak, s.Calm)}, m
+	return Move{s.step(peak), fmt.Sprintf("after a calm of %v, %d fibers are enough", s.Calm, peak)}, m
 }
 
 func (m Memory) raise(s Snapshot, now time.Time) Move {

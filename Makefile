@@ -1,0 +1,41 @@
+# CLUSTER passes flags to hack/cluster.sh, such as CLUSTER='--context scratch'.
+CLUSTER ?=
+on_cluster = hack/cluster.sh $(CLUSTER)
+e2e = go test -tags e2e -count=1 -v -parallel 5 -timeout 60m ./test/e2e
+
+.PHONY: test lint unit e2e e2e-long e2e-stock demo bench truth fuzz
+
+test: lint unit e2e
+
+lint:
+	hack/lint.sh
+
+unit:
+	CGO_ENABLED=1 go test -race ./...
+
+# Skips loudly where no cluster can run, and fails there if CI is set.
+e2e:
+	hack/skip-without-cluster.sh $(on_cluster) $(e2e) -short
+
+e2e-long:
+	bash -c 'source hack/lib.sh && from_apt hey=hey'
+	$(on_cluster) $(e2e) -trials 10
+
+# The traffic moves on the stock autoscaler, for the figures beside Headroom's. They fail.
+e2e-stock:
+	-$(on_cluster) $(e2e) -run 'Canary|TwoRoutes|Rollback|LittleRoom|IdlePods' -trials 10 -stock
+
+demo:
+	$(on_cluster) go run ./test/demo
+
+truth:
+	$(on_cluster) go run ./test/truth
+
+bench:
+	CGO_ENABLED=0 go run ./test/bench
+	CGO_ENABLED=0 go test -p 1 -run '^$$' -bench . -benchtime 2s ./test/bench ./test/gateway
+
+fuzz:
+	for package in pkg/apis/settings internal/trace internal/homeconfig internal/fiberd/caller; do \
+		CGO_ENABLED=0 go test -run '^$$' -fuzz . -fuzztime 30s ./$$package || exit; \
+	done

@@ -1,0 +1,29 @@
+package state
+
+import "testing"
+
+// Each text is what a release has stored. Every later one must read it whole.
+func TestStoredFormats(t *testing.T) {
+	const load = `{"pods":6,"concurrency":4.2,"rps":3.9,"inFlight":4,"arrivals":3.9}`
+	roundTrip(t, Load, `{"version":1,"value":`+load+`}`)
+	roundTrip(t, Stored, `{"version":1,"value":{"plan":{"phase":"Holding","since":"2026-01-01T12:00:00Z",`+
+		`"claims":{"app":{"load":`+load+`,"share":0.5,"from":["app-00001"]}},"own":{"pods":1},"measuredAt":"2026-01-01T11:59:00Z","guessed":true,`+
+		`"startupNanoseconds":5000000000,"arrivedAt":"2026-01-01T12:00:01Z","shortfall":"no room"},`+
+		`"learned":{"level":4,"rise":2,"peak":7,"serviceSeconds":1.1,"startupSeconds":5,"expires":"2026-01-01T12:30:00Z"}}}`)
+}
+
+func roundTrip[T any](t *testing.T, a Annotation[T], text string) {
+	t.Helper()
+	value, ok := a.Read(map[string]string{a.Key: text})
+	if again, err := a.Format(value); !ok || err != nil || again != text {
+		t.Errorf("%s\ncame back as\n%s (%v, %v)", text, again, ok, err)
+	}
+}
+
+func TestUnreadableIsAbsent(t *testing.T) {
+	for _, text := range []string{"", "{", `{"value":{"pods":6}}`, `{"version":2,"value":{"pods":6}}`, `{"version":1,"value":{"pods":"six"}}`} {
+		if load, ok := Load.Read(map[string]string{Load.Key: text}); ok || load.Pods != 0 {
+			t.Errorf("%q was read as %+v", text, load)
+		}
+	}
+}

@@ -1,0 +1,104 @@
+// Command demo shows Headroom beside stock Knative on the test cluster. Run it with make demo.
+package main
+
+import (
+	"fmt"
+	"os"
+	"text/tabwriter"
+	"time"
+
+	"github.com/headroom/headroom/test/internal/kit"
+)
+
+func main() {
+	c := kit.ConnectProgram()
+	rollout(c)
+	burst(c)
+	fibers(c)
+}
+
+func table(rows ...string) {
+	w := tabwriter.NewWriter(os.Stdout, 0, 0, 3, ' ', 0)
+	for _, row := range rows {
+		_, _ = fmt.Fprint(w, "\n        ", row)
+	}
+	_ = w.Flush()
+	fmt.Print("\n\n")
+}
+
+func delays(r kit.Results) string {
+	return fmt.Sprintf("%d of %d\t%d\t%.2f s", len(r.Delayed()), len(r), len(r.Failed()), r.P99().Seconds())
+}
+
+// every reports progress until the returned function is called.
+func every(period time.Duration, report func()) (stop func()) {
+	done := make(chan struct{})
+	go func() {
+		for {
+			select {
+			case <-done:
+				return
+			case <-time.After(period):
+				report()
+			}
+		}
+	}()
+	return func() { done <- struct{}{} }
+}
+
+func rollout(c *kit.Cluster) {
+	c.Logf("1 of 3: a rollout under 10 requests a second, of 1 s each, with pods that take 5 s to start")
+	run := func() string {
+		s := c.Space()
+		defer s.Delete()
+		defer every(20*time.Second, func() {
+			first, second := s.State(kit.Name+"-00001"), s.State(kit.Name+"-00002")
+			c.Logf("  ready of asked for: old %d of %d, new %d of %d", first.Pods, first.Asked, second.Pods, second.Asked)
+		})()
+		r := s.ReferenceRollout(time.Minute)
+		return fmt.Sprintf("%s\t%d", delays(r.Results), r.MostAsked)
+	}
+	c.Logf("With stock Knative")
+	stock := run()
+	c.Logf("Swapping the autoscaler's image for Headroom's")
+	c.Install()
+	table("\tDelayed\tFailed\tp99\tMost pods asked for", "Stock\t"+stock, "Headroom\t"+run())
+}
+
+func burst(c *kit.Cluster) {
+	c.Logf("2 of 3: a burst from 2 requests a second to 8, without a buffer and with scale-buffer: 8")
+	rows, loads := []string{"\tDelayed\tFailed\tp99"}, []*kit.Load{}
+	names, spaces := []string{"0", "8"}, []*kit.Space{c.Space(), c.Space()}
+	for i, s := range spaces {
+		revision, load := s.Busy(kit.Sleeper(5*time.Second, kit.Settings{"scale-buffer": names[i]}), []int32{3, 11}[i], 2)
+		loads = append(loads, load)
+		c.Logf("  scale-buffer %s: %d pods are ready", names[i], s.State(revision).Pods)
+	}
+	start := time.Now()
+	for _, load := range loads {
+		load.SetRate(8)
+	}
+	time.Sleep(20 * time.Second)
+	for i, load := range loads {
+		rows = append(rows, fmt.Sprintf("scale-buffer: %s\t%s", names[i], delays(load.Stop().Between(start, 20*time.Second))))
+		spaces[i].Delete()
+	}
+	table(rows...)
+}
+
+func fibers(c *kit.Cluster) {
+	c.Logf("3 of 3: grants follow 2 minutes of Azure's conv trace (CC BY 4.0), served from stand-in homes of 20 fibers")
+	s := c.Space().AllowFibers()
+	revision := s.Deploy(kit.Gateway(kit.Settings{"fibers-per-home": "20", "scale-buffer": "15", "window": "20s"}))
+	s.AwaitServing(revision)
+	s.Eventually(kit.Patience, s.HasHomes(revision, 1))
+	stop := every(10*time.Second, func() {
+		pool := s.Pool(revision)
+		c.Logf("  fibers wanted %3d, ready %3d; CapacityGrants %d", pool.Spec.Fibers, pool.Status.ReadyFibers, len(s.Grants(revision)))
+	})
+	results := s.Replay(kit.Name, kit.Conv(2*time.Minute, 1)).Wait()
+	c.Logf("The trace has ended; the homes drain")
+	s.Eventually(kit.Patience, s.HasHomes(revision, 1))
+	stop()
+	table("\tDelayed\tFailed\tp99", "Fibers\t"+delays(results))
+}
