@@ -39,6 +39,8 @@ data:
 
     # A home whose Pod stays unschedulable for this long is withdrawn.
     unschedulable-timeout: 30s
+    # So is one that has served, and then has no available Pod for this long.
+    unavailable-timeout: 5m
     # The wait after a failed home. It doubles with each failure in a row.
     retry-backoff: 10s
     max-retry-backoff: 5m

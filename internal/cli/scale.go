@@ -196,11 +196,7 @@ func (s *scaling) warn(lever resize.Lever, annotations map[string]string) {
 func (s *scaling) await(ctx context.Context, lever resize.Lever) error {
 	start, last := time.Now(), ""
 	for {
-		progress, err := lever.Check(ctx, s.limit, time.Now())
-		if err != nil {
-			progress.Message = err.Error()
-		}
-		switch {
+		switch progress := lever.Check(ctx, s.limit, start, time.Now()); {
 		case progress.Done:
 			return nil
 		case progress.Failed:

@@ -89,8 +89,8 @@ bundled trace of LLM requests is replayed.`,
 	f.IntVar(&s.multiply, "multiply", 1, "replay each request so many times, spread over a second")
 	f.StringVar(&s.reading.TimeColumn, "time-column", "", "the column of arrivals (default time, timestamp or arrival)")
 	f.StringVar(&s.reading.DurationColumn, "duration-column", "", "the column of durations (default duration, else ContextTokens and GeneratedTokens)")
-	f.StringVar(&s.timeUnit, "time-unit", "s", "the unit of arrivals that are plain numbers: ns, us, ms, s, m or h")
-	f.StringVar(&s.durationUnit, "duration-unit", "s", "the same for durations")
+	f.StringVar(&s.timeUnit, "time-unit", "", "the unit of arrivals that are plain numbers: ns, us, ms, s, m, h or d (default s)")
+	f.StringVar(&s.durationUnit, "duration-unit", "", "the same for durations")
 	f.StringVar(&s.reading.TimeLayout, "time-layout", "", `how 2 January 2006, 15:04:05 is written, such as "02/01/2006 15:04:05"`)
 	f.StringVar(&s.decimalMark, "decimal-mark", "", `"." or "," (default as the file shows)`)
 	f.DurationVar(&s.reading.ContextTokenCost, "context-token-cost", s.reading.ContextTokenCost, "the time that a context token takes")
@@ -141,10 +141,13 @@ func (s *simulation) prepare(command *cobra.Command) error {
 }
 
 func parseUnit(flag, unit string) (time.Duration, error) {
-	if !slices.Contains([]string{"ns", "us", "ms", "s", "m", "h"}, unit) {
-		return 0, fmt.Errorf("%s must be ns, us, ms, s, m or h", flag)
+	length, known := map[string]time.Duration{
+		"": 0, "ns": 1, "us": time.Microsecond, "ms": time.Millisecond, "s": time.Second, "m": time.Minute, "h": time.Hour, "d": 24 * time.Hour,
+	}[unit]
+	if !known {
+		return 0, fmt.Errorf("%s must be ns, us, ms, s, m, h or d", flag)
 	}
-	return time.ParseDuration("1" + unit)
+	return length, nil
 }
 
 // checkOutputs keeps a slip of the hand from overwriting the trace.

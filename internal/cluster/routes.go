@@ -146,12 +146,7 @@ func (v *View) routedLatest(route *servingv1.Route, configuration string) *servi
 // the sized one whenever turning Ready would give it the traffic, even if a newer
 // one is starting or it looks failed for a moment: it must not do so undersized.
 func (v *View) latest(route *servingv1.Route, configuration string, sized *servingv1.Revision) string {
-	routed := v.routedLatest(route, configuration)
-	ours := sized != nil && configurationOf(sized) == configuration
-	if ours && routed != nil {
-		return newer(routed, sized).Name
-	}
-	newest := routed
+	newest, ours := v.routedLatest(route, configuration), sized != nil && configurationOf(sized) == configuration
 	for _, revision := range v.siblings(route.Namespace, configuration) {
 		if revision.IsReady() || !ours && !revision.IsFailed() {
 			newest = newer(newest, revision)

@@ -42,6 +42,7 @@ func TestWhoTheLatestRevisionIs(t *testing.T) {
 		"the newest":            {[][]string{onFirst}, 1, false},
 		"a newer one starts":    {[][]string{onFirst, revision(3, "Unknown", 1, "")}, 1, true},
 		"the newer one failed":  {[][]string{onFirst, revision(3, "False", 1, "")}, 1, false},
+		"the Route is stuck":    {[][]string{onFirst, revision(3, "True", 9, "")}, 0, true},
 		"the newer one serves":  {[][]string{{clustertest.Route(toLatest, `{revisionName: app-3, latestRevision: true, percent: 100}`)}, revision(3, "True", 9, "")}, 0, true},
 		"the traffic is pinned": {[][]string{{clustertest.Route(`{revisionName: app-1, percent: 100}`, `{revisionName: app-1, percent: 100}`)}}, 0, false},
 		"a Route waits for it":  {[][]string{{clustertest.Route(`{revisionName: app-2, percent: 100}`, `{revisionName: app-1, percent: 100}`)}, revision(3, "Unknown", 1, "")}, 1, false},

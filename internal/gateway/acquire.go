@@ -149,13 +149,16 @@ func (g *Gateway) dispatch(now time.Time) {
 	if o.homeComing {
 		g.patientUntil = now.Add(g.options.AcquireTimeout)
 	}
+	if o.atLimit {
+		g.promisedUntil = now.Add(g.options.AcquireTimeout)
+	}
 	for g.waiting.Len() > 0 {
 		w := g.waiting.Front().Value.(*waiter)
 		if g.patientUntil.After(w.deadline) {
 			w.deadline = g.patientUntil
 		}
-		if w.promised && o.atLimit {
-			w.deadline = now.Add(g.options.AcquireTimeout)
+		if w.promised && g.promisedUntil.After(w.deadline) {
+			w.deadline = g.promisedUntil
 		}
 		if !now.Before(w.deadline) {
 			g.resolve(w, fmt.Errorf("no fiber within %v: %w", g.options.AcquireTimeout, o.cause()))

@@ -260,6 +260,8 @@ func (g *Gateway) tend(now time.Time) {
 			return
 		}
 		h.clones.AllowN(now, 1)
-		g.setOpen(g.newFiber(h, now.Add(g.options.AcquireTimeout)), true)
+		// At the bottom, so that requests take the fibers that are ready first.
+		f := g.newFiber(h, now.Add(g.options.AcquireTimeout))
+		g.open, f.inOpen = slices.Insert(g.open, 0, f), true
 	}
 }

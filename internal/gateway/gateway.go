@@ -59,7 +59,9 @@ type Gateway struct {
 	wake    *time.Timer
 	// patientUntil is one acquire timeout after the last moment at which a home was on its way.
 	patientUntil time.Time
-	sessions     uint64
+	// promisedUntil is the same for the last moment at the limit, and applies only to promised waiters.
+	promisedUntil time.Time
+	sessions      uint64
 	// held counts the fibers on all homes, those that have left the pool included.
 	held    int
 	closing bool

@@ -26,7 +26,8 @@ var errSent = errors.New("the fiber closed its connection after it was sent the 
 
 // exchange is one request's way through the gateway.
 type exchange struct {
-	fiber  *fiber
+	fiber *fiber
+	// broken means that the fiber has failed, or may still be at work on a request that was given up.
 	broken bool
 	// sent is set once any of the request may have reached a fiber.
 	sent atomic.Bool
@@ -45,11 +46,11 @@ func (e unavailableError) Unwrap() error { return e.error }
 func (g *Gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	ctx, cancel := context.WithTimeout(r.Context(), g.timeout())
 	defer cancel()
-	e := &exchange{}
+	e, aborted := &exchange{}, true
 	// Deferred, because the proxy panics to abort a response that breaks off.
 	defer func() {
 		if e.fiber != nil {
-			g.finish(e.fiber, e.broken)
+			g.finish(e.fiber, e.broken || aborted)
 		}
 	}()
 	ctx = httptrace.WithClientTrace(context.WithValue(ctx, exchangeKey{}, e), &httptrace.ClientTrace{
@@ -59,6 +60,7 @@ func (g *Gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		_ = http.NewResponseController(w).EnableFullDuplex() // A fiber may answer while it still reads.
 	}
 	g.proxy.ServeHTTP(w, r.WithContext(ctx))
+	aborted = false
 }
 
 func (g *Gateway) timeout() time.Duration {
@@ -108,7 +110,7 @@ func (g *Gateway) roundTrip(r *http.Request) (*http.Response, error) {
 		}
 		e.fiber, r.URL.Host = f, f.Address
 		response, err := transport().RoundTrip(r)
-		if e.broken = err != nil && r.Context().Err() == nil; !e.broken || e.sent.Load() {
+		if e.broken = err != nil && (r.Context().Err() == nil || e.sent.Load()); !e.broken || e.sent.Load() {
 			return response, err
 		}
 		if giveUpAt.IsZero() {

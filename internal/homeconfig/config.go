@@ -42,14 +42,15 @@ type Config struct {
 	Device      string
 	PodTemplate corev1.PodTemplateSpec
 
-	UnschedulableTimeout, FirstBackoff, LongestBackoff time.Duration
+	UnschedulableTimeout, UnavailableTimeout, FirstBackoff, LongestBackoff time.Duration
 }
 
 // Parse returns the configuration and all that is wrong with it. Even then the timeouts are usable.
 func Parse(data map[string]string) (Config, error) {
 	c := Config{
 		Runtime: "proc", CallerSecret: "fiber-caller", Sizing: fibers.LampyrSizing(), EphemeralStorage: 10 << 30,
-		UnschedulableTimeout: 30 * time.Second, FirstBackoff: 10 * time.Second, LongestBackoff: 5 * time.Minute,
+		UnschedulableTimeout: 30 * time.Second, UnavailableTimeout: 5 * time.Minute,
+		FirstBackoff: 10 * time.Second, LongestBackoff: 5 * time.Minute,
 	}
 	parsers := map[string]func(string) error{
 		"_example":              func(string) error { return nil },
@@ -70,6 +71,7 @@ func Parse(data map[string]string) (Config, error) {
 		"memory-overhead":       quantity(&c.Sizing.Overhead, 0),
 		"ephemeral-storage":     quantity(&c.EphemeralStorage, 0),
 		"unschedulable-timeout": duration(&c.UnschedulableTimeout),
+		"unavailable-timeout":   duration(&c.UnavailableTimeout),
 		"retry-backoff":         duration(&c.FirstBackoff),
 		"max-retry-backoff":     duration(&c.LongestBackoff),
 	}

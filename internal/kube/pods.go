@@ -1,6 +1,8 @@
 package kube
 
 import (
+	"time"
+
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 )
@@ -44,6 +46,18 @@ func Refusal(deployment *appsv1.Deployment) string {
 		}
 	}
 	return ""
+}
+
+// UnavailableSince returns since when a Deployment has lacked available Pods. It is zero if it does not, or is nil.
+func UnavailableSince(deployment *appsv1.Deployment) time.Time {
+	if deployment != nil {
+		for _, c := range deployment.Status.Conditions {
+			if c.Type == appsv1.DeploymentAvailable && c.Status == corev1.ConditionFalse {
+				return c.LastTransitionTime.Time
+			}
+		}
+	}
+	return time.Time{}
 }
 
 // GaveUp reports whether a Deployment's present rollout has passed its deadline.

@@ -79,20 +79,22 @@ func (l Lever) Set(ctx context.Context, value string, others map[string]string) 
 // Format returns a limit as an annotation's value.
 func Format(limit int32) string { return strconv.Itoa(int(limit)) }
 
-// Check asks the API server whether the limit is in force. An error says nothing about the change.
-func (l Lever) Check(ctx context.Context, limit int32, now time.Time) (Progress, error) {
-	check := l.checkPool
+// Check asks the API server whether a limit that was set at since is in force. If it cannot tell, the change is still under way.
+func (l Lever) Check(ctx context.Context, limit int32, since, now time.Time) Progress {
+	var progress Progress
+	var err error
 	if l.Lampyr {
-		check = l.checkGrant
+		progress, err = l.checkGrant(ctx, limit, since, now)
+	} else {
+		progress, err = l.checkPool(ctx, limit)
 	}
-	progress, err := check(ctx, limit, now)
-	if apierrors.IsNotFound(err) {
-		return Progress{Message: "waiting: " + err.Error()}, nil
+	if err != nil {
+		return Progress{Message: "waiting: " + err.Error()}
 	}
-	return progress, err
+	return progress
 }
 
-func (l Lever) checkGrant(ctx context.Context, limit int32, now time.Time) (Progress, error) {
+func (l Lever) checkGrant(ctx context.Context, limit int32, since, now time.Time) (Progress, error) {
 	namespace, name := l.revision.Namespace, l.revision.Name
 	grant, err := kube.Grants.In(l.client, namespace).Get(ctx, name)
 	if err != nil {
@@ -121,14 +123,15 @@ func (l Lever) checkGrant(ctx context.Context, limit int32, now time.Time) (Prog
 	}
 	for _, pod := range pods {
 		if c := kube.Unschedulable(pod); c != nil {
-			return Progress{Failed: now.Sub(c.LastTransitionTime.Time) >= UnschedulableTimeout, Message: c.Reason + ": " + c.Message}, nil
+			// For a moment this can be the Pod from before the change.
+			return Progress{Failed: min(now.Sub(c.LastTransitionTime.Time), now.Sub(since)) >= UnschedulableTimeout, Message: c.Reason + ": " + c.Message}, nil
 		}
 	}
 	return Progress{Message: "waiting for the new home"}, nil
 }
 
 // checkPool leaves the judgement of grants to the sidecar, which withdraws those that fail.
-func (l Lever) checkPool(ctx context.Context, limit int32, _ time.Time) (Progress, error) {
+func (l Lever) checkPool(ctx context.Context, limit int32) (Progress, error) {
 	pool, err := kube.FiberPools.In(l.client, l.revision.Namespace).Get(ctx, l.revision.Name)
 	if err != nil {
 		return Progress{}, err

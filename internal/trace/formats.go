@@ -100,8 +100,8 @@ func (t *table) readCSV(text *bufio.Reader) error {
 		for filled > 0 && strings.TrimSpace(row[filled-1]) == "" {
 			filled--
 		}
-		// Files that were joined end to end repeat the header.
-		if filled == 0 || strings.HasPrefix(row[0], "#") || slices.Equal(row, h.names) {
+		// A comment has a space after its #, unlike a spreadsheet's #N/A. Files that were joined repeat the header.
+		if filled == 0 || strings.HasPrefix(row[0]+" ", "# ") || slices.Equal(row, h.names) {
 			continue
 		}
 		for i, position := range h.positions {

@@ -122,7 +122,22 @@ func (t *table) finish() error {
 	if len(t.requests) == 0 {
 		return errors.New("the trace has no requests")
 	}
+	if t.plain && t.options.TimeUnit == 0 && looksLikeDays(t.requests) {
+		return errors.New("the times look like a spreadsheet's dates, which count days: set --time-unit to d, or to s if they are seconds")
+	}
 	return t.dates.settle(t.requests)
+}
+
+// looksLikeDays reports whether the times, as days since 1900, are a few weeks of this century, with fractions finer than milliseconds.
+func looksLikeDays(requests []simulator.Request) bool {
+	first, fine := requests[0].Arrival, false
+	for _, r := range requests {
+		if r.Arrival < 36526 || r.Arrival > 73050 || math.Abs(r.Arrival-first) > 40 {
+			return false
+		}
+		fine = fine || math.Abs(r.Arrival*1e3-math.Round(r.Arrival*1e3)) > 1e-3
+	}
+	return fine
 }
 
 func toMicroseconds(seconds float64) float64 { return math.Round(seconds*1e6) / 1e6 }

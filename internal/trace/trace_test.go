@@ -35,11 +35,13 @@ func TestFormsOfOneTrace(t *testing.T) {
 
 func TestErrorsNameTheCause(t *testing.T) {
 	for text, want := range map[string]string{
-		"":                                                  "empty",
-		"time,duration\n":                                   "no requests",
-		"when,took\n1,2":                                    `no columns "time" and "duration", only ["when" "took"]`,
-		"time,duration,Time\n1,2,3":                         `line 1: two columns are named "time"`,
-		"title\ntime,duration\n1,2\n\n3,soon":               `line 5: duration "soon" is not a number`,
+		"":                                    "empty",
+		"time,duration\n":                     "no requests",
+		"when,took\n1,2":                      `no columns "time" and "duration", only ["when" "took"]`,
+		"time,duration,Time\n1,2,3":           `line 1: two columns are named "time"`,
+		"title\ntime,duration\n1,2\n\n3,soon": `line 5: duration "soon" is not a number`,
+		"time,duration\n1,2\n#N/A,2":          `line 3: time "#N/A"`,
+		"time,duration\n46085.99988,2\n46086.00023,2":       "look like a spreadsheet's dates",
 		"time,duration\n1,-2":                               `line 2: duration "-2" is negative`,
 		"time,duration\nNaN,2":                              `line 2: time "NaN" is no number`,
 		"time,duration\n1":                                  `line 2: duration "" is empty`,

@@ -132,8 +132,12 @@ func TestBufferShrinksToTheQuotaButDemandDoesNot(t *testing.T) {
 }
 
 func TestNoBufferBeforeTheFirstPod(t *testing.T) {
-	r := newRig(t, set{"scale-buffer": "10"}, func(r *rig) { r.rev.Initialized, r.rev.Pods.Ready, r.fits = false, 0, 0 })
-	r.pods(1, 1, 1)
-	r.fits = 100
-	r.pods(10)
+	for initialScale := range int32(2) {
+		r := newRig(t, set{"scale-buffer": "10"}, func(r *rig) {
+			r.spec.InitialScale, r.rev.Replicas, r.rev.Initialized, r.rev.Pods.Ready, r.fits = initialScale, initialScale, initialScale == 0, 0, 0
+		})
+		r.pods(1, 1, 1)
+		r.fits = 100
+		r.pods(10)
+	}
 }

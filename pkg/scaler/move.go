@@ -93,6 +93,10 @@ func (d *decision) raisePodFloor(sum *Sum) {
 		if !plan.ArrivedAt.IsZero() && d.pods.valid && (d.learning == nil || rev.hasFibers()) {
 			d.move.peakPods = max(d.move.peakPods, round.Up(d.pods.reading.panic/d.spec.TargetValue))
 		}
+		// Knative waits for initial-scale, but no longer asks for it once the Revision has been unreachable.
+		if !rev.Initialized && d.spec.InitialScale > sum.Floor {
+			sum.Floor, sum.FloorReason = d.spec.InitialScale, "initial-scale"
+		}
 		if d.move.peakPods > sum.Floor {
 			sum.Floor, sum.FloorReason = d.move.peakPods, "the peak since its traffic arrived"
 		}

@@ -113,7 +113,8 @@ func TestSupersededWhileHeld(t *testing.T) {
 
 	newerFailed := start()
 	newerFailed.fits, newerFailed.traffic.Superseded = 100, false
-	newerFailed.pods(8, 8)
+	newerFailed.spec.InitialScale = 9
+	newerFailed.pods(9, 9)
 	newerFailed.wantReady(true)
 }
 

@@ -43,7 +43,12 @@ func (d *decision) sparePods(base int32) buffer.Spare {
 	if d.revision.hasFibers() {
 		return buffer.Spare{}
 	}
-	return d.spare(base)
+	// With an initial-scale of 0, a Revision is Ready although none of its pods has ever been.
+	spare := d.spare(base)
+	if d.podSeen = d.podSeen || d.revision.Pods.Ready > 0; !d.podSeen && d.spec.InitialScale == 0 && spare.Count > 0 {
+		return buffer.Spare{Count: max(1-base, 0), Reason: "proving the first pod"}
+	}
+	return spare
 }
 
 // starting reports whether the Revision has yet to show that its pods work, or is on standby.
@@ -75,7 +80,7 @@ func (d *decision) startAsStock(sum *Sum) {
 // giveUpPods lowers the demand of a Revision whose traffic is leaving. Its
 // stable window and its panic still describe load that has gone elsewhere.
 func (d *decision) giveUpPods(sum *Sum) {
-	if !d.revision.Settings.Inherit.Enabled || !d.pods.valid || d.move.plan.Active() || d.now.Before(d.briefUntil) {
+	if !d.revision.Settings.Inherit.Enabled || !d.pods.valid || d.move.plan.Active() || d.now.Before(d.deafUntil) {
 		return
 	}
 	most, why := sum.Demand, ""

@@ -59,6 +59,8 @@ type Scaler struct {
 	// learning is nil unless scale-buffer is auto.
 	learning *learning
 
+	// podSeen means that a pod has been ready while this Scaler ran.
+	podSeen bool
 	// steering means that the answer is, or has just been, another than the stock KPA's.
 	steering bool
 	// excess is the last known excess burst capacity.

@@ -75,7 +75,7 @@ func TestBufferIsStockPlusBuffer(t *testing.T) {
 		random := rand.New(rand.NewPCG(seed, 1))
 		r := newRig(t, set{"scale-buffer": "7"}, running(0), func(r *rig) {
 			r.spec = randomSpec(random)
-			r.spec.Reachable = true
+			r.spec.Reachable, r.spec.InitialScale = true, 1
 		})
 		var stockPods int32
 		stock := r.stock(func() int32 { return stockPods })

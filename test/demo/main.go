@@ -96,7 +96,7 @@ func fibers(c *kit.Cluster) {
 		pool := s.Pool(revision)
 		c.Logf("  fibers wanted %3d, ready %3d; CapacityGrants %d", pool.Spec.Fibers, pool.Status.ReadyFibers, len(s.Grants(revision)))
 	})
-	results := s.Replay(kit.Name, kit.Conv(2*time.Minute, 1)).Wait()
+	results := s.Replay(kit.Name, kit.Conv(0, 2*time.Minute, 1)).Wait()
 	c.Logf("The trace has ended; the homes drain")
 	s.Eventually(kit.Patience, s.HasHomes(revision, 1))
 	stop()

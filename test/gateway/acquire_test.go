@@ -87,9 +87,9 @@ func TestAtTheLimitRefusesWithoutWaiting(t *testing.T) {
 }
 
 func TestWaitsForAHomeInABoundedQueue(t *testing.T) {
-	r := newRig(t, fresh, impatient, func(r *rig) { r.options.QueueLimit, r.pool.Spec.MaxFibers = 2, 1 })
-	results := make(chan answer, 3)
-	for range 3 {
+	r := newRig(t, fresh, impatient, func(r *rig) { r.options.QueueLimit, r.pool.Spec.MaxFibers = 3, 1 })
+	results := make(chan answer, 4)
+	for range 4 {
 		go func() { results <- r.send(t.Context(), http.MethodGet, r.url+"/?sleep=400ms", nil) }()
 	}
 	if got := <-results; got.status != http.StatusServiceUnavailable {
@@ -97,8 +97,10 @@ func TestWaitsForAHomeInABoundedQueue(t *testing.T) {
 	}
 	time.Sleep(3 * r.options.AcquireTimeout)
 	r.listHome(1)
-	if a, b := <-results, <-results; a.status != http.StatusOK || b.status != http.StatusOK {
-		t.Errorf("The waiting requests got %+v and %+v. Log: %v", a, b, r.logs.All())
+	for range 3 {
+		if got := <-results; got.status != http.StatusOK {
+			t.Errorf("A waiting request got %+v. Log: %v", got, r.logs.All())
+		}
 	}
 }
 

@@ -112,7 +112,7 @@ func TestNeverSendsARequestTwice(t *testing.T) {
 }
 
 func TestResponseThatBreaksOffReleases(t *testing.T) {
-	r := newRig(t, fresh)
+	r := newRig(t, reuse)
 	h := r.addHome(1, serving(func(w http.ResponseWriter, _ *http.Request) {
 		_, _ = io.WriteString(w, "half")
 		_ = http.NewResponseController(w).Flush()
@@ -123,7 +123,7 @@ func TestResponseThatBreaksOffReleases(t *testing.T) {
 }
 
 func TestRevisionTimeout(t *testing.T) {
-	r := newRig(t, fresh, func(r *rig) { r.pool.Spec.TimeoutSeconds = 1 })
+	r := newRig(t, reuse, func(r *rig) { r.pool.Spec.TimeoutSeconds = 1 })
 	r.want(http.StatusServiceUnavailable, "/")
 	h := r.addHome(1)
 	r.want(http.StatusGatewayTimeout, "/?sleep=1h")

@@ -16,7 +16,10 @@ import (
 )
 
 const (
-	length, warmup = 3 * time.Minute, 45 * time.Second
+	length, warmup = 3 * time.Minute, 30 * time.Second
+	// minScale is about the mean load, and below what either setting asks for. From one pod, the
+	// minutes would be those of a panic whose dozens of starts compete for the node's two cores.
+	minScale = "12"
 	// noticeable is the shortest wait that counts. A cluster cannot tell a shorter one from the way through its proxies.
 	noticeable = 100 * time.Millisecond
 )
@@ -24,7 +27,7 @@ const (
 func main() {
 	c := kit.ConnectProgram().Install()
 	// Every third request, so that both Services' pods fit the node.
-	arrivals := kit.Conv(length, 3)
+	arrivals := kit.Conv(5*time.Minute, length, 3)
 	fmt.Println("| Setting | Activators | Start-up | Waited: cluster | simulator | Mean pods: cluster | simulator |")
 	fmt.Println("| --- | ---: | ---: | ---: | ---: | ---: | ---: |")
 	for _, activators := range []string{"1", "2"} {
@@ -34,7 +37,7 @@ func main() {
 		// With inheritance off Headroom decides as stock does, so the two can run side by side.
 		for name, set := range map[string]kit.Settings{"stock": {"inherit-scale": "false"}, "`scale-buffer: 4`": {"scale-buffer": "4"}} {
 			both.Go(func() {
-				fmt.Printf("| %s | %s | %s |\n", name, activators, compare(c.Space(), arrivals, set.With(kit.Settings{"min-scale": "1", "window": "60s"})))
+				fmt.Printf("| %s | %s | %s |\n", name, activators, compare(c.Space(), arrivals, set.With(kit.Settings{"min-scale": minScale, "window": "60s"})))
 			})
 		}
 		both.Wait()

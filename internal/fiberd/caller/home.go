@@ -106,8 +106,9 @@ const (
 	Declined Verdict = iota
 	// Full means that the home has no free slot.
 	Full
-	// RateLimited and RestoresBusy pass by themselves.
+	// RateLimited passes as the home's budget refills.
 	RateLimited
+	// RestoresBusy passes as the home's queue empties.
 	RestoresBusy
 	// BadToken calls for a new token.
 	BadToken

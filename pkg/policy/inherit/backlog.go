@@ -35,7 +35,7 @@ type Backlog struct {
 }
 
 // Discount returns the two averages without the backlog, and the tracker for the next call.
-func (b Backlog) Discount(p Plan, q Queue, now time.Time) (stable, panic float64, next Backlog) {
+func (b Backlog) Discount(p Plan, q Queue, now time.Time) (stableLoad, panicLoad float64, next Backlog) {
 	if p.Phase == Holding && (b.queued || !b.since.Equal(p.Since)) {
 		b.planned = p.Expected()
 		if !b.queued && q.Starting && q.Now > q.Capacity {

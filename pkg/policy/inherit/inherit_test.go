@@ -78,6 +78,13 @@ func TestExpectedLoad(t *testing.T) {
 			},
 			loads{"a": 12}, 6,
 		},
+		"one of two Routes moves gradually": {
+			[]Route{
+				{Name: "x", Spec: Shares{"new": 1}, Status: Shares{"a": 1}, Gradual: &Gradual{Duration: time.Hour}},
+				{Name: "y", Spec: Shares{"new": 1}, Status: Shares{"a": 1}},
+			},
+			loads{"a": 12}, 12,
+		},
 		"a second Route joins": {
 			[]Route{{Name: "x", Spec: Shares{"new": 1}, Status: Shares{"new": 1}}, {Name: "y", Spec: Shares{"a": 0.5, "new": 0.5}, Status: Shares{"a": 1}}},
 			loads{"a": 12, "new": 4}, 10,

@@ -134,7 +134,8 @@ type estimate struct {
 func (t Traffic) estimate(routes []Route, remember bool) estimate {
 	routes = slices.Clone(routes)
 	slices.SortStableFunc(routes, func(a, b Route) int {
-		return cmp.Compare(b.Spec[t.Revision], a.Spec[t.Revision])
+		// A gradual rollout gives only its first step at once.
+		return cmp.Or(cmp.Compare(b.share(t.Revision, time.Time{}, 0), a.share(t.Revision, time.Time{}, 0)), cmp.Compare(b.Spec[t.Revision], a.Spec[t.Revision]))
 	})
 	left := map[string]float64{} // The part of each Source's load that no Route has taken.
 	for name := range t.Sources {

@@ -84,8 +84,10 @@ func (m Memory) Limit(s Snapshot, now time.Time) (Limit, Memory) {
 
 	limit := Limit{Quota: Unlimited, Needed: Unlimited, Spare: Unlimited, NeededSoon: Unlimited, SpareSoon: Unlimited}
 	if q := s.Quota; q != nil {
+		// Only spare pods give way to another Revision.
+		needed := max(s.fit(q.Now, q.Soon), min(s.Asked, s.Existing))
 		limit = Limit{
-			Quota: s.fit(q.Now, q.Soon), Needed: s.fit(q.Now, q.Soon), Spare: s.fit(q.Now, q.Unclaimed),
+			Quota: needed, Needed: needed, Spare: s.fit(q.Now, q.Unclaimed),
 			NeededSoon: q.Soon, SpareSoon: q.Unclaimed, Cause: "ResourceQuota " + q.Name,
 		}
 	}

@@ -15,6 +15,7 @@ func TestQuota(t *testing.T) {
 		"counted before it is seen":    {Snapshot{Asked: 5, Existing: 2, Quota: &Quota{Now: 2, Soon: 2, Unclaimed: 2}}, 5, 5},
 		"refused":                      {Snapshot{Asked: 5, Existing: 2, Refusal: "no", Quota: &Quota{Now: 2, Soon: 4, Unclaimed: 4}}, 2, 2},
 		"gives way once, not twice":    {Snapshot{Asked: 7, Existing: 7, Terminating: 1, Quota: &Quota{Now: 6, Soon: 7, Unclaimed: 7}}, 7, 7},
+		"another Revision is refused":  {Snapshot{Asked: 6, Existing: 6, Quota: &Quota{}}, 6, 0},
 		"only spare pods yield claims": {Snapshot{Asked: 7, Existing: 7, Quota: &Quota{Now: 7, Soon: 7, Unclaimed: 2}}, 7, 2},
 	} {
 		_, memory := Memory{}.Limit(c.snapshot, time.Unix(0, 0))

@@ -33,7 +33,7 @@ type arrangement struct {
 func (a arrangement) arrange() (missing []slot) {
 	var spare []*home
 	for _, h := range a.homes {
-		if h.failure != nil && !(h.serving && h.alive) {
+		if h.failure != nil && (!h.serving || !h.alive) {
 			h.remove = true
 		} else {
 			spare = append(spare, h)
@@ -102,7 +102,6 @@ func (a arrangement) dismiss(h *home) {
 	case !h.serving:
 		h.remove = true // No gateway has ever been told to use it.
 	case !h.draining():
-		// Rounded up, because the mark holds whole seconds and a drain must not end early.
-		h.drainingSince = a.now.Add(time.Second - 1).Truncate(time.Second)
+		h.drainingSince = a.now
 	}
 }

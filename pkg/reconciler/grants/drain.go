@@ -57,11 +57,18 @@ func (p *pass) finishDraining(homes []*home, reports usage.Reports) {
 		if !h.draining() || h.remove {
 			continue
 		}
-		// A gateway's answer counts only once the status that it follows has said Draining.
-		announced := p.memory.announced(h.grant.Name, v1alpha1.HomeDraining)
-		timeout := time.Duration(p.pool.Spec.TimeoutSeconds) * time.Second
-		if h.remove = announced && reports.Unused(h.grant.Name) || p.reached(h.drainingSince.Add(timeout)); !h.remove {
+		// Gateways follow the status, so the drain begins only when that says so. A mark may be older.
+		if !p.memory.announced(h.grant.Name, v1alpha1.HomeDraining) {
+			h.drainingSince = wholeSecondFrom(p.reconciler.now())
+		} else {
+			timeout := time.Duration(p.pool.Spec.TimeoutSeconds) * time.Second
+			h.remove = reports.Unused(h.grant.Name) || p.reached(h.drainingSince.Add(timeout))
+		}
+		if !h.remove {
 			p.reached(p.now.Add(waitPeriod))
 		}
 	}
 }
+
+// wholeSecondFrom rounds up, because the mark holds whole seconds and a drain must not end early.
+func wholeSecondFrom(t time.Time) time.Time { return t.Add(time.Second - 1).Truncate(time.Second) }

@@ -120,6 +120,10 @@ func (p *pass) inspect(ctx context.Context, h *home) {
 			}
 		}
 	}
+	// Kubernetes sets no deadline on a Pod that fails after its rollout has finished.
+	if since := kube.UnavailableSince(deployment); h.serving && h.failure == nil && !since.IsZero() && p.reached(since.Add(p.config.UnavailableTimeout)) {
+		h.failure = &failure{"Unavailable", fmt.Sprintf("it has had no available Pod for %v", p.config.UnavailableTimeout)}
+	}
 	// A gateway needs the Pod's UID, and the Pod's cache may lag.
 	h.ready = h.ready && h.podUID != ""
 }

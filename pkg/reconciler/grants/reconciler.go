@@ -40,6 +40,9 @@ type memory struct {
 	status  v1alpha1.FiberPoolStatus
 	deleted sets.Set[types.UID]
 
+	// recipe is the limit and the template that the backoff was earned with.
+	recipe string
+
 	secret, thumbprint string
 	thumbprintAt       time.Time
 
@@ -91,6 +94,13 @@ func (r *reconciler) Reconcile(ctx context.Context, key string) (err error) {
 		r.memories.Store(key, remembered)
 	}
 	p := &pass{reconciler: r, pool: pool, memory: remembered, now: r.now(), backoff: remembered.status.Backoff}
+	// A new limit or template is someone's attempt at a cure, and gets its chance at once.
+	if recipe := fmt.Sprint(pool.Spec.MaxFibers, pool.Spec.Template); recipe != remembered.recipe {
+		if remembered.recipe != "" {
+			p.backoff = nil
+		}
+		remembered.recipe = recipe
+	}
 	if err := p.run(ctx); err != nil || p.next.IsZero() {
 		return err
 	}

@@ -18,6 +18,7 @@ import (
 
 	"github.com/headroom/headroom/internal/fiberd"
 	"github.com/headroom/headroom/internal/homeconfig"
+	"github.com/headroom/headroom/internal/kube"
 	"github.com/headroom/headroom/internal/kube/kubetest"
 	"github.com/headroom/headroom/internal/usage"
 	"github.com/headroom/headroom/pkg/apis/headroom/v1alpha1"
@@ -140,6 +141,13 @@ func TestWrites(t *testing.T) {
 		"and no longer": {
 			pool: pool(0, 100, 100, 60, announced), homes: [][]string{ready(0, 100, draining)}, writes: []string{status, "delete capacitygrants " + prefix + "0"},
 		},
+		"counted from when the gateways could know": {
+			pool: pool(0, 100, 100, 60, ""), homes: [][]string{ready(0, 100, draining)}, writes: []string{`patch…draining-since":"2026-01-01T12:00:00Z"`, status},
+		},
+		"replaces a home that stays down": {
+			pool: pool(1, 100, 100, 300, ""), writes: []string{status + "…no available Pod for 5m", "delete"},
+			homes: [][]string{objectsOf(0, 100, offered, "", `conditions: [{type: Available, status: "False", lastTransitionTime: "2026-01-01T11:55:00Z"}]`, "")},
+		},
 		"or until the gateways have left": {
 			pool: pool(0, 100, 100, 300, announced), homes: [][]string{ready(0, 100, draining)}, reports: usage.Reports{{}, {}},
 			writes: []string{status, "delete capacitygrants " + prefix + "0"},
@@ -223,6 +231,12 @@ func TestWaitsAndSaysWhy(t *testing.T) {
 	f.want()
 	f.clock = f.clock.Add(10 * time.Second)
 	f.want("create", status+`…"failures":2`)
+
+	lowered := f.pools.Get("shop", "app").Spec
+	lowered.MaxFibers = 150
+	_ = kube.FiberPools.In(f.Client, "shop").Replace(t.Context(), "app", "spec", lowered)
+	kubetest.Await(t, func() bool { return f.pools.Get("shop", "app").Spec.MaxFibers == 150 })
+	f.want("patch fiberpools app", `create…"max":50`, status+`…"failures":1`)
 }
 
 func TestGrantNamesFit(t *testing.T) {

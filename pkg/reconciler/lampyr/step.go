@@ -209,10 +209,8 @@ func (s *step) begin(ctx context.Context, move limit.Move) error {
 // follow finishes a change or puts it back. It needs nothing but the record, so a restart can do it too.
 func (s *step) follow(ctx context.Context) error {
 	s.unsettledAt = s.now
-	progress, err := s.lever.Check(ctx, s.limit, s.now)
+	progress := s.lever.Check(ctx, s.limit, s.record.Change.Since, s.now)
 	switch {
-	case err != nil:
-		return err
 	case progress.Done:
 		return s.write(ctx, s.lever.Value(), record{Limit: s.limit})
 	case progress.Failed:

@@ -94,7 +94,11 @@ func (d *Deciders) DrainingLoad(key types.NamespacedName) (load float64) {
 
 func (d *Deciders) terminating(key types.NamespacedName) []*corev1.Pod {
 	return slices.DeleteFunc(d.revisions.Pods(key), func(pod *corev1.Pod) bool {
-		return pod.DeletionTimestamp == nil || pod.Status.Phase != corev1.PodRunning
+		return pod.DeletionTimestamp == nil || pod.Status.Phase != corev1.PodRunning ||
+			// The user's container may stay long after the last request.
+			slices.ContainsFunc(pod.Status.ContainerStatuses, func(c corev1.ContainerStatus) bool {
+				return c.Name == "queue-proxy" && c.State.Terminated != nil
+			})
 	})
 }
 

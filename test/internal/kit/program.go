@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/headroom/headroom/internal/trace"
+	"github.com/headroom/headroom/pkg/simulator"
 )
 
 // program is a T for a command that is no test. It need not clean up: hack/cluster.sh removes the cluster.
@@ -31,14 +32,14 @@ func (p program) Fatalf(format string, args ...any) {
 	os.Exit(1)
 }
 
-// Conv returns every nth request of the first minutes of the bundled conv trace.
-func Conv(length time.Duration, nth int) (arrivals []Arrival) {
-	for chunk := range slices.Chunk(Must(trace.Bundled("conv", trace.DefaultOptions())), nth) {
-		seconds := func(s float64) time.Duration { return time.Duration(s * float64(time.Second)).Round(time.Millisecond) }
-		if seconds(chunk[0].Arrival) >= length {
-			break
-		}
-		arrivals = append(arrivals, Arrival{seconds(chunk[0].Arrival), seconds(chunk[0].Duration)})
+// Conv returns every nth request of a stretch of the bundled conv trace, with times from the first of them.
+func Conv(from, length time.Duration, nth int) (arrivals []Arrival) {
+	seconds := func(s float64) time.Duration { return time.Duration(s * float64(time.Second)).Round(time.Millisecond) }
+	stretch := slices.DeleteFunc(Must(trace.Bundled("conv", trace.DefaultOptions())), func(r simulator.Request) bool {
+		return seconds(r.Arrival) < from || seconds(r.Arrival) >= from+length
+	})
+	for chunk := range slices.Chunk(stretch, nth) {
+		arrivals = append(arrivals, Arrival{seconds(chunk[0].Arrival - stretch[0].Arrival), seconds(chunk[0].Duration)})
 	}
 	return arrivals
 }
