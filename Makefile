@@ -1,5 +1,7 @@
 # CLUSTER passes flags to hack/cluster.sh, such as CLUSTER='--context scratch'.
 CLUSTER ?=
+# E2E_FLAGS passes flags to the tests of make e2e, such as E2E_FLAGS='-run Buffer'.
+E2E_FLAGS ?=
 on_cluster = hack/cluster.sh $(CLUSTER)
 e2e = go test -tags e2e -count=1 -v -parallel 5 -timeout 60m ./test/e2e
 
@@ -15,7 +17,7 @@ unit:
 
 # Skips loudly where no cluster can run, and fails there if CI is set.
 e2e:
-	hack/skip-without-cluster.sh $(on_cluster) $(e2e) -short
+	hack/skip-without-cluster.sh $(on_cluster) $(e2e) -short $(E2E_FLAGS)
 
 e2e-long:
 	bash -c 'source hack/lib.sh && from_apt hey=hey'

@@ -104,6 +104,7 @@ func newPlot(x, y string) *plot.Plot {
 	plot.DefaultFont = font.Font{Typeface: "Liberation", Variant: "Sans"}
 	p := plot.New()
 	p.X.Label.Text, p.Y.Label.Text, p.Y.Min, p.Y.Max, p.Legend.Top = x, y, 0, 1, true
+	p.Legend.Padding = 3
 	grid := plotter.NewGrid()
 	grid.Vertical.Color, grid.Horizontal.Color = nil, color.Gray{Y: 0xe4}
 	p.Add(grid)

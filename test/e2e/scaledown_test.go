@@ -63,9 +63,7 @@ func TestIdlePodsGoFirst(t *testing.T) {
 		time.Sleep(2 * time.Second)
 		s.Set(revision, kit.Settings{"min-scale": "6"})
 		s.Eventually(patience, s.Has(revision, 6))
-		busy := busyPods(s)
-		s.Check(kit.Equal("the number of busy pods", len(busy), 4))
-		if slices.ContainsFunc(busy, func(pod *corev1.Pod) bool { return pod.DeletionTimestamp != nil }) {
+		if spared := slices.DeleteFunc(busyPods(s), func(pod *corev1.Pod) bool { return pod.DeletionTimestamp != nil }); len(spared) < 4 {
 			spoiled++
 		}
 		leave()

@@ -156,6 +156,10 @@ var stockOnce sync.Once
 // InstallStock is Install for parallel tests on the stock autoscaler.
 func (c *Cluster) InstallStock() *Cluster {
 	c.Helper()
-	stockOnce.Do(func() { c.SetImage(Stock) })
+	stockOnce.Do(func() {
+		// One test's overshoot would otherwise take the node from all the others.
+		c.Configure("config-autoscaler", map[string]any{"max-scale": "16"})
+		c.SetImage(Stock)
+	})
 	return c
 }
