@@ -115,7 +115,7 @@ func TestFiberHomes(t *testing.T) {
 
 func TestAutoOnTheBundledTraces(t *testing.T) {
 	o := simulator.Options{Warmup: 5 * time.Minute, Settings: set{"min-scale": "1", "scale-buffer": "auto"}}
-	if got := run(t, bundled(t, "conv"), o); got.WaitedPercent > 1.5 || got.MeanPods > 62.7 {
+	if got := run(t, bundled(t, "conv"), o); got.WaitedPercent > 1.5 || got.MeanPods > 61.6 {
 		t.Errorf("conv: %.2f%% waited with %.1f pods", got.WaitedPercent, got.MeanPods)
 	}
 	if got := run(t, bundled(t, "code"), o); got.WaitedPercent > 5 || got.MeanPods >= 94 || got.PeakPods > 150 {

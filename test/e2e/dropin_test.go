@@ -26,7 +26,7 @@ func TestImageAlone(t *testing.T) {
 	c.SetImage(kit.Stock)
 
 	s := c.Space()
-	template := kit.Sleeper(0, kit.Settings{"scale-buffer": "2"})
+	template := steady(0, kit.Settings{"scale-buffer": "2"})
 	first, load := s.Busy(template, 3, 1.8)
 	s.Consistently(3*time.Second, s.Has(first, 3))
 	stockMetrics := metricNames(c)

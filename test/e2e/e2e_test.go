@@ -8,6 +8,8 @@ import (
 	"testing"
 	"time"
 
+	servingv1 "knative.dev/serving/pkg/apis/serving/v1"
+
 	"github.com/headroom/headroom/test/internal/kit"
 )
 
@@ -24,6 +26,11 @@ func together(t *testing.T) *kit.Space {
 	t.Helper()
 	t.Parallel()
 	return alone(t)
+}
+
+// steady is kit.Sleeper with a panic window of 4 s. In one of 1 s, two reports that fall together look like twice the load.
+func steady(startup time.Duration, set kit.Settings, args ...string) servingv1.RevisionTemplateSpec {
+	return kit.Sleeper(startup, kit.Settings{"panic-window-percentage": "40"}.With(set), args...)
 }
 
 // long leaves a test to make e2e-long. These take minutes, or measure latency on a node that other tests keep busy.

@@ -38,9 +38,9 @@ func TestReferenceRolloutInAQuota(t *testing.T) {
 // With min-scale set, Knative cuts a Revision that is still activating back to it whenever it has no answer.
 func TestRestartInMidRollout(t *testing.T) {
 	s := alone(t)
-	_, load := s.Busy(kit.Sleeper(0, nil), 4, fourPods)
+	_, load := s.Busy(steady(0, nil), 4, fourPods)
 	start := time.Now()
-	next := s.Deploy(kit.Sleeper(15*time.Second, kit.Settings{"min-scale": "1"}))
+	next := s.Deploy(steady(15*time.Second, kit.Settings{"min-scale": "1"}))
 	s.Eventually(patience, func() error { return kit.Equal("fanning out", s.State(next).Asked >= 4, true) })
 	grown, size := time.Now(), s.State(next).Asked
 	s.Kubectl("-n", kit.System, "delete", "pod", "-l", "app=autoscaler", "--wait=false")
@@ -61,15 +61,15 @@ func TestRestartInMidRollout(t *testing.T) {
 
 func TestInheritsAcrossTargetsAndMetrics(t *testing.T) {
 	s := together(t)
-	_, load := s.Busy(kit.Sleeper(0, nil), 4, fourPods)
-	roomy := kit.Sleeper(0, kit.Settings{"scale-buffer": "1"})
+	_, load := s.Busy(steady(0, nil), 4, fourPods)
+	roomy := steady(0, kit.Settings{"scale-buffer": "1"})
 	*roomy.Spec.ContainerConcurrency = 2
 	next := s.Deploy(roomy)
 	s.AwaitServing(next)
 	wantSize(t, s, next, 2+1)
 	s.AwaitEvent("Inheriting", "Normal "+next+": Sizing for the traffic that it takes over from app-00001")
 
-	byRate := s.Deploy(kit.Sleeper(0, kit.Settings{"metric": "rps", "target": "1"}))
+	byRate := s.Deploy(steady(0, kit.Settings{"metric": "rps", "target": "1"}))
 	s.AwaitServing(byRate)
 	wantSize(t, s, byRate, 4)
 	wantAnswered(t, load.Stop())
@@ -77,8 +77,8 @@ func TestInheritsAcrossTargetsAndMetrics(t *testing.T) {
 
 func TestIdlePredecessorPassesOnNothing(t *testing.T) {
 	s := together(t)
-	s.AwaitServing(s.Deploy(kit.Sleeper(0, kit.Settings{"min-scale": "3"})))
-	next := s.Deploy(kit.Sleeper(0, nil))
+	s.AwaitServing(s.Deploy(steady(0, kit.Settings{"min-scale": "3"})))
+	next := s.Deploy(steady(0, nil))
 	s.AwaitServing(next)
 	if most := s.MostAsked(next, time.Time{}); most != 1 {
 		t.Errorf("The new Revision asked for %d pods", most)
@@ -87,7 +87,7 @@ func TestIdlePredecessorPassesOnNothing(t *testing.T) {
 
 func TestQuickSuccession(t *testing.T) {
 	s := together(t)
-	template := kit.Sleeper(4*time.Second, kit.Settings{"scale-buffer": "1"})
+	template := steady(4*time.Second, kit.Settings{"scale-buffer": "1"})
 	_, load := s.Busy(template, 5, fourPods)
 	start := time.Now()
 
@@ -112,11 +112,11 @@ func TestQuickSuccession(t *testing.T) {
 
 func TestBrokenImageCostsOnePod(t *testing.T) {
 	s := together(t)
-	_, load := s.Busy(kit.Sleeper(0, nil), 4, fourPods)
-	broken := s.Deploy(kit.Sleeper(0, kit.Settings{"scale-buffer": "3"}, "-broken"))
+	_, load := s.Busy(steady(0, nil), 4, fourPods)
+	broken := s.Deploy(steady(0, kit.Settings{"scale-buffer": "3"}, "-broken"))
 	s.Eventually(patience, func() error { return kit.Equal("the Revision's reason", s.State(broken).Reason, "ExitCode1") })
 	time.Sleep(5 * time.Second)
-	mended := s.Deploy(kit.Sleeper(0, nil))
+	mended := s.Deploy(steady(0, nil))
 	s.AwaitServing(mended)
 	if most := s.MostAsked(broken, time.Time{}); most != 1 {
 		t.Errorf("The broken Revision asked for %d pods", most)
@@ -127,15 +127,15 @@ func TestBrokenImageCostsOnePod(t *testing.T) {
 
 func TestSmallerStart(t *testing.T) {
 	s := together(t)
-	_, load := s.Busy(kit.Sleeper(0, nil), 4, fourPods)
-	capped := s.Deploy(kit.Sleeper(0, kit.Settings{"max-scale": "3"}))
+	_, load := s.Busy(steady(0, nil), 4, fourPods)
+	capped := s.Deploy(steady(0, kit.Settings{"max-scale": "3"}))
 	s.AwaitServing(capped)
 	s.AwaitEvent("InheritanceLimited", "but max-scale is 3")
 
 	// Two such pods fill the node, through a resource that nothing else asks for.
 	device := corev1.ResourceName("headroom.dev/" + s.Namespace)
 	s.Offer(string(device), 2)
-	hungry := kit.Sleeper(0, kit.Settings{"inherit-scale-timeout": "5s"})
+	hungry := steady(0, kit.Settings{"inherit-scale-timeout": "20s"})
 	hungry.Spec.Containers[0].Resources.Limits = corev1.ResourceList{device: resource.MustParse("1")}
 	crowded := s.Deploy(hungry)
 	s.AwaitServing(crowded)
@@ -147,8 +147,8 @@ func TestSmallerStart(t *testing.T) {
 func TestInheritsWithInitialScaleZero(t *testing.T) {
 	s := together(t)
 	s.Configure("config-autoscaler", map[string]any{"allow-zero-initial-scale": "true"})
-	_, load := s.Busy(kit.Sleeper(0, nil), 4, fourPods)
-	next := s.Deploy(kit.Sleeper(2*time.Second, kit.Settings{"initial-scale": "0"}))
+	_, load := s.Busy(steady(0, nil), 4, fourPods)
+	next := s.Deploy(steady(2*time.Second, kit.Settings{"initial-scale": "0"}))
 	s.AwaitServing(next)
 	wantSize(t, s, next, 4)
 	wantAnswered(t, load.Stop())

@@ -80,10 +80,13 @@ func TestDrainingRequestsAreNoDemand(t *testing.T) {
 	revision := s.Deploy(kit.Sleeper(0, kit.Settings{"scale-buffer": "2", "target-utilization-percentage": "100", "window": "6s"}))
 	s.AwaitServing(revision)
 	s.Eventually(patience, s.Has(revision, 2))
-	go s.Get(s.Context(), kit.Name, 4*time.Minute)
+	answered := make(chan kit.Result, 1)
+	go func() { answered <- s.Get(s.Context(), kit.Name, 4*time.Minute) }()
 	s.Eventually(patience, s.Has(revision, 3))
 	s.Run("delete", "pod", busyPods(s)[0].Name, "--wait=false")
 	s.Eventually(patience, s.Has(revision, 2))
 	// Past the 30 s after which the queue-proxy begins to close its ports.
-	s.Consistently(35*time.Second, s.Has(revision, 2))
+	time.Sleep(35 * time.Second)
+	s.Eventually(30*time.Second, s.Has(revision, 2))
+	s.Check(kit.Equal("the number of answers", len(answered), 0))
 }

@@ -222,8 +222,9 @@ func (l *Learner) summarize(waitShare, forChance float64, now time.Time) Summary
 	}
 	handedOn := now.Before(l.prior.Expires)
 	if !handedOn || s.Peak > l.prior.Peak {
-		// A burst that broke the record is unlikely to be the last to. Allow for as much again, up to half the burst.
-		margin := min(slices.Max(l.peaks.breaks[:]), max(s.Peak-forChance, 0)/2)
+		// A burst that broke the record is unlikely to be the last to. Allow for as much again, up to
+		// half the burst. A peak that chance and a drifting level can explain is no burst.
+		margin := max(min(slices.Max(l.peaks.breaks[:]), (s.Peak-forChance)/2, s.Peak-1.5*forChance), 0)
 		s.Rise, s.Peak = s.Rise+margin, s.Peak+margin
 	}
 	if handedOn && (l.prior.Rise > s.Rise || l.prior.Peak > s.Peak) {

@@ -111,15 +111,16 @@ func TestDrainingLoad(t *testing.T) {
 		var got []float64
 		look := func() {
 			got = append(got, d.DrainingLoad(types.NamespacedName{}))
-			time.Sleep(drainPeriod + time.Millisecond)
+			time.Sleep(drainPeriod * 3 / 4)
 		}
 		look()
+		look() // One answer may be of a request that is about to end.
 		look()
 		f.silent.Store(true)
 		look()
 		look()
 		f.pods.Store(new([]*corev1.Pod))
-		if look(); !slices.Equal(got, []float64{0, 1, 1, 1, 0}) {
+		if look(); !slices.Equal(got, []float64{0, 0, 1, 1, 1, 0}) {
 			t.Errorf("draining load = %v", got)
 		}
 	})

@@ -1,6 +1,9 @@
 package kit
 
-import "time"
+import (
+	"fmt"
+	"time"
+)
 
 // Rollout is the outcome of the reference rollout.
 type Rollout struct {
@@ -16,7 +19,8 @@ type Rollout struct {
 // serve one request at a time, under 10 requests a second of 1 s each.
 func (s *Space) ReferenceRollout(window time.Duration) Rollout {
 	s.Helper()
-	template := Sleeper(5*time.Second, Settings{"window": window.String()})
+	// Whatever the stable window, the panic window is Knative's default of 6 s.
+	template := Sleeper(5*time.Second, Settings{"window": window.String(), "panic-window-percentage": fmt.Sprint(600 / window.Seconds())})
 	s.Logf("Starting 15 pods, then filling the stable window of %v", window)
 	_, load := s.Busy(template, 15, 10)
 	s.Logf("Rolling out a new Revision under load")
