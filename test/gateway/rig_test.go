@@ -150,7 +150,7 @@ func (r *rig) update(change func(*v1alpha1.FiberPool)) {
 func (r *rig) listHome(fibers int, change ...func(*standin.HomeOptions)) *home {
 	h := &home{name: fmt.Sprint("home", len(r.pool.Status.Homes))}
 	o := standin.HomeOptions{
-		PodName: h.name + "-pod", PodUID: h.name, IP: "127.0.0.1", AnyPort: true, Fibers: fibers, Thumbprint: r.thumbprint,
+		PodName: h.name + "-pod", PodUID: h.name, IP: "127.0.0.1", Fibers: fibers, Thumbprint: r.thumbprint,
 		Certificate: r.ca.Issue(standin.NewKey(), standin.ServerName(namespace, h.name)),
 	}
 	for _, f := range change {

@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"strconv"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/go-jose/go-jose/v4"
@@ -30,6 +31,9 @@ import (
 
 const firstPort, lastPort = 30000, 32767
 
+// portsTried is shared, because the homes of one process share an address.
+var portsTried atomic.Uint32
+
 // HomeOptions describe a home.
 type HomeOptions struct {
 	PodName, PodUID, IP string
@@ -40,8 +44,6 @@ type HomeOptions struct {
 	Start, Restore time.Duration
 	// Restores is how many clones run at once; the rest queue. 0 is no bound.
 	Restores int
-	// AnyPort lets the system choose the fibers' ports, for homes that share an address.
-	AnyPort bool
 	// Program is what a fiber serves. The default is program.Sleeper.
 	Program func(fiberID string) http.Handler `json:"-"`
 }
@@ -59,7 +61,6 @@ type Home struct {
 	sessions map[string]*fiber
 	parked   map[string]bool
 	seq      uint64
-	nextPort int
 	// restoreDone holds when each restore worker is free again.
 	restoreDone []time.Time
 	changed     chan struct{}
@@ -78,7 +79,7 @@ func NewHome(o HomeOptions) *Home {
 		o.Program = program.Sleeper
 	}
 	return &Home{
-		options: o, warmAt: time.Now().Add(o.Start), clones: rate.NewLimiter(200, 200), nextPort: firstPort,
+		options: o, warmAt: time.Now().Add(o.Start), clones: rate.NewLimiter(200, 200),
 		fibers: map[string]*fiber{}, sessions: map[string]*fiber{}, parked: map[string]bool{},
 		restoreDone: make([]time.Time, o.Restores), changed: make(chan struct{}),
 	}
@@ -234,14 +235,8 @@ func (h *Home) admit(session string, deadline time.Time) (*fiber, grantv1.CloneK
 }
 
 func (h *Home) listen() (net.Listener, error) {
-	if h.options.AnyPort {
-		return net.Listen("tcp", net.JoinHostPort(h.options.IP, "0"))
-	}
 	for range lastPort - firstPort + 1 {
-		port := h.nextPort
-		if h.nextPort++; h.nextPort > lastPort {
-			h.nextPort = firstPort
-		}
+		port := firstPort + int(portsTried.Add(1)%(lastPort-firstPort+1))
 		if listener, err := net.Listen("tcp", net.JoinHostPort(h.options.IP, strconv.Itoa(port))); err == nil {
 			return listener, nil
 		}
