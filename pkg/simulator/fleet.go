@@ -145,6 +145,10 @@ func anyPod(*pod) bool { return true }
 
 // resize sets the number of pods.
 func (v *revision) resize(count int, startup float64) {
+	if count > mostPods {
+		v.replay.err = errTooManyPods
+		return
+	}
 	slots := v.replay.options.Concurrency
 	if slots == 0 {
 		slots = math.MaxInt32

@@ -31,6 +31,8 @@ type replay struct {
 	// running holds the pod of each request that runs, by when it ends.
 	running minheap.Heap[*pod]
 	waiting int
+	// err ends the replay.
+	err error
 
 	pods       int
 	podSeconds float64
@@ -67,7 +69,7 @@ func (r *replay) run() error {
 	if r.options.RolloutAt > 0 {
 		rollout = r.options.RolloutAt.Seconds()
 	}
-	for next < len(r.requests) || r.waiting > 0 {
+	for r.err == nil && (next < len(r.requests) || r.waiting > 0) {
 		arrival, ready := math.Inf(1), math.Inf(1)
 		if next < len(r.requests) {
 			arrival = r.requests[next].Arrival - r.origin
@@ -106,7 +108,7 @@ func (r *replay) run() error {
 		}
 	}
 	r.advance(r.now)
-	return nil
+	return r.err
 }
 
 // advance moves the time on, and accounts for the state that lasted until then.

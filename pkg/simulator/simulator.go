@@ -17,6 +17,11 @@ import (
 // A replay's time grows with its length as well as with its requests, so that is limited.
 const longestReplay, longestStartup = 100 * 24 * time.Hour, 24 * time.Hour
 
+// mostPods bounds a replay's memory, whatever the settings ask for.
+const mostPods = 1_000_000
+
+var errTooManyPods = errors.New("the replay asks for more than the limit of a million pods: set a lower min-scale or max-scale, or a higher target")
+
 // Request is one request, in seconds.
 type Request struct{ Arrival, Duration float64 }
 

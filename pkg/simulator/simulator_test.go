@@ -178,6 +178,7 @@ func TestErrors(t *testing.T) {
 		"did you mean autoscaling.knative.dev/scale-buffer": {Settings: set{"scale-bufer": "1"}},
 		"did you mean autoscaling.knative.dev/min-scale":    {Settings: set{"min-scal": "1"}},
 		"6s <= 1s":                       {Settings: set{"window": "1s"}},
+		"a million pods":                 {Settings: set{"min-scale": "2000000"}},
 		"only the KPA":                   {Settings: set{"class": "hpa.autoscaling.knative.dev"}},
 		"stock Knative has no fibers":    {Stock: true, Settings: set{"fiber-template": template}},
 		"warm-up of 1h0m0s must be with": {Warmup: time.Hour},
