@@ -114,7 +114,10 @@ func TestBrokenImageCostsOnePod(t *testing.T) {
 	s := together(t)
 	_, load := s.Busy(steady(0, nil), 4, fourPods)
 	broken := s.Deploy(steady(0, kit.Settings{"scale-buffer": "3"}, "-broken"))
-	s.Eventually(patience, func() error { return kit.Equal("the Revision's reason", s.State(broken).Reason, "ExitCode1") })
+	s.Eventually(patience, func() error {
+		exitCodes := s.Run("get", "pods", "-l", "serving.knative.dev/revision="+broken, "-o", "jsonpath={..terminated.exitCode}")
+		return kit.Contains("the broken pod", exitCodes, "1")
+	})
 	time.Sleep(5 * time.Second)
 	mended := s.Deploy(steady(0, nil))
 	s.AwaitServing(mended)
