@@ -9,6 +9,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
+	"knative.dev/serving/pkg/apis/serving"
 
 	"github.com/headroom/headroom/test/internal/kit"
 )
@@ -115,8 +116,9 @@ func TestBrokenImageCostsOnePod(t *testing.T) {
 	_, load := s.Busy(steady(0, nil), 4, fourPods)
 	broken := s.Deploy(steady(0, kit.Settings{"scale-buffer": "3"}, "-broken"))
 	s.Eventually(patience, func() error {
-		exitCodes := s.Run("get", "pods", "-l", "serving.knative.dev/revision="+broken, "-o", "jsonpath={..terminated.exitCode}")
-		return kit.Contains("the broken pod", exitCodes, "1")
+		// Knative watches no pods, and sees a crash only when something else makes it look at the Revision.
+		s.Run("annotate", "deployments", "-l", serving.RevisionLabelKey+"="+broken, "--overwrite", "headroom.dev/looked-at="+time.Now().Format(time.TimeOnly))
+		return kit.Equal("the Revision's reason", s.State(broken).Reason, "ExitCode1")
 	})
 	time.Sleep(5 * time.Second)
 	mended := s.Deploy(steady(0, nil))
