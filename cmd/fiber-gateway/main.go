@@ -74,7 +74,7 @@ func run(ctx context.Context, o gateway.Options) error {
 	background, stop := context.WithCancel(context.WithoutCancel(ctx))
 	defer stop()
 	pools := kube.FiberPools.In(client, o.Namespace).Cache(metav1.ListOptions{FieldSelector: "metadata.name=" + revision})
-	pools.OnChange(func(*v1alpha1.FiberPool) { g.SetPool(pools.Get(o.Namespace, revision), nil) })
+	pools.OnChange(func(*v1alpha1.FiberPool) { g.SetPool(pools.Get(o.Namespace, revision)) })
 	go pools.Run(background)
 	// Without the right to watch it stays unready, and the log says why.
 	if wait.PollUntilContextCancel(ctx, 20*time.Millisecond, true, func(context.Context) (bool, error) { return pools.Err() == nil, nil }) != nil {

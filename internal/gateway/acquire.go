@@ -195,7 +195,7 @@ type outlook struct {
 
 func (g *Gateway) outlook(now time.Time) outlook {
 	if g.pool == nil {
-		return outlook{cause: func() error { return g.poolErr }}
+		return outlook{cause: func() error { return errNoPool }}
 	}
 	var o outlook
 	var obstacle *home

@@ -48,10 +48,9 @@ type Gateway struct {
 	refusals rate.Sometimes
 
 	mu sync.Mutex
-	// pool is nil until it is known, and poolErr says why.
-	pool    *v1alpha1.FiberPool
-	poolErr error
-	homes   map[string]*home
+	// pool is nil while there is none.
+	pool  *v1alpha1.FiberPool
+	homes map[string]*home
 	// open holds the fibers that can take another request, the last used on top.
 	open []*fiber
 	// waiting holds a *waiter for each request without a fiber, the oldest first.
@@ -70,7 +69,7 @@ type Gateway struct {
 // New starts a Gateway. Close ends it.
 func New(o Options) *Gateway {
 	g := &Gateway{
-		options: o, instance: rand.Text()[:12], homes: map[string]*home{}, poolErr: errNoPool,
+		options: o, instance: rand.Text()[:12], homes: map[string]*home{},
 		refusals: rate.Sometimes{Interval: time.Second},
 	}
 	g.ctx, g.stop = context.WithCancel(context.Background())
@@ -102,12 +101,10 @@ func (g *Gateway) sleep(ctx context.Context, d time.Duration) bool {
 	}
 }
 
-// SetPool follows the Revision's FiberPool. Where there is none, pass nil and the reason if one is known.
-func (g *Gateway) SetPool(pool *v1alpha1.FiberPool, reason error) {
+// SetPool follows the Revision's FiberPool. Where there is none, pass nil.
+func (g *Gateway) SetPool(pool *v1alpha1.FiberPool) {
 	g.locked(func(now time.Time) {
-		if g.pool, g.poolErr = pool, reason; pool == nil && reason == nil {
-			g.poolErr = errNoPool
-		}
+		g.pool = pool
 		listed := map[string]*home{}
 		for _, status := range g.status().Homes {
 			h := g.homes[status.Name]

@@ -105,7 +105,7 @@ func newRig(t testing.TB, mode v1alpha1.FiberMode, change ...func(*rig)) *rig {
 // replica starts a gateway with the pool as it is now.
 func (r *rig) replica() (*gateway.Gateway, string) {
 	g := gateway.New(r.options)
-	g.SetPool(r.pool.DeepCopy(), nil)
+	g.SetPool(r.pool.DeepCopy())
 	server := httptest.NewUnstartedServer(g)
 	server.Config.Protocols = new(http.Protocols)
 	server.Config.Protocols.SetHTTP1(true)
@@ -143,7 +143,7 @@ func (r *rig) update(change func(*v1alpha1.FiberPool)) {
 			r.pool.Status.ReadyFibers += h.Fibers
 		}
 	}
-	r.SetPool(r.pool.DeepCopy(), nil)
+	r.SetPool(r.pool.DeepCopy())
 }
 
 // listHome starts a home and lists it as ready.
