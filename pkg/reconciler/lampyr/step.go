@@ -55,10 +55,12 @@ type change struct {
 
 // followed is what is kept of a Revision between passes.
 type followed struct {
-	// governor is nil whenever the load says nothing about demand. The other two are what it was made from.
-	governor    *lampyr.Governor
-	annotations map[string]string
-	defaults    *corev1.ConfigMap
+	// governor is nil whenever the load says nothing about demand.
+	governor *lampyr.Governor
+	// options and usable come from the Revision's annotations and these defaults, and last while both do.
+	options  lampyr.Options
+	usable   bool
+	defaults *corev1.ConfigMap
 	// unsettledAt is when the home was last seen not to serve.
 	unsettledAt time.Time
 	// staleVersion is a version of the Revision that this controller has replaced.
@@ -106,12 +108,12 @@ func (s *step) run(ctx context.Context, load samples) error {
 	case s.record.Change != nil && !s.DryRun:
 		return s.follow(ctx)
 	}
-	options, usable := s.options(ctx)
-	if !usable {
+	s.readOptions(ctx)
+	if !s.usable {
 		return nil
 	}
 	if !s.known {
-		if move, inherits := s.inherited(options.Settings); inherits {
+		if move, inherits := s.inherited(s.options.Settings); inherits {
 			return s.begin(ctx, move)
 		} else if !s.DryRun {
 			return s.write(ctx, s.lever.Value(), record{Limit: s.limit})
@@ -129,7 +131,7 @@ func (s *step) run(ctx context.Context, load samples) error {
 		return nil
 	}
 	if s.governor == nil {
-		s.governor = lampyr.NewGovernor(options, s.now)
+		s.governor = lampyr.NewGovernor(s.options, s.now)
 	}
 	move := s.governor.Observe(load[types.NamespacedName{Namespace: s.revision.Namespace, Name: s.revision.Name}], s.now)
 	switch {
@@ -143,10 +145,13 @@ func (s *step) run(ctx context.Context, load samples) error {
 	return nil
 }
 
-// options reads the Revision's settings. Without a valid max-fibers it has not opted in.
-func (s *step) options(ctx context.Context) (lampyr.Options, bool) {
-	var data map[string]string
+// readOptions parses the Revision's settings if they have changed. Without a valid max-fibers it has not opted in.
+func (s *step) readOptions(ctx context.Context) {
 	cm := s.controller.defaults.Get(servingNamespace, asconfig.ConfigName)
+	if cm == s.followed.defaults && maps.Equal(s.options.Annotations, s.revision.Annotations) {
+		return
+	}
+	var data map[string]string
 	if cm != nil {
 		data = cm.Data
 	}
@@ -159,13 +164,11 @@ func (s *step) options(ctx context.Context) (lampyr.Options, bool) {
 	var problems []settings.Problem
 	o.Settings, problems = defaults.WithAnnotations(o.Annotations)
 
-	if cm != s.followed.defaults || !maps.Equal(s.annotations, o.Annotations) {
-		s.governor, s.followed.defaults, s.annotations = nil, cm, o.Annotations
-		for _, problem := range problems {
-			s.emit(ctx, kube.Event{Warning: true, Reason: "InvalidSetting", Message: problem.Message, Subject: problem.Message})
-		}
+	s.governor, s.followed.defaults, s.options = nil, cm, o
+	s.usable = s.limit > 0 && !slices.ContainsFunc(problems, func(p settings.Problem) bool { return p.Key == resize.MaxFibers })
+	for _, problem := range problems {
+		s.emit(ctx, kube.Event{Warning: true, Reason: "InvalidSetting", Message: problem.Message, Subject: problem.Message})
 	}
-	return o, s.limit > 0 && !slices.ContainsFunc(problems, func(p settings.Problem) bool { return p.Key == resize.MaxFibers })
 }
 
 // inherited returns the limit of the Revision that this new one replaces, if that is higher.
