@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 
@@ -70,6 +71,11 @@ func (h *home) phase() v1alpha1.HomePhase {
 func (p *pass) observe(ctx context.Context) ([]*home, sets.Set[string]) {
 	var homes []*home
 	taken := sets.New[string]()
+	podsByGrant := map[string][]*corev1.Pod{}
+	for _, pod := range p.pods.List(p.pool.Namespace) {
+		uid := pod.Labels[fiberd.GrantUIDLabel]
+		podsByGrant[uid] = append(podsByGrant[uid], pod)
+	}
 	for _, grant := range p.grants.List(p.pool.Namespace) {
 		taken.Insert(grant.Name)
 		if !metav1.IsControlledBy(grant, p.pool) || grant.DeletionTimestamp != nil || p.memory.deleted.Has(grant.UID) {
@@ -85,14 +91,14 @@ func (p *pass) observe(ctx context.Context) ([]*home, sets.Set[string]) {
 		if grant.Generation > 1 && h.retired == "" {
 			h.retired = "its spec was edited"
 		}
-		p.inspect(ctx, h)
+		p.inspect(ctx, h, podsByGrant[string(grant.UID)])
 		homes = append(homes, h)
 	}
 	slices.SortFunc(homes, func(a, b *home) int { return strings.Compare(a.grant.Name, b.grant.Name) })
 	return homes, taken
 }
 
-func (p *pass) inspect(ctx context.Context, h *home) {
+func (p *pass) inspect(ctx context.Context, h *home, pods []*corev1.Pod) {
 	grant, name := h.grant, fiberd.WorkloadPrefix+h.grant.Name
 	deployment := p.deployments.Get(grant.Namespace, name)
 	h.alive = deployment != nil && metav1.IsControlledBy(deployment, grant) && deployment.Status.AvailableReplicas > 0
@@ -107,10 +113,7 @@ func (p *pass) inspect(ctx context.Context, h *home) {
 	} else if deployment != nil && kube.Refusal(deployment) != "" {
 		h.failure = &failure{"FailedCreate", kube.Refusal(deployment)}
 	}
-	for _, pod := range p.pods.List(grant.Namespace) {
-		if pod.Labels[fiberd.GrantUIDLabel] != string(grant.UID) {
-			continue
-		}
+	for _, pod := range pods {
 		if c := kube.Ready(pod); c != nil && string(pod.UID) > h.podUID {
 			h.podUID, h.readyAt = string(pod.UID), c.LastTransitionTime.Time
 		}

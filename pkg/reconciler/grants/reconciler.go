@@ -128,12 +128,12 @@ func (p *pass) run(ctx context.Context) error {
 	specs := p.grantSpecs(ctx)
 	homes, taken := p.observe(ctx)
 	a := arrangement{homes: homes, limit: p.pool.Spec.MaxFibers, now: p.now}
+	shapes := map[int32]string{}
+	for size, spec := range specs {
+		shapes[size] = shape(spec)
+	}
 	for _, size := range p.pool.Spec.HomeSizes() {
-		s := slot{size: size}
-		if spec, ok := specs[size]; ok {
-			s.shape = shape(spec)
-		}
-		a.slots = append(a.slots, s)
+		a.slots = append(a.slots, slot{size, shapes[size]})
 	}
 	a.usage = p.askGateways(ctx, homes, len(a.slots))
 	missing := a.arrange()
