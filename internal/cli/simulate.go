@@ -187,7 +187,11 @@ func (s *simulation) read(command *cobra.Command) (err error) {
 // run makes the replays. The last of them is the one that was asked for.
 func (s *simulation) run() error {
 	var runs []report.Run
-	add := func(name string, stock bool, set map[string]string) error {
+	add := func(stock bool, set map[string]string) error {
+		name := "Headroom"
+		if stock {
+			name = "Stock"
+		}
 		o := s.Options
 		if o.Stock, o.Settings = stock, set; s.report != "" {
 			o.Points = report.Points
@@ -198,7 +202,7 @@ func (s *simulation) run() error {
 	}
 	forPerson := !s.json || s.report != ""
 	if s.Stock || forPerson && s.Settings["fiber-template"] == "" {
-		if err := add("Stock", true, s.Settings); err != nil {
+		if err := add(true, s.Settings); err != nil {
 			return err
 		}
 	}
@@ -220,8 +224,8 @@ func (s *simulation) run() error {
 		chosen = map[string]string{"scale-buffer": "auto"}
 		maps.Copy(chosen, s.Settings)
 	}
-	if name := map[bool]string{true: "Stock", false: "Headroom"}[s.Stock]; !s.Stock || s.recommend {
-		if err := add(name, s.Stock, chosen); err != nil {
+	if !s.Stock || s.recommend {
+		if err := add(s.Stock, chosen); err != nil {
 			return err
 		}
 	}
