@@ -55,6 +55,10 @@ knative_workloads() {
 install_knative() {
   knative_definitions | kube apply --server-side -f - >/dev/null
   await 60 kube wait --for=condition=Established crd --all
+  # When one probe of a pod times out, the activator would assume a mesh, and from then on send that
+  # Revision's requests to pods at random, busy or not. It reads this only when it starts.
+  kube -n knative-serving patch configmap config-network --type merge \
+    --patch '{"data": {"mesh-compatibility-mode": "disabled"}}' >/dev/null
   knative_workloads | kube apply --server-side -f - >/dev/null
   await 300 kube -n knative-serving wait --for=condition=Available deployment --all --timeout=10s
   # The first write that passes also shows that the webhook answers.

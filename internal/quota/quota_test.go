@@ -4,22 +4,13 @@ import (
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
-	"sigs.k8s.io/yaml"
 
+	"github.com/headroom/headroom/internal/kube/kubetest"
 	"github.com/headroom/headroom/pkg/policy/room"
 )
 
-func decode[T any](t *testing.T, text string) *T {
-	t.Helper()
-	object := new(T)
-	if err := yaml.UnmarshalStrict([]byte(text), object); err != nil {
-		t.Fatal(err)
-	}
-	return object
-}
-
 func TestAdmit(t *testing.T) {
-	pod := decode[corev1.Pod](t, `spec: {priorityClassName: high, containers: [
+	pod := kubetest.Decode[corev1.Pod](t, `spec: {priorityClassName: high, containers: [
   {resources: {requests: {cpu: 75m, memory: 1Gi, example.com/gpu: 2}, limits: {memory: 2Gi, example.com/gpu: 2}}},
   {resources: {requests: {cpu: 25m}}}]}`)
 	flat := func(name string, pods int32) room.Quota {
@@ -45,7 +36,7 @@ func TestAdmit(t *testing.T) {
 			room.Quota{Name: "q (pods)", Now: 4, Soon: 8, Unclaimed: 5},
 		},
 	} {
-		quota := decode[corev1.ResourceQuota](t, "metadata: {name: q}\n"+c.quota)
+		quota := kubetest.Decode[corev1.ResourceQuota](t, "metadata: {name: q}\n"+c.quota)
 		var got room.Quota
 		if admitted := Admit([]*corev1.ResourceQuota{quota}, Workload{Pod: pod, Existing: 2}, c.others); admitted != nil {
 			got = *admitted
