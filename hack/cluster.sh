@@ -6,28 +6,34 @@ source "$(dirname "$0")/lib.sh"
 
 usage() {
   cat <<'TEXT'
-usage: hack/cluster.sh [--backend kind|node] [--context NAME] COMMAND [ARG...]
+usage: hack/cluster.sh [--backend kind|node] [--context NAME] [--images DIR] [--api-only] COMMAND [ARG...]
 
   --backend kind   a kind cluster; the default where kind and a Docker engine exist
   --backend node   one Kubernetes node in Linux namespaces of its own; needs root
   --context NAME   an existing cluster without Knative; images go to KO_DOCKER_REPO
+  --images DIR     also make an image of each program in DIR
+  --api-only       the node's API server alone, with Knative's CRDs and ConfigMaps
 
 COMMAND gets KUBECONFIG, HEADROOM_INGRESS, HEADROOM_IMAGES and HEADROOM_HOME_IMAGE.
 Exit status 69 means that no cluster can run on this machine.
 TEXT
 }
 
-backend='' context=''
+backend='' context='' more_images='' api_only=false
 while [[ ${1:-} == -* ]]; do
   case $1 in
   --backend) backend=${2:?--backend needs kind or node} && shift 2 ;;
   --context) backend=existing context=${2:?--context needs a name} && shift 2 ;;
+  --images) more_images=${2:?--images needs a folder} && shift 2 ;;
+  --api-only) api_only=true && shift ;;
   -h | --help) usage && exit ;;
   *) usage >&2 && die "unknown flag $1" ;;
   esac
 done
 (($#)) || { usage >&2 && die "no command given"; }
-if [[ -z $backend ]]; then
+if $api_only; then
+  [[ ${backend:=node} == node ]] || die "--api-only needs the node backend"
+elif [[ -z $backend ]]; then
   backend=node
   if have kind && docker info &>/dev/null; then backend=kind; fi
 fi
@@ -59,12 +65,16 @@ trap 'exit 130' INT TERM HUP
 
 say "Starting the cluster ($backend)"
 backend_up
-say "Loading images"
-load_images
-say "Installing Knative Serving"
-install_knative
-ingress_url
-HEADROOM_HOME_IMAGE=$(pinned_image home)
+if $api_only; then
+  install_knative_definitions
+else
+  say "Loading images"
+  load_images
+  say "Installing Knative Serving"
+  install_knative
+  ingress_url
+  HEADROOM_HOME_IMAGE=$(pinned_image home)
+fi
 export HEADROOM_INGRESS HEADROOM_IMAGES HEADROOM_HOME_IMAGE
 
 say "Running $*"

@@ -21,7 +21,7 @@ build_programs() {
 load_images() {
   local program
   for program in "$root"/bin/knative/*; do load_image "$program" "knative-${program##*/}"; done
-  for program in "$root"/bin/images/*; do load_image "$program" "${program##*/}"; done
+  for program in "$root"/bin/images/* ${more_images:+"$more_images"/*}; do load_image "$program" "${program##*/}"; done
 }
 
 module_config() { echo "$(cd "$root" && go list -mod=readonly -m -f '{{.Dir}}' "knative.dev/$1")/config"; }
@@ -40,21 +40,28 @@ render() {
 knative_definitions() {
   local serving
   serving=$(module_config serving)/core
-  render "$serving"/100-namespace.yaml "$serving"/300-resources/*.yaml \
+  render "$serving"/100-namespace.yaml "$serving"/300-resources/*.yaml "$serving"/configmaps/*.yaml \
     "$(module_config networking)"/*.yaml "$(module_config caching)"/*.yaml
 }
 
 knative_workloads() {
   local serving
   serving=$(module_config serving)/core
-  render "$serving"/200-serviceaccount.yaml "$serving"/200-roles/*.yaml "$serving"/configmaps/*.yaml \
+  render "$serving"/200-serviceaccount.yaml "$serving"/200-roles/*.yaml \
     "$serving"/deployments/{activator,autoscaler,controller,webhook}.yaml "$serving"/webhooks/*.yaml \
     "$root"/test/config/ingress.yaml
 }
 
-install_knative() {
+install_knative_definitions() {
   knative_definitions | kube apply --server-side -f - >/dev/null
   await 60 kube wait --for=condition=Established crd --all
+  # With the default Lease of a minute, every test that restarts the autoscaler would mostly wait.
+  kube -n knative-serving patch configmap config-leader-election --type merge \
+    --patch '{"data": {"lease-duration": "15s", "renew-deadline": "10s", "retry-period": "2s"}}' >/dev/null
+}
+
+install_knative() {
+  install_knative_definitions
   # When one probe of a pod times out, the activator would assume a mesh, and from then on send that
   # Revision's requests to pods at random, busy or not. It reads this only when it starts.
   kube -n knative-serving patch configmap config-network --type merge \
@@ -64,9 +71,6 @@ install_knative() {
   # The first write that passes also shows that the webhook answers.
   await 60 kube -n knative-serving patch configmap config-deployment --type merge \
     --patch '{"data": {"queue-sidecar-cpu-request": "5m"}}'
-  # With the default Lease of a minute, every test that restarts the autoscaler would mostly wait.
-  kube -n knative-serving patch configmap config-leader-election --type merge \
-    --patch '{"data": {"lease-duration": "15s", "renew-deadline": "10s", "retry-period": "2s"}}' >/dev/null
 }
 
 # forward_ingress: reaches the test ingress over loopback, for clusters whose Pods are out of reach.

@@ -4,7 +4,7 @@ set -euo pipefail
 # shellcheck source=hack/lib.sh
 source "$(dirname "$0")/../lib.sh"
 (($$ == 1)) || die "only hack/cluster.sh may run this: it rewrites mounts and the network"
-state=$1 address=10.244.0.1
+state=$1 api_only=$2 address=10.244.0.1
 cd "$state"
 
 isolate_mounts() {
@@ -66,18 +66,35 @@ write_configuration() {
   done
 }
 
-start() { "$@" >"$1.log" 2>&1 & }
+start() {
+  "$@" >>"$1.log" 2>&1 &
+  echo $! >"$1.pid"
+}
+
+# A test stops the API server by killing it. It comes back when the file api-server-down does not exist.
+run_api_server() {
+  while true; do
+    start kube-apiserver --etcd-servers=http://127.0.0.1:2379 --advertise-address=$address \
+      --service-cluster-ip-range=10.96.0.0/16 --tls-cert-file=cert.pem --tls-private-key-file=key.pem \
+      --token-auth-file=tokens.csv --authorization-mode=RBAC --service-account-key-file=key.pem \
+      --service-account-signing-key-file=key.pem --service-account-issuer=https://kubernetes.default.svc \
+      --kubelet-preferred-address-types=InternalIP
+    wait $! || true
+    while sleep 0.25 && [[ -e api-server-down ]]; do :; done
+  done
+}
 
 isolate_mounts
 isolate_network
 write_configuration
 start etcd --data-dir etcd --unsafe-no-fsync
+run_api_server &
+if $api_only; then
+  await 120 kubectl get --raw /readyz
+  touch ready
+  wait
+fi
 start containerd --config containerd.toml
-start kube-apiserver --etcd-servers=http://127.0.0.1:2379 --advertise-address=$address \
-  --service-cluster-ip-range=10.96.0.0/16 --tls-cert-file=cert.pem --tls-private-key-file=key.pem \
-  --token-auth-file=tokens.csv --authorization-mode=RBAC --service-account-key-file=key.pem \
-  --service-account-signing-key-file=key.pem --service-account-issuer=https://kubernetes.default.svc \
-  --kubelet-preferred-address-types=InternalIP
 await 60 ctr version
 "$root/bin/image" "$root/bin/images/pause" dev.local/pause:test | ctr -n k8s.io images import -
 await 120 kubectl get --raw /readyz

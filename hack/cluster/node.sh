@@ -36,7 +36,7 @@ backend_up() {
     for cgroup in "${cgroups[@]}"; do echo $BASHPID >"$cgroup/cgroup.procs"; done
     # The two death signals end every process of the node even if this script is killed outright.
     exec setpriv --pdeathsig KILL unshare --net --mount --pid --uts --cgroup --fork --kill-child \
-      "$root/hack/cluster/node-init.sh" "$state"
+      "$root/hack/cluster/node-init.sh" "$state" "$api_only"
   ) </dev/null >"$state/node.log" 2>&1 &
   node_pid=$!
   until [[ -e $state/ready ]]; do

@@ -3,7 +3,6 @@ package autoscaler
 import (
 	"context"
 	"fmt"
-	"time"
 
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/metric"
@@ -33,10 +32,13 @@ import (
 	"github.com/headroom/headroom/pkg/scaler"
 )
 
+// scalingWorkers is how many Revisions Knative's reconciler scales at once. Each waits for its
+// writes, so with stock's 2 a few slow ones hold up every Revision that wakes.
+const scalingWorkers = 16
+
 // parts is everything between a stat and a write to the API.
 type parts struct {
 	view        *cluster.View
-	collector   *asmetrics.MetricCollector
 	deciders    *scaler.Deciders
 	decisions   *controller.Impl
 	controllers []*controller.Impl
@@ -47,34 +49,23 @@ type parts struct {
 
 func assemble(ctx context.Context, watcher configmap.Watcher, meters metric.MeterProvider) (*parts, error) {
 	p := &parts{logger: logging.FromContext(ctx), meters: meters}
-	p.deciders = scaler.NewDeciders(ctx, p.logger, p.scalerOptions)
-	var err error
-	if p.view, err = cluster.NewView(ctx, watcher, p.deciders); err != nil {
-		return nil, err
-	}
-	p.view.OnChange(func(key types.NamespacedName) { p.deciders.Inform(key) })
-
 	scrapers, err := p.scraperFactory(ctx)
 	if err != nil {
 		return nil, err
 	}
-	p.collector = asmetrics.NewMetricCollector(scrapers, p.logger)
+	p.deciders = scaler.NewDeciders(ctx, p.logger, scrapers, p.scalerOptions)
+	if p.view, err = cluster.NewView(ctx, watcher, p.deciders); err != nil {
+		return nil, err
+	}
+	p.view.OnChange(p.deciders.Inform)
+
 	p.decisions = decision.NewController(ctx, watcher, p.view, p.deciders)
 	idleFirst := scaledown.NewDeciders(ctx, p.deciders, dynamicclient.Get(ctx), p.view)
 	p.view.DrainingLoad = idleFirst.DrainingLoad
-	p.controllers = []*controller.Impl{
-		kpa.NewController(p.view.WithReadinessGate(ctx), watcher, idleFirst),
-		metricreconciler.NewController(ctx, watcher, p.collector),
-		p.decisions,
-	}
+	pods := kpa.NewController(p.view.WithReadinessGate(ctx), watcher, idleFirst)
+	pods.Concurrency = scalingWorkers
+	p.controllers = []*controller.Impl{pods, metricreconciler.NewController(ctx, watcher, p.deciders.Collector()), p.decisions}
 	return p, nil
-}
-
-// accept takes a stat for a Revision that this replica owns.
-func (p *parts) accept(message asmetrics.StatMessage) {
-	p.collector.Record(message.Key, time.Unix(message.Stat.Timestamp, 0), message.Stat)
-	p.deciders.Record(message.Key, message.Stat)
-	p.deciders.Poke(message.Key, message.Stat)
 }
 
 func (p *parts) scalerOptions(decider *scaling.Decider) (scaler.Options, error) {
@@ -86,7 +77,7 @@ func (p *parts) scalerOptions(decider *scaling.Decider) (scaler.Options, error) 
 	key := types.NamespacedName{Namespace: decider.Namespace, Name: decider.Name}
 	logger, notify := p.logger.With(logkey.Key, key.String()), decision.Notify(p.decisions, key)
 	return scaler.Options{
-		World: p.view.World(key), Metrics: p.collector, Meters: p.meters, Logger: logger,
+		World: p.view.World(key), Meters: p.meters, Logger: logger,
 		Attributes: attribute.NewSet(
 			servingmetrics.K8sNamespaceKey.With(decider.Namespace),
 			servingmetrics.ServiceNameKey.With(decider.Labels[serving.ServiceLabelKey]),
@@ -120,23 +111,7 @@ func (p *parts) scraperFactory(ctx context.Context) (asmetrics.StatsScraperFacto
 		case revision == "":
 			return nil, fmt.Errorf("the Metric %s has no label %s", m.Name, serving.RevisionLabelKey)
 		}
-		scraper := asmetrics.NewStatsScraper(m, revision, resources.NewPodAccessor(p.view.PodLister(), m.Namespace, revision),
-			network.EnableMeshPodAddressability, network.MeshCompatibilityMode, logger, p.meters)
-		return tappedScraper{scraper, types.NamespacedName{Namespace: m.Namespace, Name: m.Name}, p.deciders}, nil
+		return asmetrics.NewStatsScraper(m, revision, resources.NewPodAccessor(p.view.PodLister(), m.Namespace, revision),
+			network.EnableMeshPodAddressability, network.MeshCompatibilityMode, logger, p.meters), nil
 	}, nil
-}
-
-// tappedScraper shows each scrape to the Revision's Scaler too.
-type tappedScraper struct {
-	asmetrics.StatsScraper
-	key      types.NamespacedName
-	deciders *scaler.Deciders
-}
-
-func (t tappedScraper) Scrape(window time.Duration) (asmetrics.Stat, error) {
-	stat, err := t.StatsScraper.Scrape(window)
-	if stat != (asmetrics.Stat{}) {
-		t.deciders.Record(t.key, stat)
-	}
-	return stat, err
 }

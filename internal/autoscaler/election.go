@@ -12,6 +12,7 @@ import (
 	"knative.dev/pkg/leaderelection"
 	"knative.dev/pkg/reconciler"
 	"knative.dev/serving/pkg/autoscaler/bucket"
+	asmetrics "knative.dev/serving/pkg/autoscaler/metrics"
 	"knative.dev/serving/pkg/autoscaler/statforwarder"
 )
 
@@ -31,15 +32,16 @@ func elect(ctx context.Context, p *parts) (leaderelection.Elector, *statforwarde
 		return nil, nil, fmt.Errorf("naming this replica: %w", err)
 	}
 
+	accept := func(message asmetrics.StatMessage) { p.deciders.Accept(ctx, message) }
 	var forwarder *statforwarder.Forwarder
 	var electorCtx context.Context
 	if own, all, notStatefulSet := leaderelection.NewStatefulSetBucketAndSet(int(config.Buckets)); notStatefulSet == nil {
 		electorCtx, forwarder = leaderelection.WithStatefulSetElectorBuilder(ctx, config, own), statforwarder.New(ctx, all)
-		err = statforwarder.StatefulSetBasedProcessor(ctx, forwarder, p.accept)
+		err = statforwarder.StatefulSetBasedProcessor(ctx, forwarder, accept)
 	} else {
 		electorCtx = leaderelection.WithStandardLeaderElectorBuilder(ctx, kubeclient.Get(ctx), config)
 		forwarder = statforwarder.New(ctx, bucket.AutoscalerBucketSet(config.Buckets))
-		err = statforwarder.LeaseBasedProcessor(ctx, forwarder, p.accept)
+		err = statforwarder.LeaseBasedProcessor(ctx, forwarder, accept)
 	}
 	if err != nil {
 		return nil, nil, fmt.Errorf("setting up stat forwarding: %w", err)

@@ -2,6 +2,8 @@ package scaler
 
 import (
 	"context"
+	"maps"
+	"slices"
 	"sync"
 	"time"
 
@@ -13,14 +15,25 @@ import (
 	kparesources "knative.dev/serving/pkg/reconciler/autoscaling/kpa/resources"
 )
 
-// Deciders is Knative's MultiScaler, running a Scaler for each Revision. It is
-// told of this replica's buckets through its LeaderAware methods.
+// Deciders is Knative's MultiScaler and collector, running a Scaler for each Revision
+// that is not parked. It is told of this replica's buckets through its LeaderAware methods.
 type Deciders struct {
-	*scaling.MultiScaler
+	multi      *scaling.MultiScaler
+	collector  *collector
+	options    func(*scaling.Decider) (Options, error)
 	leadership reconciler.LeaderAwareFuncs
 
 	mu      sync.RWMutex
-	scalers map[types.NamespacedName]*Scaler
+	entries map[types.NamespacedName]*entry
+}
+
+// entry is one Revision.
+type entry struct {
+	*Scaler
+	// gate keeps a stat or an update from slipping in while the Revision is being parked. No tick takes it.
+	gate sync.Mutex
+	// parked stands in for the MultiScaler's Decider while it has none.
+	parked *scaling.Decider
 }
 
 var (
@@ -29,57 +42,109 @@ var (
 )
 
 // NewDeciders returns Deciders that run until the context ends. For each new
-// Revision, options supplies all of its Scaler's Options but Key and Spec.
-func NewDeciders(ctx context.Context, logger *zap.SugaredLogger, options func(*scaling.Decider) (Options, error)) *Deciders {
-	d := &Deciders{scalers: map[types.NamespacedName]*Scaler{}}
-	d.MultiScaler = scaling.NewMultiScaler(ctx.Done(), func(decider *scaling.Decider) (scaling.UniScaler, error) {
-		o, err := options(decider)
-		if err != nil {
-			return nil, err
-		}
-		o.Key, o.Spec = types.NamespacedName{Namespace: decider.Namespace, Name: decider.Name}, decider.Spec
-		onReport := o.OnReport
-		o.OnReport = nil
-		s := New(o, time.Now())
-		s.options.OnReport = func(previous, current *Report) {
-			// The MultiScaler only notices changes from one tick to the next, and only of the count.
-			if previous.State.Plan.HoldsReadiness() != current.State.Plan.HoldsReadiness() ||
-				(previous.Steering || current.Steering) && previous.Pods.Total != current.Pods.Total {
-				d.Inform(o.Key)
-			}
-			if onReport != nil {
-				onReport(previous, current)
-			}
-		}
-		d.mu.Lock()
-		d.scalers[o.Key] = s
-		d.mu.Unlock()
-		// Only now can a listener find the first Report.
-		s.options.OnReport(&Report{}, s.Report())
-		return s, nil
-	}, logger)
+// Revision, options supplies all of its Scaler's Options but Key, Spec and Metrics.
+func NewDeciders(ctx context.Context, logger *zap.SugaredLogger, scrapers asmetrics.StatsScraperFactory, options func(*scaling.Decider) (Options, error)) *Deciders {
+	d := &Deciders{options: options, entries: map[types.NamespacedName]*entry{}}
+	d.collector = newCollector(scrapers, logger, d.tap)
+	d.multi = scaling.NewMultiScaler(ctx.Done(), d.uniScaler, logger)
+	go d.sweepUntil(ctx)
 	return d
 }
 
-// Get implements the KPA reconciler's Deciders.
-func (d *Deciders) Get(ctx context.Context, namespace, name string) (*scaling.Decider, error) {
-	return d.refreshed(d.MultiScaler.Get(ctx, namespace, name))
+func keyOf(decider *scaling.Decider) types.NamespacedName {
+	return types.NamespacedName{Namespace: decider.Namespace, Name: decider.Name}
 }
+
+// uniScaler is the MultiScaler's factory. A Revision that wakes gets the Scaler that it had.
+func (d *Deciders) uniScaler(decider *scaling.Decider) (scaling.UniScaler, error) {
+	key := keyOf(decider)
+	d.collector.resume(key)
+	if e := d.entry(key); e != nil {
+		return lasting{e.Scaler}, nil
+	}
+	o, err := d.options(decider)
+	if err != nil {
+		return nil, err
+	}
+	onReport := o.OnReport
+	o.Key, o.Spec, o.Metrics, o.OnReport = key, decider.Spec, d.collector, nil
+	s := New(o, time.Now())
+	s.options.OnReport = func(previous, current *Report) {
+		// The MultiScaler only notices changes from one tick to the next, and only of the count.
+		if previous.State.Plan.HoldsReadiness() != current.State.Plan.HoldsReadiness() ||
+			(previous.Steering || current.Steering) && previous.Pods.Total != current.Pods.Total {
+			d.Inform(key)
+		}
+		if onReport != nil {
+			onReport(previous, current)
+		}
+	}
+	d.mu.Lock()
+	d.entries[key] = &entry{Scaler: s}
+	d.mu.Unlock()
+	// Only now can a listener find the first Report.
+	s.options.OnReport(&Report{}, s.Report())
+	return lasting{s}, nil
+}
+
+// Collector returns the collector for Knative's Metric reconciler.
+func (d *Deciders) Collector() asmetrics.Collector { return d.collector }
+
+// Watch implements the KPA reconciler's Deciders.
+func (d *Deciders) Watch(f func(types.NamespacedName)) { d.multi.Watch(f) }
+
+// Inform makes Knative reconcile a Revision.
+func (d *Deciders) Inform(key types.NamespacedName) { d.multi.Inform(key) }
 
 // Create implements the KPA reconciler's Deciders.
 func (d *Deciders) Create(ctx context.Context, decider *scaling.Decider) (*scaling.Decider, error) {
-	return d.refreshed(d.MultiScaler.Create(ctx, decider))
+	if _, err := d.multi.Create(ctx, decider); err != nil {
+		return nil, err
+	}
+	return d.Get(ctx, decider.Namespace, decider.Name)
+}
+
+// Get implements the KPA reconciler's Deciders. It puts Headroom's answer in the Decider
+// without waiting for a tick. After a restart that is vital: with no answer, Knative would
+// cut a Revision that is still growing back to its min-scale.
+func (d *Deciders) Get(ctx context.Context, namespace, name string) (*scaling.Decider, error) {
+	e, unlock := d.lock(types.NamespacedName{Namespace: namespace, Name: name})
+	defer unlock()
+	if e == nil {
+		return d.multi.Get(ctx, namespace, name)
+	}
+	pods, steering := e.Refresh(time.Now())
+	if !e.atRest() {
+		d.wake(ctx, e)
+	}
+	decider, err := e.parked.DeepCopy(), error(nil)
+	if decider == nil {
+		decider, err = d.multi.Get(ctx, namespace, name)
+	}
+	if err == nil && steering {
+		decider.Status.DesiredScale = pods
+	}
+	return decider, err
 }
 
 // Update implements the KPA reconciler's Deciders. The reconciler hands back the
 // status that it was given, which must not replace the MultiScaler's own.
 func (d *Deciders) Update(ctx context.Context, decider *scaling.Decider) (*scaling.Decider, error) {
-	stored, err := d.MultiScaler.Get(ctx, decider.Namespace, decider.Name)
+	e, unlock := d.lock(keyOf(decider))
+	defer unlock()
+	if e != nil && e.parked != nil {
+		if e.parked.Spec == decider.Spec {
+			e.parked.ObjectMeta = *decider.ObjectMeta.DeepCopy()
+			return decider, nil
+		}
+		d.wake(ctx, e)
+	}
+	stored, err := d.multi.Get(ctx, decider.Namespace, decider.Name)
 	if err != nil {
 		return nil, err
 	}
 	stored.ObjectMeta, stored.Spec = decider.ObjectMeta, decider.Spec
-	if _, err := d.MultiScaler.Update(ctx, stored); err != nil {
+	if _, err := d.multi.Update(ctx, stored); err != nil {
 		return nil, err
 	}
 	return decider, nil
@@ -87,46 +152,72 @@ func (d *Deciders) Update(ctx context.Context, decider *scaling.Decider) (*scali
 
 // Delete implements the KPA reconciler's Deciders.
 func (d *Deciders) Delete(ctx context.Context, namespace, name string) {
-	d.MultiScaler.Delete(ctx, namespace, name)
+	key := types.NamespacedName{Namespace: namespace, Name: name}
+	e, unlock := d.lock(key)
+	defer unlock()
+	if e == nil {
+		return
+	}
+	// Forgotten first: a Create that came after the MultiScaler's Delete would revive this Scaler.
 	d.mu.Lock()
-	defer d.mu.Unlock()
-	delete(d.scalers, types.NamespacedName{Namespace: namespace, Name: name})
+	delete(d.entries, key)
+	d.mu.Unlock()
+	d.multi.Delete(ctx, namespace, name)
+	e.OnDelete()
 }
 
-// refreshed puts Headroom's answer in the Decider without waiting for a tick.
-// After a restart that is vital: with no answer, Knative would cut a Revision
-// that is still growing back to its min-scale.
-func (d *Deciders) refreshed(decider *scaling.Decider, err error) (*scaling.Decider, error) {
-	if err != nil {
-		return nil, err
+// Accept takes an activator's stat for a Revision that this replica owns.
+func (d *Deciders) Accept(ctx context.Context, message asmetrics.StatMessage) {
+	key, stat := message.Key, message.Stat
+	e, unlock := d.lock(key)
+	defer unlock()
+	d.collector.Record(key, time.Unix(stat.Timestamp, 0), stat)
+	if e == nil {
+		return
 	}
-	if s := d.scaler(types.NamespacedName{Namespace: decider.Namespace, Name: decider.Name}); s != nil {
-		if pods, steering := s.Refresh(time.Now()); steering {
-			decider.Status.DesiredScale = pods
-		}
+	e.Record(time.Now(), stat)
+	if !d.wake(ctx, e) {
+		d.multi.Poke(key, stat)
 	}
-	return decider, nil
 }
 
-func (d *Deciders) scaler(key types.NamespacedName) *Scaler {
+// tap shows a scrape to the Revision's Scaler. Parking waits for a scrape to end, so this must not wait for that.
+func (d *Deciders) tap(key types.NamespacedName, stat asmetrics.Stat) {
+	if e := d.entry(key); e != nil {
+		e.Record(time.Now(), stat)
+	}
+}
+
+func (d *Deciders) entry(key types.NamespacedName) *entry {
 	d.mu.RLock()
 	defer d.mu.RUnlock()
-	return d.scalers[key]
+	return d.entries[key]
+}
+
+// lock returns a Revision's entry with its gate held, or nil.
+func (d *Deciders) lock(key types.NamespacedName) (e *entry, unlock func()) {
+	for e = d.entry(key); e != nil; e = d.entry(key) {
+		if e.gate.Lock(); e == d.entry(key) {
+			return e, e.gate.Unlock
+		}
+		e.gate.Unlock() // It was deleted meanwhile.
+	}
+	return nil, func() {}
+}
+
+// Keys lists the Revisions that have a Scaler.
+func (d *Deciders) Keys() []types.NamespacedName {
+	d.mu.RLock()
+	defer d.mu.RUnlock()
+	return slices.Collect(maps.Keys(d.entries))
 }
 
 // Report returns the latest decision for a Revision that this replica scales, or nil.
 func (d *Deciders) Report(key types.NamespacedName) *Report {
-	if s := d.scaler(key); s != nil && d.Owns(key) {
-		return s.Report()
+	if e := d.entry(key); e != nil && d.Owns(key) {
+		return e.Report()
 	}
 	return nil
-}
-
-// Record passes a stat on to the Revision's Scaler.
-func (d *Deciders) Record(key types.NamespacedName, stat asmetrics.Stat) {
-	if s := d.scaler(key); s != nil {
-		s.Record(time.Now(), stat)
-	}
 }
 
 // Owns reports whether this replica leads the Revision's bucket.
@@ -140,15 +231,9 @@ func (d *Deciders) Promote(bucket reconciler.Bucket, enqueue func(reconciler.Buc
 // Demote forgets the bucket's Scalers. If it comes back, what the other replica stored is newer.
 func (d *Deciders) Demote(bucket reconciler.Bucket) {
 	d.leadership.Demote(bucket)
-	var lost []types.NamespacedName
-	d.mu.RLock()
-	for key := range d.scalers {
+	for _, key := range d.Keys() {
 		if bucket.Has(key) {
-			lost = append(lost, key)
+			d.Delete(context.Background(), key.Namespace, key.Name)
 		}
-	}
-	d.mu.RUnlock()
-	for _, key := range lost {
-		d.Delete(context.Background(), key.Namespace, key.Name)
 	}
 }

@@ -65,6 +65,9 @@ type Scaler struct {
 	steering bool
 	// excess is the last known excess burst capacity.
 	excess int32
+	// heardAt is the time of the last stat, and restingTicks counts the ticks since there has been anything to do.
+	heardAt      time.Time
+	restingTicks int
 }
 
 var _ scaling.UniScaler = (*Scaler)(nil)
@@ -103,6 +106,7 @@ func (s *Scaler) unbuffered(pods int32) int32 {
 func (s *Scaler) Scale(logger *zap.SugaredLogger, now time.Time) scaling.ScaleResult {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	defer s.noteRest(now, 1)
 	s.concurrency.stable, s.concurrency.panic, s.concurrency.err = s.options.Metrics.StableAndPanicConcurrency(s.options.Key, now)
 	s.rps.stable, s.rps.panic, s.rps.err = s.options.Metrics.StableAndPanicRPS(s.options.Key, now)
 
@@ -138,6 +142,7 @@ func (s *Scaler) Scale(logger *zap.SugaredLogger, now time.Time) scaling.ScaleRe
 func (s *Scaler) Refresh(now time.Time) (int32, bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	defer s.noteRest(now, 0)
 	if !s.guard(func() {
 		s.revision = s.options.World.Revision()
 		s.steering = s.decide(now) || s.steering
@@ -162,7 +167,9 @@ func (s *Scaler) Report() *Report { return s.report.Load() }
 func (s *Scaler) Update(spec *scaling.DeciderSpec) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.spec = *spec
+	if s.spec != *spec {
+		s.spec, s.restingTicks = *spec, 0
+	}
 }
 
 // OnDelete implements scaling.UniScaler.

@@ -34,6 +34,7 @@ func (l latest) inFlight(now time.Time) (requests float64) {
 func (s *Scaler) Record(now time.Time, stat asmetrics.Stat) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	s.heardAt, s.restingTicks = now, 0
 	if s.learning != nil {
 		s.guard(func() { s.sample(now.Add(-1)) })
 		s.learning.arrivals += stat.RequestCount - stat.ProxiedRequestCount

@@ -56,6 +56,21 @@ func (c *Cluster) AwaitAutoscaler() {
 	})
 }
 
+// Replicate runs so many autoscalers with so many buckets, and waits until each bucket has a leader.
+func (c *Cluster) Replicate(replicas, buckets int) {
+	c.Helper()
+	// Replicas that disagree on the number of buckets would both lead, so there is a moment with none.
+	c.Kubectl("-n", System, "scale", "deployment/autoscaler", "--replicas=0")
+	c.Kubectl("-n", System, "wait", "--for=delete", "pod", "--selector", "app=autoscaler", "--timeout=2m")
+	for lease := range c.Leaders() {
+		c.Kubectl("-n", System, "delete", "lease", lease)
+	}
+	c.Configure("config-leader-election", map[string]any{"buckets": fmt.Sprint(buckets)})
+	c.Kubectl("-n", System, "scale", "deployment/autoscaler", fmt.Sprint("--replicas=", replicas))
+	c.Eventually(Patience, func() error { return Equal("the number of Leases", len(c.Leaders()), buckets) })
+	c.AwaitAutoscaler()
+}
+
 // Leaders returns the Pod that holds each of the autoscaler's Leases, by the Lease's name.
 func (c *Cluster) Leaders() map[string]string {
 	leaders := map[string]string{}

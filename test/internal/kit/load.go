@@ -62,6 +62,8 @@ type Load struct {
 	mu        sync.Mutex
 	perSecond float64
 	results   []Result
+	// queuedAt is when the load began, or when a request that had queued for long was last answered.
+	queuedAt time.Time
 }
 
 // Arrival is one request of a schedule.
@@ -93,6 +95,7 @@ func (s *Space) send(l *Load, route string, next func() (Arrival, bool)) *Load {
 	schedule, stop := context.WithTimeout(s.Context(), longestLoad)
 	l.stop = stop
 	start := time.Now()
+	l.queuedAt = start
 	l.finished.Go(func() {
 		for range mostRequests {
 			arrival, ok := next()
@@ -108,11 +111,22 @@ func (s *Space) send(l *Load, route string, next func() (Arrival, bool)) *Load {
 				result := s.Get(s.Context(), route, arrival.Work)
 				l.mu.Lock()
 				defer l.mu.Unlock()
-				l.results = append(l.results, result)
+				if l.results = append(l.results, result); result.Took > result.Work+2*tolerance {
+					l.queuedAt = time.Now()
+				}
 			})
 		}
 	})
 	return l
+}
+
+func (l *Load) calmFor(duration time.Duration) error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if time.Since(l.queuedAt) < duration {
+		return fmt.Errorf("requests have not gone %v without a queue: %v", duration, Results(l.results))
+	}
+	return nil
 }
 
 // SetRate changes the pace of a steady load.

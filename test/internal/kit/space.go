@@ -1,6 +1,7 @@
 package kit
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"maps"
@@ -225,18 +226,23 @@ func (s *Space) AwaitEvent(reason, part string) {
 	s.Eventually(Patience, func() error { return Contains("Event "+reason, strings.Join(s.Events(reason), "\n"), part) })
 }
 
-// Busy deploys the first Revision and brings it to a steady number of pods
-// under load, without the overshoot that starting from one pod would cause.
+// Busy deploys the first Revision and brings it to a steady number of pods under load. It is pinned
+// to that number until a whole window has passed without a queue: a stall of the node while the pods
+// start would otherwise begin the test in a panic.
 func (s *Space) Busy(template servingv1.RevisionTemplateSpec, pods int32, perSecond float64) (string, *Load) {
 	s.Helper()
+	window, err := time.ParseDuration(template.Annotations[settings.Prefix+"window"])
+	s.Check(err)
 	template = *template.DeepCopy()
-	template.Annotations[settings.Prefix+"min-scale"] = fmt.Sprint(pods)
+	unpinned := Settings{}
+	for _, bound := range []string{"min-scale", "max-scale"} {
+		unpinned[bound] = cmp.Or(template.Annotations[settings.Prefix+bound], Unset)
+		template.Annotations[settings.Prefix+bound] = fmt.Sprint(pods)
+	}
 	revision := s.Deploy(template)
 	s.AwaitServing(revision)
 	load := s.Load(Name, perSecond, time.Second)
-	window, err := time.ParseDuration(template.Annotations[settings.Prefix+"window"])
-	s.Check(err)
-	time.Sleep(window + 3*time.Second)
-	s.Set(revision, Settings{"min-scale": Unset})
+	s.Eventually(Patience, func() error { return load.calmFor(window + 3*time.Second) })
+	s.Set(revision, unpinned)
 	return revision, load
 }
