@@ -29,6 +29,23 @@ func TestFreshClonesForEveryRequest(t *testing.T) {
 	}
 }
 
+func TestHomesOutliveTheirPool(t *testing.T) {
+	r := newRig(t, fresh, impatient)
+	r.addHome(5)
+	r.SetPool(nil)
+	r.want(http.StatusOK, "/")
+
+	successor := r.pool.DeepCopy()
+	successor.UID, successor.Spec.Homes, successor.Status = "another", 1, v1alpha1.FiberPoolStatus{}
+	r.SetPool(successor)
+	r.want(http.StatusOK, "/")
+
+	successor = successor.DeepCopy()
+	successor.Spec.Homes = 0
+	r.SetPool(successor)
+	r.want(http.StatusServiceUnavailable, "/")
+}
+
 func TestReuseSharesAndExpiresFibers(t *testing.T) {
 	r := newRig(t, reuse, func(r *rig) { r.pool.Spec.RequestsPerFiber = 4 })
 	arrived, finish := make(chan struct{}), make(chan struct{})

@@ -1,6 +1,7 @@
 package grants
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/json"
@@ -70,7 +71,7 @@ func (h *home) phase() v1alpha1.HomePhase {
 // observe returns the pool's homes by name, and the names that are taken.
 func (p *pass) observe(ctx context.Context) ([]*home, sets.Set[string]) {
 	var homes []*home
-	taken := sets.New[string]()
+	taken, ownerUID := sets.New[string](), grantOwner(p.pool).UID
 	podsByGrant := map[string][]*corev1.Pod{}
 	for _, pod := range p.pods.List(p.pool.Namespace) {
 		uid := pod.Labels[fiberd.GrantUIDLabel]
@@ -78,7 +79,8 @@ func (p *pass) observe(ctx context.Context) ([]*home, sets.Set[string]) {
 	}
 	for _, grant := range p.grants.List(p.pool.Namespace) {
 		taken.Insert(grant.Name)
-		if !metav1.IsControlledBy(grant, p.pool) || grant.DeletionTimestamp != nil || p.memory.deleted.Has(grant.UID) {
+		owner := metav1.GetControllerOfNoCopy(grant)
+		if owner == nil || owner.UID != ownerUID || grant.Labels[poolLabel] != p.pool.Name || grant.DeletionTimestamp != nil || p.memory.deleted.Has(grant.UID) {
 			continue
 		}
 		h := &home{grant: grant, serving: grant.Annotations[servingAnnotation] != "", retired: grant.Annotations[retiredAnnotation]}
@@ -138,13 +140,21 @@ func shape(spec fiberd.GrantSpec) string {
 	return fmt.Sprintf("%x", sha256.Sum256(text))[:16]
 }
 
+// grantOwner returns the pool's Revision, so that homes serve on if the pool or its CRD is deleted, and the
+// next pool finds them. A pool that belongs to nothing owns its grants itself.
+func grantOwner(pool *v1alpha1.FiberPool) metav1.OwnerReference {
+	owner := *cmp.Or(metav1.GetControllerOf(pool), metav1.NewControllerRef(pool, kube.FiberPools.GroupVersionKind()))
+	owner.BlockOwnerDeletion = nil
+	return owner
+}
+
 // grantName returns the first free name of a pool's series. Two sidecars that
 // both want one more home choose the same name, so only one gets it.
 func grantName(pool *v1alpha1.FiberPool, taken sets.Set[string]) string {
-	// The hash keeps apart names that were cut short, and pools that follow each other under one name.
+	// The hash keeps apart names that were cut short, and Revisions that follow each other under one name.
 	const suffixLength = len("-abcdef-4096")
 	stem := strings.TrimRight(pool.Name[:min(len(pool.Name), fiberd.LongestGrantName-suffixLength)], "-")
-	sum := sha256.Sum256([]byte(pool.UID))
+	sum := sha256.Sum256([]byte(grantOwner(pool).UID))
 	for i := 0; ; i++ {
 		if name := fmt.Sprintf("%s-%x-%d", stem, sum[:3], i); !taken.Has(name) {
 			return name

@@ -84,7 +84,7 @@ func (r *reconciler) Reconcile(ctx context.Context, key string) (err error) {
 	}
 	pool := r.pools.Get(name.Namespace, name.Name)
 	if pool == nil || pool.DeletionTimestamp != nil {
-		r.memories.Delete(key) // The garbage collector deletes the grants.
+		r.memories.Delete(key) // The grants go with their owner, or wait for the next pool.
 		return nil
 	}
 	entry, _ := r.memories.Load(key)
@@ -223,12 +223,10 @@ func (p *pass) create(ctx context.Context, missing []slot, specs map[int32]fiber
 	if len(missing) == 0 || p.blocked != nil || p.backoff != nil && !p.reached(p.backoff.RetryAt.Time) {
 		return nil, nil
 	}
-	owner := metav1.NewControllerRef(p.pool, kube.FiberPools.GroupVersionKind())
-	owner.BlockOwnerDeletion = nil
 	var created []*home
 	for _, s := range missing {
 		grant := &fiberd.CapacityGrant{Spec: specs[s.size], ObjectMeta: metav1.ObjectMeta{
-			Namespace: p.pool.Namespace, Name: grantName(p.pool, taken), OwnerReferences: []metav1.OwnerReference{*owner},
+			Namespace: p.pool.Namespace, Name: grantName(p.pool, taken), OwnerReferences: []metav1.OwnerReference{grantOwner(p.pool)},
 			Labels:      kmap.Union(p.pool.Labels, map[string]string{poolLabel: p.pool.Name}),
 			Annotations: map[string]string{shapeAnnotation: s.shape},
 		}}

@@ -42,11 +42,12 @@ const (
 
 	status = "patch fiberpools/status app "
 	// prefix begins the names of the pool's grants.
-	prefix = "app-27cac5-"
+	prefix = "app-2b214d-"
 )
 
 func pool(homes, size, limit, timeout int, status string) string {
-	return fmt.Sprintf(`{apiVersion: headroom.dev/v1alpha1, kind: FiberPool, metadata: {namespace: shop, name: app, uid: pool, generation: 1}, status: {%s},
+	return fmt.Sprintf(`{apiVersion: headroom.dev/v1alpha1, kind: FiberPool, metadata: {namespace: shop, name: app, uid: another-each-time, generation: 1,
+		ownerReferences: [{kind: Revision, name: app, uid: revision, controller: true}]}, status: {%s},
 		spec: {homes: %d, homeSize: %d, maxFibers: %d, timeoutSeconds: %d, mode: fresh, template: "example.com/app%s"}}`, status, homes, size, limit, timeout, digest)
 }
 
@@ -61,7 +62,7 @@ func objectsOf(index, size int, marks, conditions, deploymentStatus, podStatus s
 	return []string{
 		fmt.Sprintf(`{apiVersion: fiberd.io/v1alpha1, kind: CapacityGrant, spec: {fibers: {max: %d}}, status: {observedGeneration: 1, conditions: [%s]},
 			metadata: {namespace: shop, name: %s, uid: %[3]s, generation: 1, labels: {headroom.dev/pool: app},
-			annotations: {headroom.dev/shape: "%s", %s}, ownerReferences: [{uid: pool, controller: true}]}}`, size, conditions, name, shape(spec), marks),
+			annotations: {headroom.dev/shape: "%s", %s}, ownerReferences: [{uid: revision, controller: true}]}}`, size, conditions, name, shape(spec), marks),
 		fmt.Sprintf(`{apiVersion: apps/v1, kind: Deployment, status: {%s},
 			metadata: {namespace: shop, name: fiberd-%s, generation: 1, %s, ownerReferences: [{uid: %[2]s, controller: true}]}}`, deploymentStatus, name, labels),
 		fmt.Sprintf(`{apiVersion: v1, kind: Pod, status: {%s}, metadata: {namespace: shop, name: %s, uid: pod, %s}}`, podStatus, name, labels),
@@ -114,7 +115,7 @@ func TestWrites(t *testing.T) {
 		writes  []string
 	}{
 		"makes homes to fit the limit": {pool: pool(2, 100, 150, 300, ""), writes: []string{
-			"create capacitygrants " + prefix + `0 …"kind":"FiberPool","name":"app","uid":"pool"…"max":100…"-grant-ceiling=1610612736"…"ephemeral-storage":"10Gi","memory":"2Gi"…"cpu":"10m"…"registry":"example.com/app"`,
+			"create capacitygrants " + prefix + `0 …"kind":"Revision","name":"app","uid":"revision"…"max":100…"-grant-ceiling=1610612736"…"ephemeral-storage":"10Gi","memory":"2Gi"…"cpu":"10m"…"registry":"example.com/app"`,
 			"create capacitygrants " + prefix + `1 …"max":50`, status + `…"readyHomes":0…"reason":"HomesStarting"`,
 		}},
 		"offers a ready home": {pool: pool(1, 100, 100, 300, ""), homes: [][]string{ready(0, 100, "")}, writes: []string{
