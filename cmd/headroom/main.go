@@ -1,4 +1,5 @@
-// Command headroom simulates autoscaling settings on a trace, and sets a Service's limit on fibers.
+// Command headroom explains, checks and simulates autoscaling, and sets a Service's limit on fibers.
+// Under the name kubectl-headroom or kn-headroom it is a plugin.
 package main
 
 import (
@@ -8,7 +9,7 @@ import (
 )
 
 func main() {
-	if cli.New().Execute() != nil {
+	if cli.New(os.Args[0]).Execute() != nil {
 		os.Exit(1)
 	}
 }

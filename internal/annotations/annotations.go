@@ -24,16 +24,16 @@ var knativeKeys = slices.Concat[[]string](
 )
 
 // Check returns what is wrong with the annotations, given the cluster's defaults for Headroom's settings.
-func Check(defaults settings.Settings, annotations map[string]string) []string {
-	var messages []string
+func Check(defaults settings.Settings, annotations map[string]string) []settings.Problem {
 	_, problems := defaults.WithAnnotations(annotations)
-	for _, problem := range problems {
-		messages = append(messages, problem.Message)
+	reported := map[string]bool{}
+	for i, problem := range problems {
+		// Nothing runs yet that could ignore it.
+		problems[i].Message, reported[problem.Key] = strings.TrimPrefix(problem.Message, "Ignoring "), true
 	}
 	for _, key := range slices.Sorted(maps.Keys(annotations)) {
 		name, ours := strings.CutPrefix(key, settings.Prefix)
-		if !ours || settings.Known(name) || slices.Contains(knativeKeys, key) ||
-			slices.ContainsFunc(problems, func(p settings.Problem) bool { return p.Key == key }) {
+		if !ours || settings.Known(name) || slices.Contains(knativeKeys, key) || reported[key] {
 			continue
 		}
 		message := fmt.Sprintf("%.120q is no annotation of Knative or Headroom", key)
@@ -42,12 +42,14 @@ func Check(defaults settings.Settings, annotations map[string]string) []string {
 		}); i >= 0 {
 			message += ": did you mean " + knativeKeys[i] + "?"
 		}
-		messages = append(messages, message)
+		problems = append(problems, settings.Problem{Key: key, Message: message})
 	}
 	// What a cluster may allow is allowed.
 	config, _ := asconfig.NewConfigFromMap(map[string]string{"allow-zero-initial-scale": "true"})
 	if err := autoscaling.ValidateAnnotations(context.Background(), config, annotations); err != nil {
-		messages = append(messages, strings.Split(err.Error(), "\n")...)
+		for _, one := range err.WrappedErrors() {
+			problems = append(problems, settings.Problem{Key: append(one.Paths, "")[0], Message: strings.Join(strings.Fields(one.Error()), " ")})
+		}
 	}
-	return messages
+	return problems
 }

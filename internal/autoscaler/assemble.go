@@ -21,7 +21,6 @@ import (
 	"knative.dev/serving/pkg/apis/serving"
 	asmetrics "knative.dev/serving/pkg/autoscaler/metrics"
 	"knative.dev/serving/pkg/autoscaler/scaling"
-	servingmetrics "knative.dev/serving/pkg/metrics"
 	"knative.dev/serving/pkg/reconciler/autoscaling/kpa"
 	metricreconciler "knative.dev/serving/pkg/reconciler/metric"
 	"knative.dev/serving/pkg/resources"
@@ -62,7 +61,7 @@ func assemble(ctx context.Context, watcher configmap.Watcher, meters metric.Mete
 	p.decisions = decision.NewController(ctx, watcher, p.view, p.deciders)
 	idleFirst := scaledown.NewDeciders(ctx, p.deciders, dynamicclient.Get(ctx), p.view)
 	p.view.DrainingLoad = idleFirst.DrainingLoad
-	pods := kpa.NewController(p.view.WithReadinessGate(ctx), watcher, idleFirst)
+	pods := kpa.NewController(p.view.WithReplicaCounts(p.view.WithReadinessGate(ctx)), watcher, idleFirst)
 	pods.Concurrency = scalingWorkers
 	p.controllers = []*controller.Impl{pods, metricreconciler.NewController(ctx, watcher, p.deciders.Collector()), p.decisions}
 	return p, nil
@@ -78,12 +77,7 @@ func (p *parts) scalerOptions(decider *scaling.Decider) (scaler.Options, error) 
 	logger, notify := p.logger.With(logkey.Key, key.String()), decision.Notify(p.decisions, key)
 	return scaler.Options{
 		World: p.view.World(key), Meters: p.meters, Logger: logger,
-		Attributes: attribute.NewSet(
-			servingmetrics.K8sNamespaceKey.With(decider.Namespace),
-			servingmetrics.ServiceNameKey.With(decider.Labels[serving.ServiceLabelKey]),
-			servingmetrics.ConfigurationNameKey.With(decider.Labels[serving.ConfigurationLabelKey]),
-			servingmetrics.RevisionNameKey.With(decider.Labels[serving.RevisionLabelKey]),
-		),
+		Attributes: attribute.NewSet(revisionAttributes(&decider.ObjectMeta)...),
 		OnReport: func(previous, current *scaler.Report) {
 			if current.Steering && previous.Pods.Total != current.Pods.Total {
 				logger.Infof("Pods: %v", current.Pods)

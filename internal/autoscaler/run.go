@@ -11,8 +11,11 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/cache"
 	kubeclient "knative.dev/pkg/client/injection/kube/client"
 	filteredfactory "knative.dev/pkg/client/injection/kube/informers/factory/filtered"
 	configinformer "knative.dev/pkg/configmap/informer"
@@ -24,6 +27,7 @@ import (
 	"knative.dev/pkg/system"
 	"knative.dev/pkg/version"
 	"knative.dev/serving/pkg/apis/serving"
+	asconfig "knative.dev/serving/pkg/autoscaler/config"
 	asmetrics "knative.dev/serving/pkg/autoscaler/metrics"
 	"knative.dev/serving/pkg/autoscaler/statforwarder"
 	"knative.dev/serving/pkg/autoscaler/statserver"
@@ -43,6 +47,7 @@ const (
 func Run(ctx context.Context, cfg *rest.Config) error {
 	cfg.QPS, cfg.Burst = cmp.Or(cfg.QPS, defaultQPS), cmp.Or(cfg.Burst, defaultBurst)
 	ctx, informers := injection.Default.SetupInformers(filteredfactory.WithSelectors(ctx, serving.RevisionUID), cfg)
+	dropManagedFields(informers)
 	if err := awaitAPIServer(ctx); err != nil {
 		return err
 	}
@@ -74,6 +79,12 @@ func Run(ctx context.Context, cfg *rest.Config) error {
 	if err != nil {
 		return err
 	}
+	watcher.Watch(asconfig.ConfigName, func(cm *corev1.ConfigMap) { go warnOfOtherKnative(ctx, cm) })
+	explainer := explainer{parts.view, parts.deciders}
+	profiling.Handler = explainer.handler(profiling.Handler)
+	if err := explainer.registerMetrics(meters); err != nil {
+		logger.Errorf("Headroom's own metrics are missing: %v", err)
+	}
 	if err := watcher.Start(ctx.Done()); err != nil {
 		return fmt.Errorf("watching ConfigMaps: %w", err)
 	}
@@ -104,6 +115,22 @@ func Run(ctx context.Context, cfg *rest.Config) error {
 		return err
 	}
 	return nil
+}
+
+// dropManagedFields keeps them out of the caches, where they are a large part of each object.
+// An update without them leaves the stored ones as they are.
+func dropManagedFields(informers []controller.Informer) {
+	for _, informer := range informers {
+		if shared, ok := informer.(cache.SharedInformer); ok {
+			// Setting a transform fails only on an informer that runs.
+			_ = shared.SetTransform(func(object any) (any, error) {
+				if o, ok := object.(metav1.Object); ok {
+					o.SetManagedFields(nil)
+				}
+				return object, nil
+			})
+		}
+	}
 }
 
 // awaitAPIServer allows for a Pod that starts before its network does.

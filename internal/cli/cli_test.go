@@ -10,7 +10,6 @@ import (
 	"testing"
 
 	"github.com/spf13/cobra"
-	"k8s.io/client-go/dynamic"
 
 	"github.com/headroom/headroom/internal/kube/kubetest"
 )
@@ -25,6 +24,10 @@ func execute(command *cobra.Command, input string, args ...string) (string, erro
 	return output.String(), err
 }
 
+func connected(c connection) connector {
+	return func(*cobra.Command) func() (connection, error) { return func() (connection, error) { return c, nil } }
+}
+
 func wantMatch(t *testing.T, text string, err error, pattern string) {
 	t.Helper()
 	if err != nil || !regexp.MustCompile(pattern).MatchString(text) {
@@ -33,13 +36,13 @@ func wantMatch(t *testing.T, text string, err error, pattern string) {
 }
 
 func TestSimulateShowsStockBesideHeadroom(t *testing.T) {
-	output, err := execute(New(), "", "simulate")
+	output, err := execute(New("headroom"), "", "simulate")
 	wantMatch(t, output, err, `19366 requests(?s:.*)\nStock +5\.\d+%.*\nHeadroom, scale-buffer=auto +0\.\d+%`)
 }
 
 func TestSimulateForPrograms(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "requests.csv")
-	output, err := execute(New(), "time,duration\n11,1\n10,2\n", "simulate", "--trace", "-", "--json", "--requests-out", path)
+	output, err := execute(New("headroom"), "time,duration\n11,1\n10,2\n", "simulate", "--trace", "-", "--json", "--requests-out", path)
 	var got map[string]any
 	if err != nil || json.Unmarshal([]byte(output), &got) != nil {
 		t.Fatalf("%v: %s", err, output)
@@ -54,7 +57,7 @@ func TestSimulateForPrograms(t *testing.T) {
 }
 
 func TestRecommendationMeetsTheTarget(t *testing.T) {
-	output, err := execute(New(), "", "simulate", "--bundled", "code", "--recommend", "--wait-percentage", "3")
+	output, err := execute(New("headroom"), "", "simulate", "--bundled", "code", "--recommend", "--wait-percentage", "3")
 	wantMatch(t, output, err, `\nHeadroom, .* [012]\.\d+% (?s:.*)\nautoscaling.knative.dev/[a-z-]+: "`)
 }
 
@@ -63,10 +66,10 @@ func TestReportIsSelfContainedAndEscaped(t *testing.T) {
 	if err := os.WriteFile(trace, []byte("time,duration\n0,5\n1,5\n90,1\n"), 0o600); err != nil {
 		t.Fatal(err)
 	}
-	if _, err := execute(New(), "", "simulate", "--trace", trace, "--report", trace); err == nil || !strings.Contains(err.Error(), "would be overwritten") {
+	if _, err := execute(New("headroom"), "", "simulate", "--trace", trace, "--report", trace); err == nil || !strings.Contains(err.Error(), "would be overwritten") {
 		t.Errorf("a report over the trace gives %v", err)
 	}
-	_, err := execute(New(), "", "simulate", "--trace", trace, "--report", page)
+	_, err := execute(New("headroom"), "", "simulate", "--trace", trace, "--report", page)
 	html, _ := os.ReadFile(page)
 	wantMatch(t, string(html), err, `&lt;b&gt;\.csv(?s:.*?<img [^>]*src="data:image/svg){3}`)
 	if regexp.MustCompile(`<b>|<script|https?:`).Match(html) {
@@ -99,7 +102,7 @@ func TestScale(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			client := kubetest.New(t, c.objects...)
-			command := newScale(func(access) (dynamic.Interface, string, error) { return client, "shop", nil })
+			command := newScale(connected(connection{client: client, namespace: "shop"}))
 			if _, err := execute(command, "", "app", "--max-fibers", c.limit, "--timeout", "1ms"); (err == nil) != (c.failure == "") || err != nil && !strings.Contains(err.Error(), c.failure) {
 				t.Errorf("got %v, want %q", err, c.failure)
 			}

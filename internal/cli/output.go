@@ -2,7 +2,6 @@ package cli
 
 import (
 	"bufio"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -27,9 +26,9 @@ func (s *simulation) present(runs []report.Run, trials []recommend.Trial, chosen
 	var err error
 	switch {
 	case s.json && s.recommend:
-		err = s.printJSON(recommend.Trial{Settings: chosen, Result: asked})
+		err = printJSON(s.out, recommend.Trial{Settings: chosen, Result: asked})
 	case s.json:
-		err = s.printJSON(asked)
+		err = printJSON(s.out, asked)
 	default:
 		err = s.printRuns(runs, chosen)
 	}
@@ -46,12 +45,6 @@ func (s *simulation) conditions() string {
 		text += fmt.Sprintf(", rollout at %v", s.RolloutAt)
 	}
 	return text
-}
-
-func (s *simulation) printJSON(value any) error {
-	encoder := json.NewEncoder(s.out)
-	encoder.SetIndent("", "  ")
-	return encoder.Encode(value)
 }
 
 func (s *simulation) printTable(rows [][]string) error {

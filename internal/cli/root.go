@@ -2,20 +2,46 @@
 package cli
 
 import (
+	"encoding/json"
 	"fmt"
 	"io"
+	"path/filepath"
+	"runtime/debug"
+	"strings"
 
 	"github.com/spf13/cobra"
 )
 
-// New returns the root command.
-func New() *cobra.Command {
+// version is set by hack/release.sh. Without it, the module's version stands.
+var version string
+
+// New returns the root command of a program that was started under the given name.
+func New(program string) *cobra.Command {
 	root := &cobra.Command{
-		Use: "headroom", Short: "Tools for Headroom, the autoscaler that has capacity ready before the traffic", SilenceUsage: true,
+		Use: "headroom", Short: "Tools for Headroom, the autoscaler that has capacity ready before the traffic", SilenceUsage: true, Version: version,
 	}
-	root.AddCommand(newSimulate(), newScale(connect))
+	if info, ok := debug.ReadBuildInfo(); ok && version == "" {
+		root.Version = info.Main.Version
+	}
+	if host, plugin := strings.CutSuffix(strings.TrimSuffix(filepath.Base(program), ".exe"), "-headroom"); plugin {
+		root.Annotations = map[string]string{cobra.CommandDisplayNameAnnotation: host + " headroom"}
+	}
+	root.AddCommand(newSimulate(), newExplain(kubeconfigFlags), newCheck(), newScale(kubeconfigFlags))
 	return root
+}
+
+func oneService(command *cobra.Command, args []string) error {
+	if len(args) != 1 {
+		return fmt.Errorf("name one Knative Service: %s", command.UseLine())
+	}
+	return nil
 }
 
 // say writes a line for a person, who has no use for an error about that.
 func say(w io.Writer, format string, args ...any) { _, _ = fmt.Fprintf(w, format+"\n", args...) }
+
+func printJSON(w io.Writer, value any) error {
+	encoder := json.NewEncoder(w)
+	encoder.SetIndent("", "  ")
+	return encoder.Encode(value)
+}

@@ -16,8 +16,6 @@ import (
 
 	"github.com/spf13/cobra"
 	"k8s.io/client-go/dynamic"
-	"k8s.io/client-go/rest"
-	"k8s.io/client-go/tools/clientcmd"
 	"k8s.io/client-go/util/retry"
 	"k8s.io/utils/ptr"
 	"knative.dev/serving/pkg/apis/serving"
@@ -30,33 +28,8 @@ import (
 const (
 	// envoyLimit is about where Envoy's default of 1,024 requests at once begins to bite.
 	envoyLimit = 1000
-	// callTimeout bounds each call, so that an API server that hangs cannot keep Ctrl-C from ending the command.
-	callTimeout, pollPeriod = 20 * time.Second, 500 * time.Millisecond
+	pollPeriod = 500 * time.Millisecond
 )
-
-// access is the flags that choose a cluster and a namespace.
-type access struct{ kubeconfig, context, namespace string }
-
-type connector func(access) (client dynamic.Interface, namespace string, err error)
-
-func connect(a access) (dynamic.Interface, string, error) {
-	rules := clientcmd.NewDefaultClientConfigLoadingRules()
-	rules.ExplicitPath = a.kubeconfig
-	overrides := &clientcmd.ConfigOverrides{CurrentContext: a.context}
-	overrides.Context.Namespace = a.namespace
-	loader := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, overrides)
-	config, err := loader.ClientConfig()
-	if err != nil {
-		return nil, "", fmt.Errorf("reading the kubeconfig: %w", err)
-	}
-	config.QPS, config.Timeout, config.WarningHandler = 20, callTimeout, rest.NoWarnings{}
-	namespace, _, err := loader.Namespace()
-	if err != nil {
-		return nil, "", err
-	}
-	client, err := dynamic.NewForConfig(config)
-	return client, namespace, err
-}
 
 type scaling struct {
 	client              dynamic.Interface
@@ -66,8 +39,8 @@ type scaling struct {
 	out, messages       io.Writer
 }
 
-func newScale(connect connector) *cobra.Command {
-	var a access
+func newScale(connector connector) *cobra.Command {
+	var connect func() (connection, error)
 	s := &scaling{}
 	command := &cobra.Command{
 		Use:   "scale --max-fibers COUNT SERVICE",
@@ -77,17 +50,19 @@ func newScale(connect connector) *cobra.Command {
 On Lampyr this writes max-scale, which replaces the home and drops the requests in
 flight. On stock Knative it writes max-fibers, and drops none. If the change
 fails or is interrupted, the previous limit is put back.`,
-		Args: cobra.ExactArgs(1),
-		RunE: func(command *cobra.Command, args []string) (err error) {
+		Args: oneService,
+		RunE: func(command *cobra.Command, args []string) error {
 			if s.limit < 1 || s.limit > settings.FiberLimit {
 				return fmt.Errorf("--max-fibers must be from 1 to %d", settings.FiberLimit)
 			}
 			if s.timeout <= 0 {
 				return errors.New("--timeout must be positive")
 			}
-			if s.client, s.namespace, err = connect(a); err != nil {
+			c, err := connect()
+			if err != nil {
 				return err
 			}
+			s.client, s.namespace = c.client, c.namespace
 			s.out, s.messages = command.OutOrStdout(), command.ErrOrStderr()
 			ctx, stop := signal.NotifyContext(command.Context(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 			defer stop()
@@ -101,9 +76,7 @@ fails or is interrupted, the previous limit is put back.`,
 	f.Int32Var(&s.limit, "max-fibers", 0, "the new limit, a `COUNT` from 1 to 4096")
 	f.StringVar(&s.revision, "revision", "", "which Revision, where several have traffic")
 	f.DurationVar(&s.timeout, "timeout", resize.Timeout, "how long to wait for the limit to be in force")
-	f.StringVar(&a.kubeconfig, "kubeconfig", "", "the kubeconfig file")
-	f.StringVar(&a.context, "context", "", "the kubeconfig's context")
-	f.StringVarP(&a.namespace, "namespace", "n", "", "the Service's namespace")
+	connect = connector(command)
 	_ = command.MarkFlagRequired("max-fibers") // The flag exists.
 	return command
 }

@@ -279,7 +279,7 @@ func (s *simulation) runLampyr() error {
 		return err
 	}
 	if s.json {
-		return s.printJSON(result)
+		return printJSON(s.out, result)
 	}
 	rows := [][]string{{"Limit", "Lost", "Shed", "Dropped", "Mean memory", "Changes", "Final limit"}}
 	add := func(name string, r *simulator.LampyrResult) {

@@ -6,8 +6,13 @@ import (
 	"time"
 
 	"github.com/google/go-cmp/cmp"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/tools/cache"
 	podinformer "knative.dev/pkg/client/injection/kube/informers/core/v1/pod/filtered"
 	"knative.dev/serving/pkg/apis/serving"
+	"knative.dev/serving/pkg/client/injection/ducks/autoscaling/v1alpha1/podscalable"
 	painformer "knative.dev/serving/pkg/client/injection/informers/autoscaling/v1alpha1/podautoscaler"
 	"knative.dev/serving/pkg/resources"
 
@@ -103,6 +108,22 @@ func TestReadinessGate(t *testing.T) {
 		actual, _ := resources.NewPodAccessor(view.PodLister(), "shop", "app-2").ReadyCount()
 		if _, err := painformer.Get(ctx).Lister().PodAutoscalers("shop").Get("app-2"); gated != want || actual != 1 || err != nil {
 			t.Errorf("%s: Knative sees %d of %d ready pods; %v", phase, gated, actual, err)
+		}
+	}
+}
+
+func TestReplicaCountsNeedNoCacheOfTheirOwn(t *testing.T) {
+	client := kubetest.New(t, `{apiVersion: apps/v1, kind: Deployment, metadata: {namespace: shop, name: unlabelled}, spec: {replicas: 2}}`)
+	ctx, view := clustertest.New(t, client, nil, revision(1, "True", 9, "")...)
+	factory := podscalable.Get(view.WithReplicaCounts(podscalable.WithDuck(ctx)))
+	for name, want := range map[string]int32{"app-1": 9, "unlabelled": 2, "absent": -1} {
+		scalable, err := resources.GetScaleResource("shop", corev1.ObjectReference{APIVersion: "apps/v1", Kind: "Deployment", Name: name},
+			func(resource schema.GroupVersionResource) (cache.GenericLister, error) {
+				_, lister, err := factory.Get(ctx, resource)
+				return lister, err
+			})
+		if want < 0 && !apierrors.IsNotFound(err) || want >= 0 && (err != nil || scalable.Name != name || *scalable.Spec.Replicas != want) {
+			t.Errorf("%s gives %+v, %v", name, scalable, err)
 		}
 	}
 }

@@ -22,6 +22,11 @@ type Event struct {
 	Subject string
 }
 
+// AboutConfigMap returns the reference for an Event on a ConfigMap.
+func AboutConfigMap(cm *corev1.ConfigMap) corev1.ObjectReference {
+	return corev1.ObjectReference{APIVersion: "v1", Kind: "ConfigMap", Namespace: cm.Namespace, Name: cm.Name, UID: cm.UID}
+}
+
 // Name is the same for every report of the same thing.
 func (e Event) Name() string {
 	sum := sha256.Sum256(fmt.Append(nil, e.About.UID, "\x00", e.Reason, "\x00", e.Subject))

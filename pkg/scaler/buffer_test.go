@@ -141,3 +141,23 @@ func TestNoBufferBeforeTheFirstPod(t *testing.T) {
 		r.pods(10)
 	}
 }
+
+func TestEachDepartureFromStockIsANotice(t *testing.T) {
+	reasons := func(r *rig) (all string) {
+		for _, n := range r.Report().Notices {
+			all += n.Reason + " "
+		}
+		return all
+	}
+	capped := func(r *rig) { r.rev.MaxScale = 5 }
+	for want, r := range map[string]*rig{
+		"":                    newRig(t, nil, capped, func(r *rig) { r.load(9) }),
+		"Buffering ":          newRig(t, set{"scale-buffer": "2"}),
+		"Buffering Bounded ":  newRig(t, set{"scale-buffer": "9"}, capped),
+		"Inheriting Waiting ": newRig(t, nil, succeeding(6)),
+	} {
+		if r.step(); reasons(r) != want {
+			t.Errorf("%v gives the notices %q, want %q", r.Report().Pods, reasons(r), want)
+		}
+	}
+}

@@ -33,7 +33,8 @@ type entry struct {
 	// gate keeps a stat or an update from slipping in while the Revision is being parked. No tick takes it.
 	gate sync.Mutex
 	// parked stands in for the MultiScaler's Decider while it has none.
-	parked *scaling.Decider
+	parked    *scaling.Decider
+	checkedAt time.Time
 }
 
 var (

@@ -82,7 +82,7 @@ func (d *decision) sizeFibers() {
 	}
 	rev, plan, slots := d.revision, d.move.plan, d.fibers.slots
 	sum := Sum{
-		Metric: autoscaling.Concurrency, Load: d.concurrency.stable, Target: d.fiberSpec().TargetValue,
+		Metric: autoscaling.Concurrency, Load: d.concurrency.stable, PanicLoad: d.concurrency.panic, Target: d.fiberSpec().TargetValue,
 		NoData: !slots.valid, Demand: slots.demand,
 	}
 	if d.learning != nil {
@@ -110,7 +110,7 @@ func (d *decision) sizeFibers() {
 	least := d.boundFibers(&sum, d.expectsTraffic() && !rev.Failed)
 	if d.starting() {
 		// One home proves the template, as one pod proves an image.
-		sum.limit(max(least, rev.Settings.Fibers.PerHome), "proving the first home")
+		sum.limit(max(least, rev.Settings.Fibers.PerHome), boundStarting, "proving the first home")
 		forRate = min(forRate, 1)
 	}
 	slots.settle(sum, least)
@@ -126,8 +126,8 @@ func (d *decision) boundFibers(sum *Sum, reachable bool) (least int32) {
 		sum.Buffer, sum.BufferReason, least = spare.Count, spare.Reason, s.Fibers.Min
 	}
 	sum.Total = sum.base() + sum.Buffer
-	sum.limit(s.Fibers.Max, "max-fibers")
-	sum.raise(least, "min-fibers")
+	sum.limit(s.Fibers.Max, boundMaxFibers, "")
+	sum.raise(least, boundMinFibers)
 	return least
 }
 

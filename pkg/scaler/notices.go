@@ -12,6 +12,35 @@ import (
 // drainTime is how long a queue-proxy stays after its pod was told to stop, at the least.
 const drainTime = 30 * time.Second
 
+// explainSums tells of each term by which a sum departs from stock's, and of a readiness that is held.
+func (d *decision) explainSums() {
+	tell := func(reason, subject, message string) {
+		d.notice(Notice{Reason: reason, Subject: subject, Message: message})
+	}
+	pods := d.report.Pods
+	if pods.Buffer > 0 && pods.Total > pods.base() {
+		tell("Buffering", "pods", "Keeping spare pods: "+pods.BufferReason)
+	}
+	if pods.Bound == boundMaxScale && pods.base()+pods.Buffer > pods.Demand {
+		tell("Bounded", pods.Bound, fmt.Sprintf("max-scale holds it to %d pods", pods.Total))
+	}
+	if f := d.report.Fibers; f != nil && f.Buffer > 0 && f.Total > f.base() {
+		tell("Buffering", "fibers", "Keeping spare fibers: "+f.BufferReason)
+	}
+	if f := d.report.Fibers; f != nil && f.Bound == boundMaxFibers {
+		tell("Bounded", f.Bound, fmt.Sprintf("max-fibers holds it to %d fibers", f.Total))
+	}
+	if d.leaving {
+		tell("Releasing", pods.DemandReason, "Giving up pods early: "+pods.DemandReason)
+	}
+	if d.report.Waiting != "" {
+		tell("Waiting", string(d.move.plan.Phase), "Kept unready, waiting for "+d.report.Waiting)
+	}
+	if d.report.WarmFor > 0 {
+		tell("Warm", fmt.Sprint(d.report.WarmFor), fmt.Sprintf("Ready for %g%% of the Service's load", d.report.WarmFor))
+	}
+}
+
 // explainPlan says what a plan is doing, and what keeps it from doing all of it.
 func (d *decision) explainPlan(plan inherit.Plan, progress inherit.Progress) {
 	switch plan.Phase {

@@ -7,6 +7,8 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 	asmetrics "knative.dev/serving/pkg/autoscaler/metrics"
+
+	"github.com/headroom/headroom/pkg/policy/auto"
 )
 
 // A Revision at zero whose windows are empty is parked: it keeps its Scaler, and loses the two
@@ -14,9 +16,10 @@ import (
 // comes or Knative reconciles it, and both wake it.
 
 const (
-	// sweepPeriod is how often Revisions are parked. It also bounds how long a parked one
-	// can miss a change that makes Knative reconcile nothing.
+	// sweepPeriod is how often Revisions are parked.
 	sweepPeriod = 15 * time.Second
+	// recheckPeriod bounds how long a parked one can miss a change that makes Knative reconcile nothing.
+	recheckPeriod = 5 * time.Minute
 	// ticksToRest ensures that the MultiScaler holds the answer of a tick at rest.
 	ticksToRest = 2
 	// bucketSlack allows for windows that count in whole seconds.
@@ -56,12 +59,17 @@ func (d *Deciders) sweep(ctx context.Context, key types.NamespacedName) {
 	switch {
 	case e == nil:
 	case e.parked != nil:
-		if e.Refresh(time.Now()); !e.atRest() {
+		// What auto remembers must go on ageing.
+		if now := time.Now(); now.Sub(e.checkedAt) >= recheckPeriod || e.Report().State.Learned != (auto.Summary{}) {
+			e.checkedAt = now
+			e.Refresh(now)
+		}
+		if !e.atRest() {
 			d.wake(ctx, e)
 		}
 	case e.atRest():
 		if decider, err := d.multi.Get(ctx, key.Namespace, key.Name); err == nil {
-			e.parked = decider
+			e.parked, e.checkedAt = decider, time.Now()
 			d.multi.Delete(ctx, key.Namespace, key.Name)
 			d.collector.pause(key)
 		}

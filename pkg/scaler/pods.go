@@ -8,13 +8,11 @@ import (
 	"github.com/headroom/headroom/pkg/policy/inherit"
 )
 
-const boundMinScale, boundMaxScale = "min-scale", "max-scale"
-
 // sizePods fills in the Report's sum of pods.
 func (d *decision) sizePods() {
 	rev := d.revision
 	sum := Sum{
-		Metric: d.spec.ScalingMetric, Load: d.load().stable, Target: d.spec.TargetValue,
+		Metric: d.spec.ScalingMetric, Load: d.load().stable, PanicLoad: d.load().panic, Target: d.spec.TargetValue,
 		NoData: !d.pods.valid, Demand: d.pods.demand,
 	}
 	if d.starting() {
@@ -30,7 +28,7 @@ func (d *decision) sizePods() {
 			sum.Buffer, sum.BufferReason = spare.Count, spare.Reason
 		}
 		sum.Total = sum.base() + sum.Buffer
-		sum.limit(rev.bound(sum.Total), boundMaxScale)
+		sum.limit(rev.bound(sum.Total), boundMaxScale, "")
 		d.fitPods(&sum)
 		d.report.Steering = sum.Total != rev.bound(d.pods.demand)
 	}
@@ -67,9 +65,11 @@ func (d *decision) startAsStock(sum *Sum) {
 	sum.Total = sum.Demand
 	switch {
 	case plan.Phase == inherit.Standby:
-		sum.Total, sum.Bound, d.report.Steering = 1, "a newer Revision is starting", true
+		sum.set(1, boundStarting, "a newer Revision is starting")
+		d.report.Steering = true
 	case plan.Active() && rev.Replicas != start, d.steering && rev.Replicas > start:
-		sum.Total, sum.Bound, d.report.Steering = start, "proving the first pod", true
+		sum.set(start, boundStarting, "proving the first pod")
+		d.report.Steering = true
 	case d.steering:
 		// To a Revision that is activating, 0 means no change until its progress
 		// deadline, and then the end: just what stock would do.
@@ -108,7 +108,7 @@ func (d *decision) fitPods(sum *Sum) {
 		certain = min(certain, max(limit.Quota, 1))
 	}
 	wanted := sum.Total
-	sum.limit(max(certain, min(sum.base(), limit.Needed), limit.Spare), limit.Cause)
+	sum.limit(max(certain, min(sum.base(), limit.Needed), limit.Spare), boundRoom, limit.Cause)
 	if sum.Total < wanted && sum.Buffer > 0 && !moving {
 		d.notice(Notice{Warning: true, Reason: "BufferLimited", Message: fmt.Sprintf(
 			"Asking for %d pods in place of %d with the whole buffer: %s", sum.Total, wanted, limit.Cause)})

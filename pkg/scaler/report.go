@@ -1,6 +1,7 @@
 package scaler
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 
@@ -27,10 +28,11 @@ type Report struct {
 
 // Sum is the arithmetic behind a number of pods or fibers. Its JSON is a format to keep.
 type Sum struct {
-	// Load is the stable average of Metric, and Target what one replica should carry.
-	Metric string  `json:"metric"`
-	Load   float64 `json:"load"`
-	Target float64 `json:"target"`
+	// Load and PanicLoad are the averages of Metric over the two windows. Target is what one replica should carry.
+	Metric    string  `json:"metric"`
+	Load      float64 `json:"load"`
+	PanicLoad float64 `json:"panicLoad"`
+	Target    float64 `json:"target"`
 	// NoData means that there are no metrics, so that Demand is the last one known.
 	NoData bool `json:"noData,omitempty"`
 	// Demand is the answer for the load alone. DemandReason is set where that is not the stock KPA's.
@@ -42,10 +44,18 @@ type Sum struct {
 	// Buffer comes on top.
 	Buffer       int32  `json:"buffer,omitempty"`
 	BufferReason string `json:"bufferReason,omitempty"`
-	// Total is the result, and Bound names what made it differ from the sum.
-	Total int32  `json:"total"`
-	Bound string `json:"bound,omitempty"`
+	// Total is the result. If it differs from the sum, Bound is min-scale, max-scale,
+	// min-fibers or max-fibers, or else room or starting with a BoundReason.
+	Total       int32  `json:"total"`
+	Bound       string `json:"bound,omitempty"`
+	BoundReason string `json:"boundReason,omitempty"`
 }
+
+const (
+	boundMinScale, boundMaxScale   = "min-scale", "max-scale"
+	boundMinFibers, boundMaxFibers = "min-fibers", "max-fibers"
+	boundRoom, boundStarting       = "room", "starting"
+)
 
 // String spells the sum out on one line.
 func (s Sum) String() string {
@@ -64,7 +74,7 @@ func (s Sum) String() string {
 		term(" + buffer ", s.Buffer, s.BufferReason)
 	}
 	if s.Bound != "" {
-		term(", bounded to ", s.Total, s.Bound)
+		term(", bounded to ", s.Total, cmp.Or(s.BoundReason, s.Bound))
 	} else {
 		term(" = ", s.Total, "")
 	}
@@ -74,16 +84,20 @@ func (s Sum) String() string {
 func (s Sum) base() int32 { return max(s.Demand, s.Floor) }
 
 // limit lowers the total, and notes why if that changes it.
-func (s *Sum) limit(most int32, why string) {
+func (s *Sum) limit(most int32, bound, reason string) {
 	if s.Total > most {
-		s.Total, s.Bound = most, why
+		s.set(most, bound, reason)
 	}
 }
 
-func (s *Sum) raise(least int32, why string) {
+func (s *Sum) raise(least int32, bound string) {
 	if s.Total < least {
-		s.Total, s.Bound = least, why
+		s.set(least, bound, "")
 	}
+}
+
+func (s *Sum) set(total int32, bound, reason string) {
+	s.Total, s.Bound, s.BoundReason = total, bound, reason
 }
 
 // Fibers is the decision for a FiberPool. Its JSON is a format to keep.

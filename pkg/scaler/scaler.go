@@ -190,6 +190,7 @@ func (s *Scaler) decide(now time.Time) bool {
 	d.followTraffic()
 	d.sizePods()
 	d.sizeFibers()
+	d.explainSums()
 	d.report.Source = d.source()
 	d.report.State = State{Plan: s.move.plan, Learned: d.report.Source.Learned}
 	s.publish(&d.report)

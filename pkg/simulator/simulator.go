@@ -100,13 +100,11 @@ func (o Options) annotations() (map[string]string, error) {
 		prefixed[settings.Prefix+strings.TrimPrefix(name, settings.Prefix)] = value
 	}
 	defaults, _ := settings.FromConfigMap(nil)
-	if problems := annotations.Check(defaults, prefixed); problems != nil {
-		for i, problem := range problems {
-			problems[i] = strings.TrimPrefix(problem, "Ignoring ")
-		}
-		return nil, errors.New(strings.Join(problems, "\n"))
+	var errs []error
+	for _, problem := range annotations.Check(defaults, prefixed) {
+		errs = append(errs, errors.New(problem.Message))
 	}
-	return prefixed, nil
+	return prefixed, errors.Join(errs...)
 }
 
 func (o Options) check(requests []Request) error {

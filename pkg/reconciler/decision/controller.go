@@ -55,10 +55,9 @@ func NewController(ctx context.Context, watcher configmap.Watcher, view *cluster
 // reportConfigMap warns once about a bad default, not once for every Revision.
 func (r *reconciler) reportConfigMap(ctx context.Context, cm *corev1.ConfigMap) {
 	_, problems := settings.FromConfigMap(cm.Data)
-	about := corev1.ObjectReference{APIVersion: "v1", Kind: "ConfigMap", Namespace: cm.Namespace, Name: cm.Name, UID: cm.UID}
 	for _, problem := range problems {
 		logging.FromContext(ctx).Warnf("%s: %s", cm.Name, problem.Message)
-		if err := problemEvent(about, problem).Emit(ctx, r.client, r.now()); err != nil {
+		if err := event(kube.AboutConfigMap(cm), invalid(problem)).Emit(ctx, r.client, r.now()); err != nil {
 			logging.FromContext(ctx).Warnf("Reporting a bad value in %s: %v", cm.Name, err)
 		}
 	}
@@ -76,7 +75,7 @@ func Notify(impl *controller.Impl, key types.NamespacedName) func(previous, curr
 }
 
 func sameCounts(a, b scaler.Sum) bool {
-	a.Load, b.Load = 0, 0
+	a.Load, a.PanicLoad, b.Load, b.PanicLoad = 0, 0, 0, 0
 	return a == b
 }
 

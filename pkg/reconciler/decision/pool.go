@@ -15,41 +15,42 @@ import (
 	apiconfig "knative.dev/serving/pkg/apis/config"
 	"knative.dev/serving/pkg/apis/serving"
 
+	"github.com/headroom/headroom/internal/cluster"
 	"github.com/headroom/headroom/internal/kube"
 	"github.com/headroom/headroom/pkg/apis/headroom/v1alpha1"
 	"github.com/headroom/headroom/pkg/apis/settings"
 	"github.com/headroom/headroom/pkg/scaler"
 )
 
-// reconcilePool makes the FiberPool match the Report, or says why there can be none.
-func (r *reconciler) reconcilePool(ctx context.Context, pa *autoscalingv1alpha1.PodAutoscaler, s settings.Fibers, report *scaler.Report) ([]scaler.Notice, error) {
-	unavailable := func(err error) []scaler.Notice {
-		return []scaler.Notice{{Warning: true, Reason: "FibersUnavailable", Message: "No FiberPool can be written: " + err.Error()}}
+// poolObstacle returns why a Revision can have no FiberPool, or nil.
+func poolObstacle(view *cluster.View, pa *autoscalingv1alpha1.PodAutoscaler) error {
+	if err := view.Pools.Err(); err != nil {
+		return err
 	}
-	if err := r.view.Pools.Err(); err != nil {
-		if s.Template == "" {
-			return nil, nil
-		}
-		return unavailable(err), nil
+	owner := func(object metav1.Object) types.UID {
+		return ptr.Deref(metav1.GetControllerOf(object), metav1.OwnerReference{}).UID
+	}
+	if existing := view.Pools.Get(pa.Namespace, pa.Name); existing != nil && owner(existing) != owner(pa) {
+		return fmt.Errorf("FiberPool %s belongs to something else", pa.Name)
+	}
+	return nil
+}
+
+// reconcilePool makes the FiberPool match the Report, where there can be one.
+func (r *reconciler) reconcilePool(ctx context.Context, pa *autoscalingv1alpha1.PodAutoscaler, s settings.Fibers, report *scaler.Report) error {
+	if poolObstacle(r.view, pa) != nil {
+		return nil // Notices tells of it.
 	}
 	pools, existing := kube.FiberPools.In(r.client, pa.Namespace), r.view.Pools.Get(pa.Namespace, pa.Name)
-	owner := *metav1.GetControllerOf(pa)
-	if existing != nil && ptr.Deref(metav1.GetControllerOf(existing), metav1.OwnerReference{}).UID != owner.UID {
-		if s.Template == "" {
-			return nil, nil
-		}
-		return unavailable(fmt.Errorf("FiberPool %s belongs to something else", pa.Name)), nil
-	}
-
 	var spec v1alpha1.FiberPoolSpec
 	switch {
 	case s.Template != "" && report.Fibers != nil:
 		spec = r.poolSpec(pa, s, report.Fibers)
 		spec.Gateways = max(report.Pods.Total, 1)
 	case s.Template != "" || existing == nil || existing.DeletionTimestamp != nil:
-		return nil, nil
+		return nil
 	case existing.Spec.Homes == 0 && len(existing.Status.Homes) == 0:
-		return nil, ignore(pools.Delete(ctx, pa.Name), apierrors.IsNotFound)
+		return ignore(pools.Delete(ctx, pa.Name), apierrors.IsNotFound)
 	default:
 		// The template is gone. Deleting the pool now would end the homes without draining them.
 		spec = existing.Spec
@@ -58,6 +59,7 @@ func (r *reconciler) reconcilePool(ctx context.Context, pa *autoscalingv1alpha1.
 
 	var err error
 	if existing == nil {
+		owner := *metav1.GetControllerOf(pa)
 		owner.BlockOwnerDeletion = nil
 		_, err = pools.Create(ctx, &v1alpha1.FiberPool{Spec: spec, ObjectMeta: metav1.ObjectMeta{
 			Namespace: pa.Namespace, Name: pa.Name, OwnerReferences: []metav1.OwnerReference{owner},
@@ -68,10 +70,7 @@ func (r *reconciler) reconcilePool(ctx context.Context, pa *autoscalingv1alpha1.
 	} else if !equality.Semantic.DeepEqual(existing.Spec, spec) {
 		err = pools.Replace(ctx, pa.Name, "spec", spec)
 	}
-	if apierrors.IsForbidden(err) {
-		return unavailable(err), nil
-	}
-	return nil, ignore(err, apierrors.IsAlreadyExists)
+	return ignore(err, apierrors.IsAlreadyExists)
 }
 
 func (r *reconciler) poolSpec(pa *autoscalingv1alpha1.PodAutoscaler, s settings.Fibers, fibers *scaler.Fibers) v1alpha1.FiberPoolSpec {

@@ -1,0 +1,96 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/headroom/headroom/internal/explain"
+)
+
+// watchPeriod is the autoscaler's tick.
+const watchPeriod = 2 * time.Second
+
+type explaining struct {
+	explain.Gatherer
+	namespace, service, output string
+	out, messages              io.Writer
+}
+
+func newExplain(connector connector) *cobra.Command {
+	e, watch := &explaining{}, false
+	command := &cobra.Command{
+		Use:   "explain SERVICE",
+		Short: "Show the sum behind the size of each of a Service's Revisions",
+		Long: `Show the sum behind the size of each of a Service's Revisions, and what it is waiting for.
+
+This asks the autoscaler's Pods through the API server, and changes nothing.`,
+		Args: oneService,
+	}
+	connect := connector(command)
+	command.RunE = func(command *cobra.Command, args []string) error {
+		if e.output != "text" && e.output != "json" {
+			return fmt.Errorf("--output must be text or json, not %q", e.output)
+		}
+		c, err := connect()
+		if err != nil {
+			return err
+		}
+		e.Client, e.Proxy, e.namespace, e.service = c.client, c.pods, c.namespace, args[0]
+		e.out, e.messages = command.OutOrStdout(), command.ErrOrStderr()
+		if watch {
+			return e.watch(command.Context())
+		}
+		service, err := e.Gather(command.Context(), e.namespace, e.service)
+		if service == nil {
+			return err
+		}
+		return errors.Join(e.print(service), err)
+	}
+	f := command.Flags()
+	f.StringVarP(&e.output, "output", "o", "text", "the `FORMAT`: text or json")
+	f.BoolVarP(&watch, "watch", "w", false, "print again whenever more than the load has changed")
+	f.BoolVar(&e.All, "all", false, "include older Revisions without traffic or pods")
+	f.StringVar(&e.SystemNamespace, "system-namespace", "knative-serving", "the `NAMESPACE` of Knative Serving")
+	return command
+}
+
+func (e *explaining) print(service *explain.Service) error {
+	if e.output == "json" {
+		return printJSON(e.out, service)
+	}
+	_, err := io.WriteString(e.out, service.String())
+	return err
+}
+
+// watch outlasts a restart of the autoscaler or the API server. Only a failure at the very start ends it.
+func (e *explaining) watch(ctx context.Context) error {
+	var shown *explain.Service
+	for told := ""; ; {
+		service, err := e.Gather(ctx, e.namespace, e.service)
+		if service == nil && shown == nil {
+			return err
+		}
+		if service != nil && (shown == nil || service.Gist() != shown.Gist()) {
+			if shown = service; e.output == "text" {
+				say(e.out, "--- %s", time.Now().Format(time.TimeOnly))
+			}
+			if err := e.print(service); err != nil {
+				return err
+			}
+		}
+		if err != nil && err.Error() != told {
+			say(e.messages, "Error: %v", err)
+		}
+		told = fmt.Sprint(err)
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-time.After(watchPeriod):
+		}
+	}
+}

@@ -1,0 +1,152 @@
+package cli
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/kubernetes/fake"
+	"k8s.io/client-go/rest"
+	clienttesting "k8s.io/client-go/testing"
+
+	"github.com/headroom/headroom/internal/explain"
+	"github.com/headroom/headroom/internal/kube/kubetest"
+)
+
+type answer struct {
+	body string
+	err  error
+}
+
+func (a answer) DoRaw(context.Context) ([]byte, error)       { return []byte(a.body), a.err }
+func (answer) Stream(context.Context) (io.ReadCloser, error) { return nil, errors.ErrUnsupported }
+
+// inRollout is a Service on its way from app-2 to app-3, with two autoscalers that answer as told.
+func inRollout(t *testing.T, ask func(pod string) answer) connector {
+	objects := []string{`{apiVersion: serving.knative.dev/v1, kind: Service, metadata: {namespace: shop, name: app},
+		status: {latestCreatedRevisionName: app-3, traffic: [{revisionName: app-2, percent: 100}]}}`}
+	for i, state := range []struct {
+		condition    string
+		asked, ready int
+	}{{`status: "True"`, 0, 0}, {`status: "True"`, 20, 15}, {`status: Unknown, reason: Deploying`, 12, 5}} {
+		meta := fmt.Sprintf(`metadata: {namespace: shop, name: app-%d, labels: {serving.knative.dev/service: app, serving.knative.dev/revision: app-%[1]d}}`, i+1)
+		objects = append(objects,
+			fmt.Sprintf(`{apiVersion: serving.knative.dev/v1, kind: Revision, %s, status: {conditions: [{type: Ready, %s}]}}`, meta, state.condition),
+			fmt.Sprintf(`{apiVersion: apps/v1, kind: Deployment, %s, spec: {replicas: %d}, status: {readyReplicas: %d}}`, meta, state.asked, state.ready))
+	}
+	for _, pod := range []string{"one", "two"} {
+		objects = append(objects, `{apiVersion: v1, kind: Pod, metadata: {namespace: knative-serving, name: `+pod+`, labels: {app: autoscaler}},
+			status: {phase: Running, conditions: [{type: Ready, status: "True"}]}}`)
+	}
+	core := fake.NewClientset()
+	core.PrependProxyReactor("pods", func(action clienttesting.Action) (bool, rest.ResponseWrapper, error) {
+		return true, ask(action.(clienttesting.ProxyGetAction).GetName()), nil
+	})
+	return connected(connection{client: kubetest.New(t, objects...), pods: core.CoreV1(), namespace: "shop"})
+}
+
+// These are the autoscaler's answers as released. Later versions must still read them.
+var decisions = map[string]answer{
+	"one": {body: `{"app-2": {"pods": {"metric": "concurrency", "load": 10, "panicLoad": 13.5, "target": 0.7, "demand": 20, "total": 20}}}`},
+	"two": {body: `{"app-3": {"waitingFor": "12 pods, with 5 pods ready", "warnings": [{"reason": "InheritanceLimited", "message": "no\u001b[2Jroom"}],
+		"pods": {"metric": "concurrency", "target": 0.7, "noData": true, "floor": 15, "floorReason": "inherited from app-2",
+			"buffer": 2, "bufferReason": "scale-buffer", "total": 12, "bound": "room", "boundReason": "quota limit (pods)"}}}`},
+}
+
+func TestExplain(t *testing.T) {
+	cluster := inRollout(t, func(pod string) answer { return decisions[pod] })
+	output, err := execute(newExplain(cluster), "", "app")
+	if diff := cmp.Diff(`Service app in shop
+
+app-3: 0% of the traffic, not ready (Deploying)
+  Load           -  no metrics; target 0.7 a pod
+  Demand         0
+  Floor         15  inherited from app-2
+  Buffer        +2  scale-buffer
+  Bound         12  room: quota limit (pods)
+  Pods          12  5 ready
+  Waiting  for 12 pods, with 5 pods ready
+  Warning  InheritanceLimited: no [2Jroom
+
+app-2: 100% of the traffic, ready
+  Load       10.00  requests at once, 13.50 in the panic window; target 0.7 a pod
+  Demand        20  the load needs 15; the rest is panic mode, a delayed or gradual scale-down, or activation-scale
+  Pods          20  15 ready
+
+Older Revisions without traffic or pods: 1. --all shows them.
+`, output); err != nil || diff != "" {
+		t.Errorf("%v; output (-want +got):\n%s", err, diff)
+	}
+
+	output, err = execute(newExplain(cluster), "", "app", "-o", "json", "--all")
+	var service explain.Service
+	if err != nil || json.Unmarshal([]byte(output), &service) != nil || len(service.Revisions) != 3 ||
+		service.Revisions[0].Decision.Autoscaler != "two" || service.Revisions[2].NoDecision == "" {
+		t.Errorf("%v: %s", err, output)
+	}
+}
+
+func TestExplainShowsWhatItCanWithoutTheAutoscaler(t *testing.T) {
+	for cause, failure := range map[string]error{
+		"one is not Headroom":       apierrors.NewNotFound(schema.GroupResource{}, ""),
+		"The Role headroom-explain": apierrors.NewForbidden(schema.GroupResource{}, "", errors.New("no")),
+	} {
+		output, err := execute(newExplain(inRollout(t, func(string) answer { return answer{err: failure} })), "", "app")
+		if err == nil || !strings.Contains(err.Error(), cause) || !strings.Contains(output, "20  15 ready") {
+			t.Errorf("got %v, want %q, after:\n%s", err, cause, output)
+		}
+	}
+}
+
+func TestWatchPrintsChangesButNotEveryLoad(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var polls atomic.Int32
+		command := newExplain(inRollout(t, func(pod string) answer {
+			if pod == "two" {
+				return decisions[pod]
+			}
+			n := polls.Add(1)
+			return answer{body: fmt.Sprintf(`{"app-2": {"pods": {"load": %d, "total": %d}}}`, n, 20+n/5)}
+		}))
+		ctx, cancel := context.WithTimeout(t.Context(), 7*watchPeriod+time.Second)
+		defer cancel()
+		command.SetContext(ctx)
+		output, err := execute(command, "", "app", "--watch")
+		if err != nil || polls.Load() != 8 || strings.Count(output, "Service app") != 2 {
+			t.Errorf("%v after %d polls:\n%s", err, polls.Load(), output)
+		}
+	})
+}
+
+func TestPluginsUseTheirHostsName(t *testing.T) {
+	for program, want := range map[string]string{"/bin/kubectl-headroom": "kubectl headroom", "kn-headroom.exe": "kn headroom", "headroom": "headroom"} {
+		output, err := execute(New(program), "", "explain", "--help")
+		wantMatch(t, output, err, `\n  `+want+` explain SERVICE(?s:.*)--context(?s:.*)--kubeconfig`)
+	}
+}
+
+func TestCheckCommand(t *testing.T) {
+	output, err := execute(New("headroom"), "", "check", "-f", "../../config/examples", "../../config/300-config-fibers.yaml")
+	wantMatch(t, output, err, `^No problems. Objects checked: 2;`)
+
+	example, _ := os.ReadFile("../../config/examples/fiber-service.yaml")
+	output, err = execute(New("headroom"), string(bytes.ReplaceAll(example, []byte("scale-buffer"), []byte("scalebuffer"))),
+		"check", "-f", "-", "-f", filepath.Join(t.TempDir(), "absent.yaml"), "-f", t.TempDir())
+	if err == nil || err.Error() != "problems found: 3" {
+		t.Errorf("got %v", err)
+	}
+	wantMatch(t, output, nil, `no such file.*\n.*has no .yaml.*\nstandard input:12: .*did you mean autoscaling.knative.dev/scale-buffer\?\n$`)
+}

@@ -1,0 +1,78 @@
+// Package explain says why a Service's Revisions have their sizes. The autoscaler serves
+// its Decisions, and the headroom command joins them with what the API server knows.
+package explain
+
+import (
+	"time"
+
+	"github.com/headroom/headroom/pkg/scaler"
+)
+
+// Where the autoscaler answers. The port is the one that stock Knative has for profiling.
+// The query names a namespace and, with commas, its revisions. The answer maps
+// those that this replica scales to their Decisions.
+const (
+	Port = "8008"
+	Path = "/headroom/v1/decisions"
+)
+
+// Service is the output of headroom explain. The JSON of all these types is a format to keep.
+type Service struct {
+	Namespace string     `json:"namespace"`
+	Name      string     `json:"name"`
+	Revisions []Revision `json:"revisions"`
+	// Omitted counts the older Revisions without traffic or pods that were left out.
+	Omitted int `json:"omitted,omitempty"`
+}
+
+// Revision is a Revision's state in the cluster, and the decision behind it.
+type Revision struct {
+	Name           string `json:"name"`
+	TrafficPercent int64  `json:"trafficPercent"`
+	Ready          bool   `json:"ready"`
+	// NotReady is Knative's reason, if it has one.
+	NotReady string `json:"notReady,omitempty"`
+	// AskedPods is the Deployment's replica count. ReadyPods includes those of a Revision that is held.
+	AskedPods int32 `json:"askedPods"`
+	ReadyPods int32 `json:"readyPods"`
+	// Decision is nil if there is none, and NoDecision then says why.
+	Decision   *Decision `json:"decision,omitempty"`
+	NoDecision string    `json:"noDecision,omitempty"`
+}
+
+// Decision is the autoscaler's latest for one Revision.
+type Decision struct {
+	// Autoscaler is the Pod that made it.
+	Autoscaler string         `json:"autoscaler,omitempty"`
+	Pods       scaler.Sum     `json:"pods"`
+	Fibers     *scaler.Fibers `json:"fibers,omitempty"`
+	Pool       *Pool          `json:"pool,omitempty"`
+	Move       *Move          `json:"move,omitempty"`
+	// WaitingFor says what keeps the Revision unready, if Headroom does.
+	WaitingFor string `json:"waitingFor,omitempty"`
+	// WarmFor is the warm-for-percentage whose pods are all ready.
+	WarmFor  float64   `json:"warmFor,omitempty"`
+	Parked   bool      `json:"parked,omitempty"`
+	Warnings []Warning `json:"warnings,omitempty"`
+}
+
+// Pool is what the grant sidecar has made of the decision on fibers.
+type Pool struct {
+	ReadyFibers int32 `json:"readyFibers"`
+	ReadyHomes  int32 `json:"readyHomes"`
+	// WaitingFor is why not all homes serve.
+	WaitingFor string `json:"waitingFor,omitempty"`
+}
+
+// Move is a traffic move towards the Revision.
+type Move struct {
+	Phase string    `json:"phase"`
+	Since time.Time `json:"since"`
+	From  []string  `json:"from"`
+}
+
+// Warning is something that is wrong now. Its Reason is that of an Event.
+type Warning struct {
+	Reason  string `json:"reason"`
+	Message string `json:"message"`
+}

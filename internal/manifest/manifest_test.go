@@ -1,0 +1,103 @@
+package manifest
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+	"golang.org/x/text/encoding/unicode"
+)
+
+// service has its first annotation on line 8.
+func service(annotations ...string) string {
+	return "apiVersion: serving.knative.dev/v1\nkind: Service\nmetadata: {name: app}\nspec:\n  template:\n    metadata:\n      annotations:\n        " +
+		strings.Join(annotations, "\n        ") + "\n"
+}
+
+func configMap(name, data string) string {
+	return "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: " + name + "}\ndata: {" + data + "}\n"
+}
+
+func check(text string) (lines []string) {
+	var set Set
+	set.Read("f", strings.NewReader(text))
+	for _, problem := range set.Check() {
+		lines = append(lines, problem.String())
+	}
+	return lines
+}
+
+func TestCheck(t *testing.T) {
+	const ours = "autoscaling.knative.dev/"
+	misspelt := service(ours + `scale-bufer: "3"`)
+	const suggestion = `f:8: Service "app": ` + ours + `scale-bufer: "3": did you mean ` + ours + `scale-buffer?`
+	utf16, _ := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(misspelt)
+	for name, c := range map[string]struct {
+		text string
+		// want holds the beginning of each problem.
+		want []string
+	}{
+		"sound":             {service(ours+`scale-buffer: 25%`, ours+`minScale: "1"`, "example.com/scale-buffer: 1"), nil},
+		"misspelt":          {misspelt, []string{suggestion}},
+		"from Windows":      {"\ufeff" + strings.ReplaceAll(misspelt, "\n", "\r\n"), []string{suggestion}},
+		"from PowerShell":   {utf16, []string{suggestion}},
+		"Knative's, too":    {service(ours + `min-scal: "1"`), []string{`f:8: Service "app": "` + ours + `min-scal" is no annotation of Knative or Headroom: did you mean ` + ours + `min-scale?`}},
+		"bad values":        {service(ours+`max-fibers: "5000"`, ours+"window: 1s"), []string{`f:8: Service "app": ` + ours + `max-fibers: "5000": it must be`, `f:9: Service "app": expected 6s <= 1s`}},
+		"unquoted":          {service(ours + "inherit-scale: false"), []string{`f:8: Service "app": "` + ours + `inherit-scale" must be a string: write "false"`}},
+		"no value":          {service(ours + "scale-buffer:"), []string{`f:8: Service "app": ` + ours + `scale-buffer: "": it must be`}},
+		"twice":             {service(ours+"scale-buffer: auto", ours+"scale-buffer: 5%"), []string{`f: yaml: unmarshal errors: line 9: mapping key`}},
+		"through an anchor": {service("a: &n ten", ours+"scale-buffer: *n"), []string{`f:9: Service "app": ` + ours + `scale-buffer: "ten"`}},
+		"misplaced": {
+			strings.Replace(service(), "{name: app}", "{name: app, annotations: {"+ours+"scale-buffer: auto}}", 1),
+			[]string{`f:3: Service "app": "` + ours + `scale-buffer" belongs under spec.template.metadata.annotations`},
+		},
+		"a list in JSON": {
+			"{\"apiVersion\": \"v1\", \"kind\": \"List\", \"items\": [\n\t{\"apiVersion\": \"serving.knative.dev/v1\", \"kind\": \"Revision\", \"metadata\": {\"name\": \"r\", \"annotations\": {\"" + ours + "min-fibers\": \"x\"}}}]}",
+			[]string{`f:2: Revision "r": ` + ours + `min-fibers`},
+		},
+		"other kinds":             {"---\napiVersion: v1\nkind: Service\nspec: {template: 3}\n---\n# nothing\n---\n" + configMap("other", "scale-buffer: ten"), nil},
+		"config-autoscaler":       {configMap("config-autoscaler", `scale-buffer: ten, stable-window: soon`), []string{`f:1: ConfigMap "config-autoscaler": failed to parse`, `f:4: ConfigMap "config-autoscaler": scale-buffer: "ten"`}},
+		"config-fibers":           {configMap("config-fibers", `runtime: jvm`), []string{`f:1: ConfigMap "config-fibers": config-fibers: runtime must be`}},
+		"a conflict":              {service(ours + `min-fibers: "200"`), []string{`f:8: Service "app": Using 100 for`}},
+		"which a default settles": {service(ours+`min-fibers: "200"`) + "---\n" + configMap("config-autoscaler", `max-fibers: "500"`), nil},
+		"broken after a problem":  {misspelt + "---\na: [", []string{"f: yaml: line 10", suggestion}},
+		"empty":                   {"\n# nothing\n", []string{"f: it has no manifest"}},
+		"no object":               {"time,duration\n1,2\n", []string{"f: line 1: this is no Kubernetes object"}},
+	} {
+		got := check(c.text)
+		for i := range min(len(got), len(c.want)) {
+			if strings.HasPrefix(got[i], c.want[i]) {
+				got[i] = c.want[i]
+			}
+		}
+		if diff := cmp.Diff(c.want, got); diff != "" {
+			t.Errorf("%s (-want +got):\n%s", name, diff)
+		}
+	}
+}
+
+type endless struct{}
+
+func (endless) Read(p []byte) (int, error) { return len(p), nil }
+
+func TestRefusesWhatIsTooLarge(t *testing.T) {
+	var set Set
+	set.Read("f", endless{})
+	if got := fmt.Sprint(set.Check()); got != "[f: it is larger than 32 MiB]" {
+		t.Error(got)
+	}
+}
+
+func FuzzCheck(f *testing.F) {
+	f.Add(service("autoscaling.knative.dev/scale-buffer: &a 3", "autoscaling.knative.dev/target: *a"))
+	f.Add(configMap("config-fibers", "pod-template: '{}'") + "---\n" + configMap("config-autoscaler", "max-fibers: [1]"))
+	f.Add("&a {apiVersion: v1, kind: List, items: [*a]}")
+	f.Fuzz(func(t *testing.T, text string) {
+		for _, line := range check(text) {
+			if !strings.HasPrefix(line, "f:") || strings.Contains(line, "\n") {
+				t.Errorf("the problem %q is not one line that names its file", line)
+			}
+		}
+	})
+}
