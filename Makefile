@@ -5,7 +5,7 @@ E2E_FLAGS ?=
 on_cluster = hack/cluster.sh $(CLUSTER)
 e2e = go test -tags e2e -count=1 -v -parallel 5 -timeout 60m ./test/e2e
 
-.PHONY: test lint unit e2e e2e-long e2e-stock demo bench truth fuzz
+.PHONY: test lint unit e2e e2e-long e2e-stock conformance chaos demo bench bench-scale truth fuzz
 
 test: lint unit e2e
 
@@ -27,6 +27,14 @@ e2e-long:
 e2e-stock:
 	-$(on_cluster) $(e2e) -run 'Canary|TwoRoutes|Rollback|LittleRoom|IdlePods' -trials 10 -stock
 
+# FLAGS='-only headroom -run MinScale' runs a part.
+conformance:
+	hack/conformance.sh $(FLAGS)
+
+# FLAGS='-seed 7 -runs 1' repeats one run. Only the node backend's API server can be stopped.
+chaos:
+	hack/cluster.sh --backend node go test -tags e2e -count=1 -v -timeout 90m ./test/chaos $(FLAGS)
+
 demo:
 	$(on_cluster) go run ./test/demo
 
@@ -37,7 +45,11 @@ bench:
 	CGO_ENABLED=0 go run ./test/bench
 	CGO_ENABLED=0 go test -p 1 -run '^$$' -bench . -benchtime 2s ./test/bench ./test/gateway
 
+# FLAGS='-profiles DIR' also takes profiles.
+bench-scale:
+	hack/cluster.sh --api-only go run ./test/scale $(FLAGS)
+
 fuzz:
-	for package in pkg/apis/settings internal/trace internal/homeconfig internal/fiberd/caller; do \
+	for package in pkg/apis/settings internal/trace internal/homeconfig internal/manifest internal/fiberd/caller; do \
 		CGO_ENABLED=0 go test -run '^$$' -fuzz . -fuzztime 30s ./$$package || exit; \
 	done

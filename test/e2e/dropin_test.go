@@ -11,7 +11,6 @@ import (
 	"time"
 
 	"github.com/google/go-cmp/cmp"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/headroom/headroom/test/internal/kit"
 )
@@ -68,22 +67,12 @@ func TestImageAlone(t *testing.T) {
 	wantAnswered(t, load.Stop().Since(start))
 }
 
-var metricType = regexp.MustCompile(`(?m)^# TYPE (\S+)`)
-
-// metricNames scrapes the autoscaler on stock's metrics port.
 func metricNames(c *kit.Cluster) []string {
-	names := map[string]bool{}
-	for _, leader := range c.Leaders() {
-		pod := kit.Must(c.Kube.CoreV1().Pods(kit.System).Get(c.Context(), leader, metav1.GetOptions{}))
-		text := kit.Must(c.Kube.CoreV1().Pods(kit.System).ProxyGet("http", pod.Name, "9090", "/metrics", nil).DoRaw(c.Context()))
-		for _, match := range metricType.FindAllSubmatch(text, -1) {
-			names[string(match[1])] = true
-		}
-	}
-	if !names["kn_revision_pods_desired"] {
+	names := slices.Sorted(maps.Keys(c.Scrape()))
+	if !slices.Contains(names, "kn_revision_pods_desired") {
 		c.Fatalf("The scrape lacks kn_revision_pods_desired: %v", names)
 	}
-	return slices.Sorted(maps.Keys(names))
+	return names
 }
 
 func TestWakesFromZero(t *testing.T) {
@@ -94,6 +83,7 @@ func TestWakesFromZero(t *testing.T) {
 	if most := s.MostAsked(revision, time.Time{}); most != 1 {
 		t.Errorf("An idle Revision with a released buffer asked for %d pods", most)
 	}
+	s.Eventually(patience, func() error { return explains(s, "Parked") })
 	start := time.Now()
 	load := s.Load(kit.Name, 2, 50*time.Millisecond)
 	s.Eventually(patience, s.Has(revision, 3))

@@ -5,6 +5,9 @@
 package e2e
 
 import (
+	"bytes"
+	"os/exec"
+	"path/filepath"
 	"testing"
 	"time"
 
@@ -39,6 +42,13 @@ func long(t *testing.T) {
 	if testing.Short() {
 		t.Skip("Run by make e2e-long")
 	}
+}
+
+// headroom prepares a run of the command in the test's namespace.
+func headroom(s *kit.Space, args ...string) (*exec.Cmd, *bytes.Buffer) {
+	command, output := exec.CommandContext(s.Context(), filepath.Join(kit.Root(), "bin", "headroom"), append(args, "-n", s.Namespace)...), &bytes.Buffer{}
+	command.Stdout, command.Stderr = output, output
+	return command, output
 }
 
 // wantPrompt fails if a request failed or more than 1% were delayed.

@@ -7,8 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"os/exec"
-	"path/filepath"
 	"strings"
 	"sync"
 	"testing"
@@ -88,12 +86,6 @@ func (s lampyrSpace) inForce(revision, limit string) func() error {
 		return errors.Join(kit.Equal("max-scale", s.maxScale(revision), limit),
 			kit.Equal("the grant's limit", fmt.Sprint(grant.Spec.Fibers.Max), limit), kit.Equal("serving", grant.Serves(deployment), true))
 	}
-}
-
-func headroom(s *kit.Space, args ...string) (*exec.Cmd, *bytes.Buffer) {
-	command, output := exec.CommandContext(s.Context(), filepath.Join(kit.Root(), "bin", "headroom"), append(args, "-n", s.Namespace)...), &bytes.Buffer{}
-	command.Stdout, command.Stderr = output, output
-	return command, output
 }
 
 // wantScale runs headroom scale, and wants that outcome with those parts in its output.

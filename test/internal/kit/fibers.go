@@ -113,15 +113,3 @@ func (s *Space) Runs(fibers int) func() error {
 		return Equal("the number of running fibers", running, fibers)
 	}
 }
-
-// Crash ends a container with no chance to clean up. Even a forced deletion would send it SIGTERM first.
-func (c *Cluster) Crash(namespace, pod, container string) {
-	c.Helper()
-	c.Kubectl("-n", namespace, "debug", pod, "--profile=restricted", "--image", Image("sleeper"), "--target", container, "--", "/app", "-crash-neighbour")
-}
-
-// Kill deletes a Pod without waiting for it to drain.
-func (s *Space) Kill(pod string) {
-	s.Helper()
-	s.Check(s.Kube.CoreV1().Pods(s.Namespace).Delete(s.Context(), pod, *metav1.NewDeleteOptions(0)))
-}

@@ -41,7 +41,7 @@ type history struct {
 func (s *Space) record() {
 	ctx, stop := context.WithCancel(s.Background())
 	s.Cleanup(stop)
-	h := &s.history
+	h := s.history
 	h.latest = map[string]State{}
 	deployments := kube.Deployments.In(s.Dynamic, s.Namespace).Cache(metav1.ListOptions{LabelSelector: serving.RevisionLabelKey})
 	deployments.OnChange(func(d *appsv1.Deployment) {

@@ -5,19 +5,14 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"slices"
 	"strings"
 	"sync"
-	"time"
 
-	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/utils/ptr"
 
-	"github.com/headroom/headroom/internal/kube"
 	"github.com/headroom/headroom/test/internal/standin"
 )
 
@@ -41,49 +36,6 @@ func (c *Cluster) SetImage(image string) {
 	c.AwaitAutoscaler()
 }
 
-// AwaitAutoscaler waits until every bucket is led by a current, ready Pod.
-func (c *Cluster) AwaitAutoscaler() {
-	c.Helper()
-	c.Kubectl("-n", System, "rollout", "status", "deployment/autoscaler", "--timeout=3m")
-	c.Eventually(2*time.Minute, func() error {
-		leaders := c.Leaders()
-		for _, leader := range leaders {
-			if pod, err := c.Kube.CoreV1().Pods(System).Get(c.Context(), leader, metav1.GetOptions{}); err != nil || kube.Ready(pod) == nil {
-				return fmt.Errorf("the leader %q is no ready Pod", leader)
-			}
-		}
-		return Equal("having a leader", len(leaders) > 0, true)
-	})
-}
-
-// Replicate runs so many autoscalers with so many buckets, and waits until each bucket has a leader.
-func (c *Cluster) Replicate(replicas, buckets int) {
-	c.Helper()
-	// Replicas that disagree on the number of buckets would both lead, so there is a moment with none.
-	c.Kubectl("-n", System, "scale", "deployment/autoscaler", "--replicas=0")
-	c.Kubectl("-n", System, "wait", "--for=delete", "pod", "--selector", "app=autoscaler", "--timeout=2m")
-	for lease := range c.Leaders() {
-		c.Kubectl("-n", System, "delete", "lease", lease)
-	}
-	c.Configure("config-leader-election", map[string]any{"buckets": fmt.Sprint(buckets)})
-	c.Kubectl("-n", System, "scale", "deployment/autoscaler", fmt.Sprint("--replicas=", replicas))
-	c.Eventually(Patience, func() error { return Equal("the number of Leases", len(c.Leaders()), buckets) })
-	c.AwaitAutoscaler()
-}
-
-// Leaders returns the Pod that holds each of the autoscaler's Leases, by the Lease's name.
-func (c *Cluster) Leaders() map[string]string {
-	leaders := map[string]string{}
-	leases, err := c.Kube.CoordinationV1().Leases(System).List(c.Context(), metav1.ListOptions{})
-	if err != nil {
-		return nil
-	}
-	for _, lease := range slices.DeleteFunc(leases.Items, func(l coordinationv1.Lease) bool { return !strings.HasPrefix(l.Name, "autoscaler-bucket-") }) {
-		leaders[lease.Name], _, _ = strings.Cut(ptr.Deref(lease.Spec.HolderIdentity, ""), "_")
-	}
-	return leaders
-}
-
 // Configure sets keys of a ConfigMap in Knative's namespace. A nil value removes its key.
 func (c *Cluster) Configure(name string, data map[string]any) {
 	c.Helper()
@@ -100,22 +52,30 @@ func (c *Cluster) Install() *Cluster {
 	if installed.done {
 		return c
 	}
-	c.Pipe(Manifests("test/config/fiberd.yaml")+"\n---\n"+Manifests("config/*.yaml"), "apply", "-f", "-")
+	c.Pipe(Manifests("test/config/fiberd.yaml"), "apply", "-f", "-")
+	c.ApplyManifests()
 	_, err := c.Kube.CoreV1().Secrets("fiberd-system").Create(c.Context(),
 		&corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: "fiberd-ca"}, Data: standin.NewCA()}, metav1.CreateOptions{})
 	if !apierrors.IsAlreadyExists(err) {
 		c.Check(err)
 	}
-	// Lampyr's sizes would fill the test node with a dozen homes.
-	c.Configure("config-fibers", map[string]any{
-		"image": os.Getenv("HEADROOM_HOME_IMAGE"), "small-home-ceiling": "256Mi", "memory-overhead": "64Mi",
-		"ephemeral-storage": "64Mi", "unschedulable-timeout": "5s", "retry-backoff": "5s",
-	})
+	c.Configure("config-observability", map[string]any{"metrics-protocol": "prometheus"})
 	c.AddSidecar()
 	c.SetImage(Headroom)
 	c.Kubectl("-n", "fiberd-system", "rollout", "status", "deployment/fiberd-k8s-controller", "--timeout=3m")
 	installed.done = true
 	return c
+}
+
+// ApplyManifests applies config/, and sets config-fibers up for the stand-ins.
+func (c *Cluster) ApplyManifests() {
+	c.Helper()
+	c.Pipe(Manifests("config/*.yaml"), "apply", "-f", "-")
+	// Lampyr's sizes would fill the test node with a dozen homes.
+	c.Configure("config-fibers", map[string]any{
+		"image": os.Getenv("HEADROOM_HOME_IMAGE"), "small-home-ceiling": "256Mi", "memory-overhead": "64Mi",
+		"ephemeral-storage": "64Mi", "unschedulable-timeout": "5s", "retry-backoff": "5s",
+	})
 }
 
 // AddSidecar patches the grant sidecar into the autoscaler's Pod.

@@ -14,7 +14,7 @@ import (
 
 const (
 	// Every load ends by itself, whatever becomes of its test.
-	longestLoad, mostRequests = 30 * time.Minute, 500_000
+	longestLoad, mostRequests = 90 * time.Minute, 500_000
 	// tolerance is how much longer than its work a request may take without counting as delayed.
 	tolerance = 500 * time.Millisecond
 )
@@ -140,6 +140,13 @@ func (l *Load) SetRate(perSecond float64) {
 func (l *Load) Stop() Results {
 	l.stop()
 	return l.Wait()
+}
+
+// SoFar returns the requests that have been answered.
+func (l *Load) SoFar() Results {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return slices.Clone(l.results)
 }
 
 // Wait returns when the schedule has ended and all requests have been answered.

@@ -52,8 +52,8 @@ const Unset = "\x00"
 type Space struct {
 	*Cluster
 	Namespace string
-	history   history
-	revisions int
+	history   *history
+	revisions *int
 }
 
 // Name is the name of a Space's Service.
@@ -66,15 +66,22 @@ func (c *Cluster) Space() *Space {
 		ObjectMeta: metav1.ObjectMeta{GenerateName: "test-", Labels: map[string]string{"headroom.dev/test": "true"}},
 	}, metav1.CreateOptions{})
 	c.Check(err)
-	s := &Space{Cluster: c, Namespace: namespace.Name}
+	s := &Space{Cluster: c, Namespace: namespace.Name, history: &history{}, revisions: new(int)}
 	s.record()
 	c.Cleanup(func() {
 		if c.Failed() {
-			s.describe()
+			s.Describe()
 		}
 		s.Delete()
 	})
 	return s
+}
+
+// For returns the same namespace as a subtest sees it.
+func (s *Space) For(t T) *Space {
+	cluster, space := *s.Cluster, *s
+	cluster.T, space.Cluster = t, &cluster
+	return &space
 }
 
 // Delete removes the namespace, without waiting for pods to drain.
@@ -83,7 +90,8 @@ func (s *Space) Delete() {
 	_ = s.Kube.CoreV1().Pods(s.Namespace).DeleteCollection(s.Background(), *metav1.NewDeleteOptions(1), metav1.ListOptions{})
 }
 
-func (s *Space) describe() {
+// Describe logs what has happened in the namespace.
+func (s *Space) Describe() {
 	objects, _ := TryKubectl("", "-n", s.Namespace, "get", "revisions,pods")
 	autoscalers, _ := TryKubectl("", "-n", s.Namespace, "get", "podautoscalers", "-o", `jsonpath={range .items[*]}{.metadata.annotations}{"\n"}{end}`)
 	var lines []string
@@ -116,10 +124,10 @@ func Sleeper(startup time.Duration, set Settings, args ...string) servingv1.Revi
 // Deploy makes a new Revision and returns its name. Without targets, the traffic stays as it is.
 func (s *Space) Deploy(template servingv1.RevisionTemplateSpec, traffic ...servingv1.TrafficTarget) string {
 	s.Helper()
-	s.revisions++
-	template.Labels = map[string]string{"deploy": fmt.Sprint(s.revisions)}
-	name := fmt.Sprintf("%s-%05d", Name, s.revisions)
-	if s.revisions > 1 {
+	*s.revisions++
+	template.Labels = map[string]string{"deploy": fmt.Sprint(*s.revisions)}
+	name := cmp.Or(template.Name, fmt.Sprintf("%s-%05d", Name, *s.revisions))
+	if *s.revisions > 1 {
 		s.Edit(func(service *servingv1.Service) {
 			if service.Spec.Template = template; traffic != nil {
 				service.Spec.Traffic = traffic

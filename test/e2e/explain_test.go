@@ -1,0 +1,106 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/headroom/headroom/internal/explain"
+	"github.com/headroom/headroom/test/internal/kit"
+)
+
+// explanation runs headroom explain on the namespace's Service.
+func explanation(s *kit.Space, args ...string) (string, error) {
+	command, output := headroom(s, append([]string{"explain", kit.Name}, args...)...)
+	err := command.Run()
+	return output.String(), err
+}
+
+// explains returns an error unless the explanation matches a pattern.
+func explains(s *kit.Space, pattern string, args ...string) error {
+	if output, _ := explanation(s, args...); !regexp.MustCompile(pattern).MatchString(output) {
+		return fmt.Errorf("the explanation does not match %s:\n%s", pattern, output)
+	}
+	return nil
+}
+
+func TestExplainsARollout(t *testing.T) {
+	s := together(t)
+	first, load := s.Busy(steady(0, nil), 4, fourPods)
+	next := s.Deploy(steady(10*time.Second, kit.Settings{"scale-buffer": "3", "max-scale": "6"}))
+	s.Eventually(patience, func() error {
+		return explains(s, next+`: 0% of the traffic, not ready(?s:.*)Floor +[45]  inherited from `+first+`\n +Buffer +\+3  scale-buffer\n +Bound +6  max-scale\n`+
+			` +Pods +6  \d ready\n(?s:.*)Waiting +for 6 pods(?s:.*)`+first+`: 100% of the traffic, ready\n +Load +[23]\.`)
+	})
+	s.AwaitServing(next)
+	output, err := explanation(s, "-o", "json")
+	var service explain.Service
+	s.Check(errors.Join(err, json.Unmarshal([]byte(output), &service)))
+	if r := service.Revisions[0]; r.Name != next || r.TrafficPercent != 100 || r.Decision == nil || r.Decision.Pods.Total != r.AskedPods {
+		t.Errorf("The JSON is %s", output)
+	}
+	wantAnswered(t, load.Stop())
+	for reason, want := range map[string]int{"Inheriting": 1, "Buffering": 1, "Bounded": 1, "Waiting": 2} {
+		if events := s.Events(reason); len(events) != want {
+			t.Errorf("The %s Events are %q, want %d", reason, events, want)
+		}
+	}
+
+	// One who may view the namespace is told which Role is missing, and needs no other.
+	s.Run("create", "rolebinding", "view", "--clusterrole=view", "--user="+s.Namespace)
+	s.Eventually(patience, func() error { return explains(s, `Pods +\d(?s:.*)The Role headroom-explain`, "--as", s.Namespace) })
+	s.Kubectl("-n", kit.System, "create", "rolebinding", s.Namespace, "--role=headroom-explain", "--user="+s.Namespace)
+	s.Eventually(patience, func() error { return explains(s, `Buffer +\+3`, "--as", s.Namespace) })
+}
+
+// Every metric and label that the dashboard and the alerts name must be in a real scrape.
+func TestMonitoringMatchesAScrape(t *testing.T) {
+	s := together(t).AllowFibers()
+	s.AwaitServing(s.Deploy(withoutGateway(kit.Settings{"scale-buffer": "30", "max-fibers": "10", "inherit-scale": "perhaps"})))
+	s.Eventually(patience, func() error {
+		return explains(s, `Bound +10  max-fibers\n +Fibers +10  10 ready\n +Homes +1  1 ready(?s:.*)InvalidSetting`)
+	})
+	scrape := s.Scrape()
+
+	selector, label := regexp.MustCompile(`\b((?:headroom|kn)_\w+)(\{[^}]*\})?`), regexp.MustCompile(`(\w+)(?:=|!=|=~|!~)\\?"`)
+	expression, grouping := regexp.MustCompile(`(?m)\bexpr"?: .*|"query": "label_values.*`), regexp.MustCompile(`(?:by|on) \(([^)]*)\)`)
+	for _, file := range []string{"dashboard.json", "alerts.yaml"} {
+		expressions := expression.FindAllString(string(kit.Must(os.ReadFile(filepath.Join(kit.Root(), "config", "monitoring", file)))), -1)
+		if len(expressions) < 5 {
+			t.Errorf("Found only %d expressions in %s", len(expressions), file)
+		}
+		for _, text := range expressions {
+			var grouped []string
+			for _, match := range grouping.FindAllStringSubmatch(text, -1) {
+				grouped = append(grouped, regexp.MustCompile(`\w+`).FindAllString(match[1], -1)...)
+			}
+			for _, match := range selector.FindAllStringSubmatch(text, -1) {
+				if name := match[1]; name == "kn_service_name" || name == "kn_revision_name" {
+					continue
+				}
+				labels := slices.Clone(grouped)
+				for _, matcher := range label.FindAllStringSubmatch(match[2], -1) {
+					labels = append(labels, matcher[1])
+				}
+				if !slices.ContainsFunc(scrape[match[1]], func(sample kit.Sample) bool {
+					return !slices.ContainsFunc(labels, func(name string) bool { return sample.Labels[name] == "" })
+				}) {
+					t.Errorf("%s needs %s with the labels %v, but the scrape has %v", file, match[1], labels, scrape[match[1]])
+				}
+			}
+		}
+	}
+	if !slices.ContainsFunc(scrape["headroom_revision_withheld"], func(sample kit.Sample) bool {
+		return sample.Labels["k8s_namespace_name"] == s.Namespace && sample.Labels["bound"] == "max-fibers" && sample.Value == 20
+	}) {
+		t.Errorf("Want 20 fibers withheld by max-fibers: %v", scrape["headroom_revision_withheld"])
+	}
+}

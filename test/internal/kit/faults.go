@@ -1,0 +1,42 @@
+package kit
+
+import (
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+// Crash ends a container with no chance to clean up. Even a forced deletion would send it SIGTERM first.
+func (c *Cluster) Crash(namespace, pod, container string) {
+	c.Helper()
+	c.Kubectl("-n", namespace, "debug", pod, "--profile=restricted", "--image", Image("sleeper"), "--target", container, "--", "/app", "-crash-neighbour")
+}
+
+// Kill deletes a Pod without waiting for it to drain.
+func (s *Space) Kill(pod string) {
+	s.Helper()
+	s.Check(s.Kube.CoreV1().Pods(s.Namespace).Delete(s.Context(), pod, *metav1.NewDeleteOptions(0)))
+}
+
+// StopAPIServer kills the API server of the node backend, and returns when it answers again after the outage.
+func (c *Cluster) StopAPIServer(outage time.Duration) {
+	c.Helper()
+	state := filepath.Dir(os.Getenv("KUBECONFIG"))
+	pid, err := os.ReadFile(filepath.Join(state, "kube-apiserver.pid"))
+	if err != nil {
+		c.Fatalf("Only the node backend's API server can be stopped: %v", err)
+	}
+	down := filepath.Join(state, "api-server-down")
+	c.Check(os.WriteFile(down, nil, 0o600))
+	c.Check(Must(os.FindProcess(Must(strconv.Atoi(strings.TrimSpace(string(pid)))))).Kill())
+	time.Sleep(outage)
+	c.Check(os.Remove(down))
+	c.Eventually(Patience, func() error {
+		_, err := TryKubectl("", "get", "--raw", "/readyz")
+		return err
+	})
+}
