@@ -83,7 +83,9 @@ func TestChaos(t *testing.T) {
 			}
 		})
 	}
-	podLoad.Stop()
+	if results := podLoad.Stop(); len(results.Failed()) > 0 {
+		t.Errorf("Over all runs and the moves of buckets between them: %v", results)
+	}
 	fiberLoad.Stop()
 	fibers.Eventually(patience, fibers.Runs(0))
 	fibers.Run("delete", "ksvc", kit.Name)
@@ -103,7 +105,9 @@ func (r *run) prepare() time.Time {
 	spreadBuckets(r.pods.Cluster)
 	r.fibers.Eventually(patience, func() error {
 		pool := r.fibers.Pool(r.fiberRevision)
-		return errors.Join(r.fibers.HasHomes(r.fiberRevision, max(pool.Spec.Homes, highHomes))(), kit.Equal("a high demand", pool.Spec.Fibers >= 28, true))
+		// The step up queues requests until its homes are there, and at max-fibers refuses some. That is no fault's doing.
+		return errors.Join(r.fibers.HasHomes(r.fiberRevision, max(pool.Spec.Homes, highHomes))(),
+			kit.Equal("a high demand", pool.Spec.Fibers >= 28, true), r.fiberLoad.CalmFor(fiberWork))
 	})
 	for r.next == "" || r.pods.Leader(r.next, buckets) == r.pods.Leader(r.old, buckets) {
 		r.next = fmt.Sprintf("%s-%06x", kit.Name, r.random.Uint32()>>8)
@@ -120,13 +124,10 @@ func (r *run) perform(f fault) {
 	}
 	buffer := []string{"0", "1", "25%"}[r.random.IntN(3)]
 	r.pods.Deploy(template(r.next, buffer))
-	delay := time.Duration(0)
 	if !f.inDrain {
-		// The first pod takes about 6 s and the others 6 more, so this falls in any phase of the rollout.
-		delay = time.Duration(r.random.Float64() * float64(11*time.Second))
-		time.Sleep(delay)
+		r.awaitMoment()
 	}
-	r.Logf("%.1f s into the rollout from %s to %s, which has a buffer of %s and is %+v", delay.Seconds(), r.old, r.next, buffer, r.pods.State(r.next))
+	r.Logf("From %s to %s, which has a buffer of %s and is %+v", r.old, r.next, buffer, r.pods.State(r.next))
 	f.inject(r)
 
 	r.pods.AwaitServing(r.next)
@@ -136,6 +137,15 @@ func (r *run) perform(f fault) {
 		return errors.Join(r.fibers.HasHomes(r.fiberRevision, lowHomes)(), kit.Equal("the number of homes' Pods", len(r.fibers.HomePods()), lowHomes))
 	})
 	r.pods.Eventually(patience, func() error { return kit.Equal("having given up its pods", r.pods.State(r.old).Asked <= 1, true) })
+}
+
+// awaitMoment returns while the next Revision proves its first pod, while it grows, or as it takes the traffic.
+func (r *run) awaitMoment() {
+	growing := func(s kit.State) bool { return s.Asked >= podDemand }
+	phases := []func(kit.State) bool{func(kit.State) bool { return true }, growing, growing, func(s kit.State) bool { return s.Ready }}
+	reached := phases[r.random.IntN(len(phases))]
+	r.pods.Eventually(patience, func() error { return kit.Equal("having reached the phase", reached(r.pods.State(r.next)), true) })
+	time.Sleep(time.Duration(r.random.Float64() * float64(3*time.Second)))
 }
 
 func (r *run) lowerFiberLoad() {

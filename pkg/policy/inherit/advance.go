@@ -16,10 +16,16 @@ func (c Capacity) covers(other Capacity) bool { return c.Pods >= other.Pods && c
 
 // String describes the capacity for a user.
 func (c Capacity) String() string {
-	if c.Homes == 0 {
-		return fmt.Sprint(c.Pods, " pods")
+	count := func(n int32, noun string) string {
+		if n != 1 {
+			noun += "s"
+		}
+		return fmt.Sprint(n, " ", noun)
 	}
-	return fmt.Sprint(c.Pods, " pods and ", c.Homes, " homes")
+	if c.Homes == 0 {
+		return count(c.Pods, "pod")
+	}
+	return count(c.Pods, "pod") + " and " + count(c.Homes, "home")
 }
 
 // Progress is how a Revision stands against its plan.

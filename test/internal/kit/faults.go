@@ -13,7 +13,19 @@ import (
 // Crash ends a container with no chance to clean up. Even a forced deletion would send it SIGTERM first.
 func (c *Cluster) Crash(namespace, pod, container string) {
 	c.Helper()
+	ends := func() (ends int32) {
+		for _, status := range Must(c.Kube.CoreV1().Pods(namespace).Get(c.Context(), pod, metav1.GetOptions{})).Status.ContainerStatuses {
+			if status.Name == container {
+				if ends = status.RestartCount; status.State.Running == nil {
+					ends++
+				}
+			}
+		}
+		return ends
+	}
+	before := ends()
 	c.Kubectl("-n", namespace, "debug", pod, "--profile=restricted", "--image", Image("sleeper"), "--target", container, "--", "/app", "-crash-neighbour")
+	c.Eventually(Patience, func() error { return Equal("having crashed", ends() > before, true) })
 }
 
 // Kill deletes a Pod without waiting for it to drain.

@@ -120,7 +120,8 @@ func (s *Space) send(l *Load, route string, next func() (Arrival, bool)) *Load {
 	return l
 }
 
-func (l *Load) calmFor(duration time.Duration) error {
+// CalmFor returns an error if a request has been a second late within that time.
+func (l *Load) CalmFor(duration time.Duration) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if time.Since(l.queuedAt) < duration {

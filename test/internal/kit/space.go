@@ -250,7 +250,7 @@ func (s *Space) Busy(template servingv1.RevisionTemplateSpec, pods int32, perSec
 	revision := s.Deploy(template)
 	s.AwaitServing(revision)
 	load := s.Load(Name, perSecond, time.Second)
-	s.Eventually(Patience, func() error { return load.calmFor(window + 3*time.Second) })
+	s.Eventually(Patience, func() error { return load.CalmFor(window + 3*time.Second) })
 	s.Set(revision, unpinned)
 	return revision, load
 }
