@@ -35,7 +35,8 @@ repository=${repository%/}
 [[ $repository =~ ^[A-Za-z0-9._:/-]+$ ]] || die "KO_DOCKER_REPO=$repository is no repository's name"
 [[ $(tar --version) == *GNU* ]] || die "missing: GNU tar"
 from_conda ko ko 'ko=0.18.1'
-export CGO_ENABLED=0 LC_ALL=C
+# Fixed flags, since a vendor/ folder or git's state would otherwise show in the programs.
+export CGO_ENABLED=0 GOFLAGS='-mod=readonly -buildvcs=false' LC_ALL=C
 umask 022
 
 # Built aside, so that a failure leaves the previous release whole. ko takes only a lower-case path.

@@ -11,6 +11,7 @@ import (
 	"github.com/agnivade/levenshtein"
 	"knative.dev/serving/pkg/apis/autoscaling"
 	asconfig "knative.dev/serving/pkg/autoscaler/config"
+	"knative.dev/serving/pkg/autoscaler/config/autoscalerconfig"
 
 	"github.com/headroom/headroom/pkg/apis/settings"
 )
@@ -23,9 +24,28 @@ var knativeKeys = slices.Concat[[]string](
 	autoscaling.TargetUtilizationPercentageAnnotation, autoscaling.WindowAnnotation,
 )
 
-// Check returns what is wrong with the annotations, given the cluster's defaults for Headroom's settings.
-func Check(defaults settings.Settings, annotations map[string]string) []settings.Problem {
-	_, problems := defaults.WithAnnotations(annotations)
+// Cluster is the config-autoscaler that annotations are checked against.
+type Cluster struct {
+	defaults settings.Settings
+	knative  *autoscalerconfig.Config
+}
+
+// AnyCluster has the defaults, and allows what some cluster may.
+func AnyCluster() Cluster { return ClusterWith(map[string]string{"allow-zero-initial-scale": "true"}) }
+
+// ClusterWith reads the data of config-autoscaler. What is wrong there gives way to the defaults.
+func ClusterWith(data map[string]string) (c Cluster) {
+	c.defaults, _ = settings.FromConfigMap(data)
+	var err error
+	if c.knative, err = asconfig.NewConfigFromMap(data); err != nil {
+		c.knative = AnyCluster().knative
+	}
+	return c
+}
+
+// Check returns what is wrong with the annotations.
+func (c Cluster) Check(annotations map[string]string) []settings.Problem {
+	_, problems := c.defaults.WithAnnotations(annotations)
 	reported := map[string]bool{}
 	for i, problem := range problems {
 		// Nothing runs yet that could ignore it.
@@ -44,9 +64,7 @@ func Check(defaults settings.Settings, annotations map[string]string) []settings
 		}
 		problems = append(problems, settings.Problem{Key: key, Message: message})
 	}
-	// What a cluster may allow is allowed.
-	config, _ := asconfig.NewConfigFromMap(map[string]string{"allow-zero-initial-scale": "true"})
-	if err := autoscaling.ValidateAnnotations(context.Background(), config, annotations); err != nil {
+	if err := autoscaling.ValidateAnnotations(context.Background(), c.knative, annotations); err != nil {
 		for _, one := range err.WrappedErrors() {
 			problems = append(problems, settings.Problem{Key: append(one.Paths, "")[0], Message: strings.Join(strings.Fields(one.Error()), " ")})
 		}

@@ -35,7 +35,9 @@ func (e explainer) decision(key types.NamespacedName) *explain.Decision {
 	if plan := report.State.Plan; plan.Active() {
 		d.Move = &explain.Move{Phase: string(plan.Phase), Since: plan.Since, From: plan.From()}
 	}
-	if pool := e.view.Pools.Get(key.Namespace, key.Name); pool != nil && d.Fibers != nil {
+	if pool := e.view.Pools.Get(key.Namespace, key.Name); pool == nil && d.Fibers != nil {
+		d.Pool = &explain.Pool{WaitingFor: "its FiberPool is not written; if that lasts, the Event FibersUnavailable says why"}
+	} else if d.Fibers != nil {
 		d.Pool = &explain.Pool{ReadyFibers: pool.Status.ReadyFibers, ReadyHomes: pool.Status.ReadyHomes}
 		if ready := meta.FindStatusCondition(pool.Status.Conditions, v1alpha1.ConditionReady); ready == nil {
 			d.Pool.WaitingFor = "no grant sidecar has answered"

@@ -106,14 +106,10 @@ func (set observer) decision(d *explain.Decision) {
 	if d.Fibers == nil {
 		return
 	}
-	var pool explain.Pool
-	if d.Pool != nil {
-		pool = *d.Pool
-	}
 	set.sum("fibers", d.Fibers.Sum)
-	set("fibers.ready", pool.ReadyFibers)
+	set("fibers.ready", d.Pool.ReadyFibers)
 	set("homes.wanted", d.Fibers.Homes)
-	set("homes.ready", pool.ReadyHomes)
+	set("homes.ready", d.Pool.ReadyHomes)
 }
 
 func (set observer) sum(replicas string, s scaler.Sum) {

@@ -23,8 +23,8 @@ func newCheck() *cobra.Command {
 		Short: "Check the autoscaling annotations and ConfigMaps in manifests",
 		Long: `Check the autoscaling annotations and ConfigMaps in manifests, before they are applied.
 
-It reads Knative Services, Configurations and Revisions, config-autoscaler and config-fibers,
-in YAML or JSON, and skips other objects. It needs no cluster, and exits with 1 on any problem.`,
+It reads Knative Services, Configurations and Revisions, config-autoscaler, config-fibers and the
+Operator's KnativeServing, in YAML or JSON, and skips other objects. It needs no cluster, and exits with 1 on any problem.`,
 		RunE: func(command *cobra.Command, more []string) error {
 			// A shell makes several arguments of -f *.yaml.
 			if paths = append(paths, more...); len(paths) == 0 {
@@ -51,7 +51,7 @@ in YAML or JSON, and skips other objects. It needs no cluster, and exits with 1 
 
 func readManifests(set *manifest.Set, root string, stdin io.Reader) {
 	if root == "-" {
-		set.Read("standard input", stdin)
+		set.Read("standard input", stdin, true)
 		return
 	}
 	read := func(path string) error {
@@ -60,7 +60,7 @@ func readManifests(set *manifest.Set, root string, stdin io.Reader) {
 			return err
 		}
 		defer file.Close()
-		set.Read(path, file)
+		set.Read(path, file, path == root)
 		return nil
 	}
 	info, err := os.Stat(root)

@@ -100,11 +100,12 @@ Older Revisions without traffic or pods: 1. --all shows them.
 }
 
 func TestExplainShowsWhatItCanWithoutTheAutoscaler(t *testing.T) {
-	for cause, failure := range map[string]error{
-		"one is not Headroom":       apierrors.NewNotFound(schema.GroupResource{}, ""),
-		"The Role headroom-explain": apierrors.NewForbidden(schema.GroupResource{}, "", errors.New("no")),
+	for cause, failure := range map[string]answer{
+		"one is not Headroom":       {err: apierrors.NewNotFound(schema.GroupResource{}, "")},
+		"The Role headroom-explain": {err: apierrors.NewForbidden(schema.GroupResource{}, "", errors.New("no"))},
+		"i/o timeout":               {`{"kind": "Status", "message": "dial tcp: i/o timeout"}`, apierrors.NewServiceUnavailable("")},
 	} {
-		output, err := execute(newExplain(inRollout(t, func(string) answer { return answer{err: failure} })), "", "app")
+		output, err := execute(newExplain(inRollout(t, func(string) answer { return failure })), "", "app")
 		if err == nil || !strings.Contains(err.Error(), cause) || !strings.Contains(output, "20  15 ready") {
 			t.Errorf("got %v, want %q, after:\n%s", err, cause, output)
 		}
@@ -139,7 +140,7 @@ func TestPluginsUseTheirHostsName(t *testing.T) {
 }
 
 func TestCheckCommand(t *testing.T) {
-	output, err := execute(New("headroom"), "", "check", "-f", "../../config/examples", "../../config/300-config-fibers.yaml")
+	output, err := execute(New("headroom"), "", "check", "-f", "../../config")
 	wantMatch(t, output, err, `^No problems. Objects checked: 2;`)
 
 	example, _ := os.ReadFile("../../config/examples/fiber-service.yaml")

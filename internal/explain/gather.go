@@ -12,6 +12,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/dynamic"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/utils/ptr"
@@ -142,6 +143,10 @@ func (g Gatherer) ask(ctx context.Context, pod, namespace string, names []string
 			return fmt.Errorf("the autoscaler %s is not Headroom, or has just ended", pod)
 		} else if err == nil {
 			err = json.Unmarshal(body, &answer)
+		}
+		// The client leaves the API server's own words, such as a failure to connect, in the body.
+		if status := (metav1.Status{}); err != nil && json.Unmarshal(body, &status) == nil && status.Message != "" {
+			err = &apierrors.StatusError{ErrStatus: status}
 		}
 		if err != nil {
 			return fmt.Errorf("asking %s on port %s: %w", pod, Port, err)

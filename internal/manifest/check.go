@@ -19,10 +19,10 @@ const autoscalerConfig, fibersConfig = asconfig.ConfigName, homeconfig.Name
 
 // Check returns all problems, in the order of files and lines.
 func (s *Set) Check() []Problem {
-	defaults, _ := settings.FromConfigMap(nil)
+	cluster := annotations.AnyCluster()
 	for _, o := range s.objects {
-		if o.kind == "ConfigMap" && o.name == autoscalerConfig {
-			defaults, _ = settings.FromConfigMap(o.values.texts())
+		if o.configures == autoscalerConfig {
+			cluster = annotations.ClusterWith(o.values.texts())
 		}
 	}
 	problems := slices.Clone(s.problems)
@@ -30,26 +30,24 @@ func (s *Set) Check() []Problem {
 		report := func(line int, message string) {
 			problems = append(problems, Problem{o.file, cmp.Or(line, o.line), fmt.Sprintf("%s %q: %s", o.kind, o.name, message)})
 		}
-		for _, p := range append(o.checkTypes(), o.checkValues(defaults)...) {
+		for _, p := range append(o.checkTypes(), o.checkValues(cluster)...) {
 			report(o.values[p.Key].Line, p.Message)
 		}
-		for _, key := range slices.Sorted(maps.Keys(o.misplaced)) {
-			if strings.HasPrefix(key, settings.Prefix) {
-				report(o.misplaced[key].Line, fmt.Sprintf("%.120q belongs under spec.template.metadata.annotations", key))
-			}
+		for _, key := range o.misplaced {
+			report(key.Line, fmt.Sprintf("%.120q belongs under %s", key.Value, annotationsPath[o.kind]))
 		}
 	}
 	slices.SortStableFunc(problems, func(a, b Problem) int { return cmp.Or(cmp.Compare(a.File, b.File), cmp.Compare(a.Line, b.Line)) })
 	return problems
 }
 
-func (o object) checkValues(defaults settings.Settings) (problems []settings.Problem) {
+func (o object) checkValues(cluster annotations.Cluster) (problems []settings.Problem) {
 	texts := o.values.texts()
 	var err error
-	switch {
-	case o.kind != "ConfigMap":
-		return annotations.Check(defaults, texts)
-	case o.name == autoscalerConfig:
+	switch o.configures {
+	case "":
+		return cluster.Check(texts)
+	case autoscalerConfig:
 		_, problems = settings.FromConfigMap(texts)
 		for i := range problems {
 			problems[i].Message = strings.TrimPrefix(problems[i].Message, "Ignoring ")
@@ -72,7 +70,7 @@ func (o object) checkValues(defaults settings.Settings) (problems []settings.Pro
 func (o object) checkTypes() (problems []settings.Problem) {
 	for _, key := range slices.Sorted(maps.Keys(o.values)) {
 		switch node := resolve(o.values[key]); {
-		case node.ShortTag() == "!!str" || node.ShortTag() == "!!null" || o.kind != "ConfigMap" && !strings.HasPrefix(key, settings.Prefix):
+		case node.ShortTag() == "!!str" || node.ShortTag() == "!!null" || o.configures == "" && !strings.HasPrefix(key, settings.Prefix):
 		case node.Kind == yaml.ScalarNode:
 			problems = append(problems, settings.Problem{Key: key, Message: fmt.Sprintf("%.120q must be a string: write %.80q, with the quotes", key, node.Value)})
 		default:

@@ -21,7 +21,7 @@ func configMap(name, data string) string {
 
 func check(text string) (lines []string) {
 	var set Set
-	set.Read("f", strings.NewReader(text))
+	set.Read("f", strings.NewReader(text), true)
 	for _, problem := range set.Check() {
 		lines = append(lines, problem.String())
 	}
@@ -52,9 +52,23 @@ func TestCheck(t *testing.T) {
 			strings.Replace(service(), "{name: app}", "{name: app, annotations: {"+ours+"scale-buffer: auto}}", 1),
 			[]string{`f:3: Service "app": "` + ours + `scale-buffer" belongs under spec.template.metadata.annotations`},
 		},
+		"a level too high": {
+			strings.Replace(service(ours+"scale-buffer: auto"), "    metadata:\n", "", 1), []string{`f:7: Service "app": "` + ours + `scale-buffer" belongs under`},
+		},
+		"JSON that is no YAML": {
+			`{"apiVersion": "v1", "kind": "Secret", "data": "\ud83d\ude00"} {"apiVersion": "serving.knative.dev\/v1", "kind": "Revision", "metadata": {"annotations": {"` + ours + `min-fibers": 3}}}`,
+			[]string{`f: Revision "": "` + ours + `min-fibers" must be a string: write "3"`},
+		},
+		"Knative's limits": {
+			service(ours+`max-scale: "50"`) + "---\n" + configMap("config-autoscaler", `max-scale-limit: "10", max-scale: "5"`), []string{`f:8: Service "app": expected 1 <= 50 <= 10`},
+		},
+		"the Operator": {
+			"{apiVersion: operator.knative.dev/v1beta1, kind: KnativeServing, spec: {config: {autoscaler: {scale-bufer: auto}}}}",
+			[]string{`f:1: KnativeServing "": scale-bufer: "auto": did you mean scale-buffer?`},
+		},
 		"a list in JSON": {
 			"{\"apiVersion\": \"v1\", \"kind\": \"List\", \"items\": [\n\t{\"apiVersion\": \"serving.knative.dev/v1\", \"kind\": \"Revision\", \"metadata\": {\"name\": \"r\", \"annotations\": {\"" + ours + "min-fibers\": \"x\"}}}]}",
-			[]string{`f:2: Revision "r": ` + ours + `min-fibers`},
+			[]string{`f: Revision "r": ` + ours + `min-fibers`},
 		},
 		"other kinds":             {"---\napiVersion: v1\nkind: Service\nspec: {template: 3}\n---\n# nothing\n---\n" + configMap("other", "scale-buffer: ten"), nil},
 		"config-autoscaler":       {configMap("config-autoscaler", `scale-buffer: ten, stable-window: soon`), []string{`f:1: ConfigMap "config-autoscaler": failed to parse`, `f:4: ConfigMap "config-autoscaler": scale-buffer: "ten"`}},
@@ -83,7 +97,7 @@ func (endless) Read(p []byte) (int, error) { return len(p), nil }
 
 func TestRefusesWhatIsTooLarge(t *testing.T) {
 	var set Set
-	set.Read("f", endless{})
+	set.Read("f", endless{}, true)
 	if got := fmt.Sprint(set.Check()); got != "[f: it is larger than 32 MiB]" {
 		t.Error(got)
 	}

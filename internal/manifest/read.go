@@ -2,13 +2,14 @@
 package manifest
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"io"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/headroom/headroom/pkg/apis/settings"
 )
 
 // largestFile is far above any manifest: the API server takes no object of more than 3 MiB.
@@ -40,16 +41,24 @@ type Set struct {
 type object struct {
 	file, kind, name string
 	line             int
-	// values are the Revision's annotations, or the ConfigMap's data.
-	values values
-	// misplaced are annotations that do not reach the Revision.
-	misplaced values
+	// configures names the ConfigMap whose data the values are. If it is empty, they are a Revision's annotations.
+	configures string
+	values     values
+	// misplaced are the keys of autoscaling annotations that do not reach the Revision.
+	misplaced []*yaml.Node
+}
+
+// annotationsPath says where each of Knative's kinds has its Revision's annotations.
+var annotationsPath = map[string]string{
+	"Service": "spec.template.metadata.annotations", "Configuration": "spec.template.metadata.annotations", "Revision": "metadata.annotations",
 }
 
 type metadata struct {
 	Name        string
 	Annotations values
 }
+
+var errNoObject = errors.New("this is no Kubernetes object, which has apiVersion and kind")
 
 // Checked returns how many objects of the checked kinds were read.
 func (s *Set) Checked() int { return len(s.objects) }
@@ -62,26 +71,28 @@ func (s *Set) Fail(file string, err error) {
 	s.problems = append(s.problems, Problem{File: file, Message: strings.Join(strings.Fields(err.Error()), " ")})
 }
 
-// Read adds a file of YAML documents or JSON.
-func (s *Set) Read(file string, r io.Reader) {
+// Read adds a file of YAML or JSON documents. One that was found in a folder, not named, may hold other things than manifests.
+func (s *Set) Read(file string, r io.Reader, named bool) {
 	content, err := io.ReadAll(io.LimitReader(r, largestFile+1))
 	if err == nil && len(content) > largestFile {
 		err = fmt.Errorf("it is larger than %d MiB", largestFile>>20)
 	}
 	empty := true
-	for decoder := yaml.NewDecoder(bytes.NewReader(content)); err == nil; {
-		var document yaml.Node
-		if err = decoder.Decode(&document); err != nil || document.Content[0].ShortTag() == "!!null" {
+	for next := documents(content); err == nil; {
+		var document *yaml.Node
+		if document, err = next(); err != nil || document.ShortTag() == "!!null" {
 			continue
 		}
 		empty = false
-		if err := s.add(file, document.Content[0], true); err != nil {
+		if err := s.add(file, document, true); errors.Is(err, errNoObject) && !named {
+			s.skipped++
+		} else if err != nil {
 			s.Fail(file, err)
 		}
 	}
 	if !errors.Is(err, io.EOF) {
 		s.Fail(file, err)
-	} else if empty {
+	} else if empty && named {
 		// Most likely the command that was to fill a pipe has failed.
 		s.Fail(file, errors.New("it has no manifest"))
 	}
@@ -93,24 +104,24 @@ func (s *Set) add(file string, node *yaml.Node, outermost bool) error {
 		Kind       string
 		Items      yaml.Node
 	}
-	if node.Kind != yaml.MappingNode && node.Kind != yaml.AliasNode {
-		return fmt.Errorf("line %d: this is no Kubernetes object", node.Line)
+	if resolve(*node).Kind == yaml.MappingNode {
+		if err := node.Decode(&header); err != nil {
+			return err
+		}
 	}
-	if err := node.Decode(&header); err != nil {
-		return err
-	}
-	knative := strings.HasPrefix(header.APIVersion, "serving.knative.dev/")
+	group, _, _ := strings.Cut(header.APIVersion, "/")
 	switch kind := header.Kind; {
+	case kind == "" || group == "":
+		return fmt.Errorf("line %d: %w", max(node.Line, 1), errNoObject)
 	case outermost && strings.HasSuffix(kind, "List") && header.Items.Kind == yaml.SequenceNode:
 		var errs []error
 		for _, item := range header.Items.Content {
 			errs = append(errs, s.add(file, item, false))
 		}
 		return errors.Join(errs...)
-	case knative && (kind == "Service" || kind == "Configuration" || kind == "Revision"), header.APIVersion == "v1" && kind == "ConfigMap":
+	case group == "serving.knative.dev" && annotationsPath[kind] != "", group == "v1" && kind == "ConfigMap",
+		group == "operator.knative.dev" && kind == "KnativeServing":
 		return s.addObject(object{file: file, kind: kind, line: node.Line}, node)
-	case kind == "" || header.APIVersion == "":
-		return fmt.Errorf("line %d: this is no Kubernetes object: it needs apiVersion and kind", node.Line)
 	}
 	s.skipped++
 	return nil
@@ -120,24 +131,49 @@ func (s *Set) addObject(o object, node *yaml.Node) error {
 	var fields struct {
 		Metadata metadata
 		Data     values
-		Spec     struct{ Template struct{ Metadata metadata } }
+		Spec     struct {
+			Template struct{ Metadata metadata }
+			Config   map[string]values
+		}
 	}
 	if err := node.Decode(&fields); err != nil {
 		return err
 	}
 	switch o.name = fields.Metadata.Name; {
 	case o.kind == "Revision":
-		o.values = fields.Metadata.Annotations
+		o.values, o.misplaced = fields.Metadata.Annotations, misplaced(node, annotationsPath[o.kind])
+	case o.kind == "KnativeServing":
+		// The Operator takes a ConfigMap's name with or without its prefix.
+		if o.configures, o.values = autoscalerConfig, fields.Spec.Config[autoscalerConfig]; o.values == nil {
+			o.values = fields.Spec.Config["autoscaler"]
+		}
 	case o.kind != "ConfigMap":
-		o.values, o.misplaced = fields.Spec.Template.Metadata.Annotations, fields.Metadata.Annotations
+		o.values, o.misplaced = fields.Spec.Template.Metadata.Annotations, misplaced(node, annotationsPath[o.kind])
 	case o.name == autoscalerConfig || o.name == fibersConfig:
-		o.values = fields.Data
+		o.configures, o.values = o.name, fields.Data
 	default:
 		s.skipped++
 		return nil
 	}
 	s.objects = append(s.objects, o)
 	return nil
+}
+
+// misplaced returns the autoscaling keys beneath a node that are anywhere but at the path.
+func misplaced(node *yaml.Node, path string) (keys []*yaml.Node) {
+	step, rest, _ := strings.Cut(path, ".")
+	for i, child := range node.Content {
+		switch isKey := node.Kind == yaml.MappingNode && i%2 == 0; {
+		case isKey && strings.HasPrefix(child.Value, settings.Prefix):
+			keys = append(keys, child)
+		case isKey:
+		case step == "" || node.Kind != yaml.MappingNode || node.Content[i-1].Value != step:
+			keys = append(keys, misplaced(child, "")...)
+		case rest != "":
+			keys = append(keys, misplaced(child, rest)...)
+		}
+	}
+	return keys
 }
 
 // values are annotations or a ConfigMap's data.

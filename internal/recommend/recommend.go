@@ -8,7 +8,11 @@ import (
 	"math"
 	"slices"
 	"strconv"
+	"strings"
 
+	"knative.dev/serving/pkg/apis/autoscaling"
+
+	"github.com/headroom/headroom/pkg/apis/settings"
 	"github.com/headroom/headroom/pkg/simulator"
 )
 
@@ -76,16 +80,19 @@ func New(requests []simulator.Request, base simulator.Options, target float64) (
 
 // ceiling returns the user's upper bound on a floor.
 func (s *Search) ceiling(floor string) int {
-	names, fallback := []string{"max-scale"}, math.MaxInt
+	annotations := map[string]string{}
+	for name, value := range s.base.Settings {
+		annotations[settings.Prefix+strings.TrimPrefix(name, settings.Prefix)] = value
+	}
 	if floor == "min-fibers" {
-		names, fallback = []string{"max-fibers", "max-scale"}, 100
+		defaults, _ := settings.FromConfigMap(nil)
+		inForce, _ := defaults.WithAnnotations(annotations) // The replay reports any problem.
+		return int(inForce.Fibers.Max)
 	}
-	for _, name := range names {
-		if n, err := strconv.Atoi(s.base.Settings[name]); err == nil && n > 0 {
-			return n
-		}
+	if n, err := strconv.Atoi(autoscaling.MaxScaleAnnotation.Value(annotations)); err == nil && n > 0 {
+		return n
 	}
-	return fallback
+	return math.MaxInt
 }
 
 // MostTrials returns how many replays Run may make.

@@ -64,7 +64,7 @@ func (c *collector) Record(key types.NamespacedName, now time.Time, stat asmetri
 func (c *collector) pause(key types.NamespacedName) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.metrics[key] != nil {
+	if c.metrics[key] != nil && !c.paused[key] {
 		c.paused[key] = true
 		c.MetricCollector.Delete(key.Namespace, key.Name)
 	}

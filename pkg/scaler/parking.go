@@ -64,7 +64,9 @@ func (d *Deciders) sweep(ctx context.Context, key types.NamespacedName) {
 			e.checkedAt = now
 			e.Refresh(now)
 		}
-		if !e.atRest() {
+		if e.atRest() {
+			d.collector.pause(key) // A change of its Metric alone has resumed it.
+		} else {
 			d.wake(ctx, e)
 		}
 	case e.atRest():

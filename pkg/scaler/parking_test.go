@@ -209,3 +209,35 @@ func TestParkingChangesNoDecision(t *testing.T) {
 		t.Errorf("only %d bursts met a parked Revision", parkings)
 	}
 }
+
+func TestANewWindowEndsNoParking(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		l := newLot(t, nil)
+		time.Sleep(sweepPeriod + time.Second)
+		changed := l.metric.DeepCopy()
+		changed.Spec.PanicWindow *= 2
+		l.check(nil, l.deciders.Collector().CreateOrUpdate(changed))
+		time.Sleep(sweepPeriod)
+		l.wantParked(true)
+		if _, _, err := l.deciders.collector.StableAndPanicConcurrency(parkedKey, time.Now()); !errors.Is(err, asmetrics.ErrNotCollecting) {
+			t.Errorf("the collector says %v", err)
+		}
+	})
+}
+
+// waitingCollector is one that deletes a collection, and so waits for a scrape that wants the Scaler.
+type waitingCollector struct{ *rig }
+
+func (c waitingCollector) StableAndPanicRPS(types.NamespacedName, time.Time) (float64, float64, error) {
+	if !c.mu.TryLock() {
+		c.Fatal("the Scaler is locked while it waits for the collector")
+	}
+	c.mu.Unlock()
+	return 0, 0, nil
+}
+
+func TestATickBlocksNoScrape(t *testing.T) {
+	r := newRig(t, nil)
+	r.options.Metrics = waitingCollector{r}
+	r.pods(0)
+}

@@ -104,11 +104,14 @@ func (s *Scaler) unbuffered(pods int32) int32 {
 
 // Scale implements scaling.UniScaler.
 func (s *Scaler) Scale(logger *zap.SugaredLogger, now time.Time) scaling.ScaleResult {
+	// Read before locking: the collector may be waiting for a scrape to end, and that for Record.
+	var concurrency, rps reading
+	concurrency.stable, concurrency.panic, concurrency.err = s.options.Metrics.StableAndPanicConcurrency(s.options.Key, now)
+	rps.stable, rps.panic, rps.err = s.options.Metrics.StableAndPanicRPS(s.options.Key, now)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	defer s.noteRest(now, 1)
-	s.concurrency.stable, s.concurrency.panic, s.concurrency.err = s.options.Metrics.StableAndPanicConcurrency(s.options.Key, now)
-	s.rps.stable, s.rps.panic, s.rps.err = s.options.Metrics.StableAndPanicRPS(s.options.Key, now)
+	s.concurrency, s.rps = concurrency, rps
 
 	load := s.load()
 	healthy := s.guard(func() {

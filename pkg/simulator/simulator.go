@@ -99,9 +99,8 @@ func (o Options) annotations() (map[string]string, error) {
 	for name, value := range o.Settings {
 		prefixed[settings.Prefix+strings.TrimPrefix(name, settings.Prefix)] = value
 	}
-	defaults, _ := settings.FromConfigMap(nil)
 	var errs []error
-	for _, problem := range annotations.Check(defaults, prefixed) {
+	for _, problem := range annotations.AnyCluster().Check(prefixed) {
 		errs = append(errs, errors.New(problem.Message))
 	}
 	return prefixed, errors.Join(errs...)

@@ -41,7 +41,7 @@ func TestHomesOutliveTheirPool(t *testing.T) {
 	r.want(http.StatusOK, "/")
 
 	successor = successor.DeepCopy()
-	successor.Spec.Homes = 0
+	successor.Status.ObservedGeneration = 1
 	r.SetPool(successor)
 	r.want(http.StatusServiceUnavailable, "/")
 }

@@ -52,7 +52,7 @@ func (r *reconciler) reconcilePool(ctx context.Context, pa *autoscalingv1alpha1.
 	case existing.Spec.Homes == 0 && len(existing.Status.Homes) == 0:
 		return ignore(pools.Delete(ctx, pa.Name), apierrors.IsNotFound)
 	default:
-		// The template is gone. Deleting the pool now would end the homes without draining them.
+		// The template is gone. Deleting the pool now would leave its homes undrained.
 		spec = existing.Spec
 		spec.Fibers, spec.SpareFibers, spec.MinFibers, spec.Homes = 0, 0, 0, 0
 	}

@@ -53,6 +53,8 @@ type reconciler struct {
 	usage func(context.Context, *v1alpha1.FiberPool) (usage.Reports, error)
 	// memories maps each pool's key to its *memory. Only one worker has a key at a time.
 	memories sync.Map
+	// orphanedAt maps the name of each pool that is gone and has left grants to the time that this was seen.
+	orphanedAt sync.Map
 }
 
 // Run reconciles until the context ends. It finds config-fibers in the given namespace.

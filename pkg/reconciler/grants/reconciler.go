@@ -84,9 +84,10 @@ func (r *reconciler) Reconcile(ctx context.Context, key string) (err error) {
 	}
 	pool := r.pools.Get(name.Namespace, name.Name)
 	if pool == nil || pool.DeletionTimestamp != nil {
-		r.memories.Delete(key) // The grants go with their owner, or wait for the next pool.
-		return nil
+		r.memories.Delete(key)
+		return r.collectOrphans(ctx, name)
 	}
+	r.orphanedAt.Delete(name)
 	entry, _ := r.memories.Load(key)
 	remembered, _ := entry.(*memory)
 	if remembered == nil || remembered.uid != pool.UID {

@@ -246,3 +246,20 @@ func TestGrantNamesFit(t *testing.T) {
 		t.Errorf("got %s, want %s", got, want)
 	}
 }
+
+func TestGrantsWithoutAPool(t *testing.T) {
+	objects := append(ready(0, 100, offered), secret, configMap)
+	f := newFixture(t, nil, objects...)
+	f.want()
+	f.clock = f.clock.Add(orphanLife - time.Second)
+	f.want()
+	f.clock = f.clock.Add(time.Second)
+	f.want("delete capacitygrants " + prefix + "0")
+
+	f = newFixture(t, func(c kubetest.Client) {
+		c.Fail("list", "fiberpools", apierrors.NewNotFound(schema.GroupResource{}, ""))
+	}, objects...)
+	f.want()
+	f.clock = f.clock.Add(time.Hour)
+	f.want()
+}

@@ -63,7 +63,11 @@ func (p *pass) status(homes []*home, filled bool, wanted int) v1alpha1.FiberPool
 
 // blindStatus keeps the homes that were last seen: gateways can go on using them.
 func (p *pass) blindStatus() v1alpha1.FiberPoolStatus {
-	return p.withReady(p.memory.status, metav1.Condition{Status: metav1.ConditionFalse, Reason: p.blocked.reason, Message: p.blocked.message})
+	status := p.withReady(p.memory.status, metav1.Condition{Status: metav1.ConditionFalse, Reason: p.blocked.reason, Message: p.blocked.message})
+	if p.memory.status.ObservedGeneration == 0 {
+		status.ObservedGeneration = 0 // Gateways must not take the empty list for word that an earlier pool's homes are gone.
+	}
+	return status
 }
 
 func (p *pass) withReady(status v1alpha1.FiberPoolStatus, c metav1.Condition) v1alpha1.FiberPoolStatus {
