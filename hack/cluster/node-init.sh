@@ -98,8 +98,9 @@ start containerd --config containerd.toml
 await 60 ctr version
 "$root/bin/image" "$root/bin/images/pause" dev.local/pause:test | ctr -n k8s.io images import -
 await 120 kubectl get --raw /readyz
+# The long grace period keeps the only node, and so every Pod, ready while the kubelet finds a restarted API server.
 start kube-controller-manager --kubeconfig=kubeconfig --leader-elect=false --root-ca-file=cert.pem \
-  --service-account-private-key-file=key.pem
+  --service-account-private-key-file=key.pem --node-monitor-grace-period=5m
 start kube-scheduler --kubeconfig=kubeconfig --leader-elect=false
 start kubelet --kubeconfig=kubeconfig --config=kubelet.yaml --node-ip=$address
 start kube-proxy --kubeconfig=kubeconfig --oom-score-adj=0 --conntrack-max-per-core=0 \

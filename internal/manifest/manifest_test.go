@@ -66,6 +66,7 @@ func TestCheck(t *testing.T) {
 			"{apiVersion: operator.knative.dev/v1beta1, kind: KnativeServing, spec: {config: {autoscaler: {scale-bufer: auto}}}}",
 			[]string{`f:1: KnativeServing "": scale-bufer: "auto": did you mean scale-buffer?`},
 		},
+		"a misspelt kind": {strings.Replace(misspelt, "Service", "service", 1), []string{`f: line 1: Knative Serving has no kind "service"`}},
 		"a list in JSON": {
 			"{\"apiVersion\": \"v1\", \"kind\": \"List\", \"items\": [\n\t{\"apiVersion\": \"serving.knative.dev/v1\", \"kind\": \"Revision\", \"metadata\": {\"name\": \"r\", \"annotations\": {\"" + ours + "min-fibers\": \"x\"}}}]}",
 			[]string{`f: Revision "r": ` + ours + `min-fibers`},

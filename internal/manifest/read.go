@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
@@ -122,6 +123,8 @@ func (s *Set) add(file string, node *yaml.Node, outermost bool) error {
 	case group == "serving.knative.dev" && annotationsPath[kind] != "", group == "v1" && kind == "ConfigMap",
 		group == "operator.knative.dev" && kind == "KnativeServing":
 		return s.addObject(object{file: file, kind: kind, line: node.Line}, node)
+	case group == "serving.knative.dev" && !slices.Contains([]string{"Route", "DomainMapping"}, kind):
+		return fmt.Errorf("line %d: Knative Serving has no kind %.80q", max(node.Line, 1), kind)
 	}
 	s.skipped++
 	return nil

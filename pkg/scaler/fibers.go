@@ -68,10 +68,15 @@ func (s *Scaler) tickFibers(now time.Time) {
 	}
 	// Homes come whole, so more slots are ready than were asked for.
 	slots, rate, status := s.fibers.slots, s.fibers.rate, s.revision.Pool.Status
+	slotsBefore, rateBefore := slots.demand, rate.demand
 	slots.tick(quiet, now, s.fiberSpec(), s.concurrency, min(status.ReadyFibers, slots.base+slots.spare))
 	rate.tick(quiet, now, s.rateSpec(), s.rps, min(status.ReadyHomes, rate.demand))
-	if !slots.valid && s.revision.Replicas == 0 {
+	switch rev := s.revision; {
+	case !slots.valid && rev.Replicas == 0:
 		slots.demand, rate.demand = 0, 0
+	case rev.Replicas > 0 && rev.Pods.Ready == 0:
+		// Gateways that are unready, as on a node that has lost touch, are not scraped but may well be serving.
+		slots.demand, rate.demand = max(slots.demand, slotsBefore), max(rate.demand, rateBefore)
 	}
 }
 

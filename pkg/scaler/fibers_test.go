@@ -86,3 +86,15 @@ func TestAMissingSidecarOnlyDelaysARollout(t *testing.T) {
 	r.wantReady(true)
 	r.wantWarning("InheritanceLimited", "no grant sidecar has answered")
 }
+
+func TestFibersHoldWhileNoGatewayIsReady(t *testing.T) {
+	r := newFiberRig(t, nil)
+	r.concurrency = reading{stable: 0.5, panic: 0.5}
+	r.wantFibers(1)
+	r.concurrency = reading{stable: 20, panic: 0.5}
+	r.wantFibers(40)
+	r.fits, r.concurrency = 0, reading{stable: 2, panic: 2}
+	r.wantFibers(40, 40)
+	r.fits = 1
+	r.wantFibers(20, 10)
+}

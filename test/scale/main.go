@@ -31,6 +31,7 @@ const (
 var (
 	namespaces = flag.Int("namespaces", 10, "how many namespaces the Revisions are spread over")
 	steady     = flag.Duration("steady", time.Minute, "how long the steady state is measured")
+	largest    = flag.Bool("largest", false, "measure only 3,000 Revisions")
 	profiles   = flag.String("profiles", "", "a folder for CPU and heap profiles, which are taken after the steady state")
 )
 
@@ -53,7 +54,7 @@ func main() {
 
 	table := "| Revisions | Autoscaler | CPU, millicores | Memory, MiB | Peak | Writes a minute | Waking one | Waking 200 |\n" +
 		"| ---: | --- | ---: | ---: | ---: | ---: | ---: | ---: |\n"
-	for _, size := range []int{300, 3000} {
+	for _, size := range slices.DeleteFunc([]int{300, 3000}, func(size int) bool { return *largest && size < 3000 }) {
 		c.Logf("Making %d Revisions", size)
 		f.growTo(size)
 		// The first autoscaler has a Metric to write for each, which would take stock ten minutes.
@@ -82,7 +83,7 @@ func (f *fleet) measure(name, binary string) (m cost) {
 	m.mebibytes, m.peakMebibytes = float64(status.VmRSS)/(1<<20), float64(status.VmHWM)/(1<<20)
 	m.writesAMinute = float64(f.writes()-writes) / steady.Minutes()
 	if *profiles != "" {
-		f.profile(name, "cpu", "profile?seconds=15")
+		f.profile(name, "cpu", "profile?seconds=30")
 		f.profile(name, "heap", "heap?gc=1")
 	}
 
