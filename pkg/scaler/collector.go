@@ -20,8 +20,10 @@ type collector struct {
 	paused  map[types.NamespacedName]bool
 }
 
-// newCollector returns a collector that shows each scrape to tap too.
-func newCollector(scrapers asmetrics.StatsScraperFactory, logger *zap.SugaredLogger, tap func(types.NamespacedName, asmetrics.Stat)) *collector {
+// tap sees each scrape before it is recorded, and may correct it.
+type tap func(types.NamespacedName, asmetrics.Stat) asmetrics.Stat
+
+func newCollector(scrapers asmetrics.StatsScraperFactory, logger *zap.SugaredLogger, tap tap) *collector {
 	tapped := func(m *autoscalingv1alpha1.Metric, logger *zap.SugaredLogger) (asmetrics.StatsScraper, error) {
 		scraper, err := scrapers(m, logger)
 		if scraper == nil || err != nil {
@@ -85,13 +87,13 @@ func (c *collector) resume(key types.NamespacedName) {
 type tappedScraper struct {
 	asmetrics.StatsScraper
 	key types.NamespacedName
-	tap func(types.NamespacedName, asmetrics.Stat)
+	tap tap
 }
 
 func (t tappedScraper) Scrape(window time.Duration) (asmetrics.Stat, error) {
 	stat, err := t.StatsScraper.Scrape(window)
 	if stat != (asmetrics.Stat{}) {
-		t.tap(t.key, stat)
+		stat = t.tap(t.key, stat)
 	}
 	return stat, err
 }

@@ -176,17 +176,19 @@ func (d *Deciders) Accept(ctx context.Context, message asmetrics.StatMessage) {
 	if e == nil {
 		return
 	}
-	e.Record(time.Now(), stat)
+	e.recordActivator(time.Now(), stat)
 	if !d.wake(ctx, e) {
 		d.multi.Poke(key, stat)
 	}
 }
 
-// tap shows a scrape to the Revision's Scaler. Parking waits for a scrape to end, so this must not wait for that.
-func (d *Deciders) tap(key types.NamespacedName, stat asmetrics.Stat) {
+// tap shows a scrape to the Revision's Scaler, and returns it for the collector.
+// Parking waits for a scrape to end, so this must not wait for that.
+func (d *Deciders) tap(key types.NamespacedName, stat asmetrics.Stat) asmetrics.Stat {
 	if e := d.entry(key); e != nil {
-		e.Record(time.Now(), stat)
+		return e.recordScrape(time.Now(), stat)
 	}
+	return stat
 }
 
 func (d *Deciders) entry(key types.NamespacedName) *entry {

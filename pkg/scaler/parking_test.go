@@ -33,6 +33,7 @@ type lot struct {
 
 	mu       sync.Mutex
 	rev      Revision
+	scraped  asmetrics.Stat
 	reads    int
 	informed int
 }
@@ -50,7 +51,8 @@ func newLot(t *testing.T, values set, change ...func(*rig)) *lot {
 	if r.spec.TargetBurstCapacity != -1 {
 		l.metric.Spec.ScrapeTarget = "private"
 	}
-	l.deciders = NewDeciders(t.Context(), quiet, noScraper, func(*scaling.Decider) (Options, error) {
+	scrapers := func(*autoscalingv1alpha1.Metric, *zap.SugaredLogger) (asmetrics.StatsScraper, error) { return l, nil }
+	l.deciders = NewDeciders(t.Context(), quiet, scrapers, func(*scaling.Decider) (Options, error) {
 		return Options{World: l, Meters: noop.NewMeterProvider(), Logger: quiet}, nil
 	})
 	l.deciders.Watch(func(types.NamespacedName) { l.change(func() { l.informed++ }) })
@@ -78,6 +80,11 @@ func (l *lot) change(f func()) {
 func (l *lot) Revision() (rev Revision) {
 	l.change(func() { rev, l.reads = l.rev, l.reads+1 })
 	return rev
+}
+
+func (l *lot) Scrape(time.Duration) (stat asmetrics.Stat, _ error) {
+	l.change(func() { stat = l.scraped })
+	return stat, nil
 }
 
 func (*lot) Traffic() inherit.Traffic { return inherit.Traffic{} }

@@ -68,6 +68,8 @@ type Scaler struct {
 	// heardAt is the time of the last stat, and restingTicks counts the ticks since there has been anything to do.
 	heardAt      time.Time
 	restingTicks int
+	// activatorAt is when an activator last reported.
+	activatorAt time.Time
 }
 
 var _ scaling.UniScaler = (*Scaler)(nil)
