@@ -53,26 +53,29 @@ func (g *Gateway) newFiber(h *home, deadline time.Time) *fiber {
 	g.workers.Go(func() {
 		f.Fiber, f.err = conn.Clone(g.ctx, jwt, session, deadline)
 		verdict, wait := caller.Judge(f.err)
-		if f.err != nil {
-			g.locked(func(now time.Time) {
-				if verdict == caller.Lost {
-					h.lost++
-				}
+		lost := f.err != nil && verdict == caller.Lost
+		// The Clone's use ends before any request's can, so that the last request starts the Release itself.
+		// At the limit, the client's next request would otherwise find no slot to wait for.
+		g.locked(func(now time.Time) {
+			if f.err != nil {
 				g.spend(f)
 				g.pause(h, f.err, verdict, wait, now)
-			})
-		}
-		close(f.cloned)
-		lost := f.err != nil && verdict == caller.Lost
-		var id string
-		if lost {
-			id = g.findLost(h, session)
-		}
-		g.locked(func(now time.Time) {
-			if lost {
-				f.ID = id
-				h.lost--
 			}
+			if lost {
+				h.lost++
+			} else {
+				f.users--
+				g.settle(f, now)
+			}
+		})
+		close(f.cloned)
+		if !lost {
+			return
+		}
+		id := g.findLost(h, session)
+		g.locked(func(now time.Time) {
+			f.ID = id
+			h.lost--
 			f.users--
 			g.settle(f, now)
 		})
