@@ -20,6 +20,7 @@ import (
 var (
 	runs      = flag.Int("runs", 20, "how many runs")
 	firstSeed = flag.Uint64("seed", 1, "the seed of the first run; each further one has the next")
+	sameFault = flag.Bool("same-fault", false, "use only the seeds that give the first run's fault")
 )
 
 const (
@@ -40,6 +41,7 @@ type run struct {
 	pods, fibers *kit.Space
 	random       *rand.Rand
 	fiberLoad    *kit.Load
+	homes        *homeHistory
 	// The pod Service goes from old to next. The fiber Service has one Revision.
 	old, next, fiberRevision string
 	// loadFellAt is zero while the fiber load is high.
@@ -56,12 +58,15 @@ func TestChaos(t *testing.T) {
 	fiberLoad, homes := fibers.Load(kit.Name, highRate, fiberWork), watchHomes(fibers, fiberRevision)
 
 	for i := range uint64(*runs) {
+		if *sameFault {
+			i *= uint64(len(faults))
+		}
 		seed := *firstSeed + i
 		f := faults[seed%uint64(len(faults))]
 		t.Run(fmt.Sprintf("seed %d: %s", seed, f.name), func(t *testing.T) {
 			r := &run{
 				T: t, pods: pods.For(t), fibers: fibers.For(t), random: rand.New(rand.NewPCG(seed, 0)),
-				fiberLoad: fiberLoad, old: serving, fiberRevision: fiberRevision,
+				fiberLoad: fiberLoad, homes: homes, old: serving, fiberRevision: fiberRevision,
 			}
 			defer func() {
 				if t.Failed() {

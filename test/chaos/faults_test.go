@@ -27,7 +27,7 @@ var faults = []fault{
 	{name: "swap to stock and back", inject: swap, stock: true},
 	{name: "crash a leader", inject: func(r *run) { r.pods.Crash(kit.System, r.someLeader(), "autoscaler") }},
 	{name: "crash the sidecar", inject: crashSidecar, inDrain: true},
-	{name: "stop the API server", inject: func(r *run) { r.pods.StopAPIServer(30 * time.Second) }},
+	{name: "stop the API server", inject: stopAPIServer},
 	{name: "garbage in both ConfigMaps", inject: garbage},
 	{name: "remove the CRD and the rights", inject: removeManifests},
 	{name: "delete a leader", inject: func(r *run) {
@@ -40,6 +40,12 @@ func (r *run) someLeader() string {
 	revision := []string{r.next, r.next, r.old}[r.random.IntN(3)]
 	r.Logf("The victim leads %s", revision)
 	return r.pods.Leader(revision, buckets)
+}
+
+func stopAPIServer(r *run) {
+	r.pods.StopAPIServer(30 * time.Second)
+	r.pods.Record()
+	r.homes.watch()
 }
 
 func crashSidecar(r *run) {

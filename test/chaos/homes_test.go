@@ -3,6 +3,7 @@
 package chaos
 
 import (
+	"context"
 	"slices"
 	"sync"
 	"time"
@@ -23,14 +24,31 @@ type census struct {
 
 // homeHistory is fed by a watch, so that it misses no short-lived grant.
 type homeHistory struct {
+	space    *kit.Space
+	revision string
+	stop     context.CancelFunc
+
 	mu       sync.Mutex
 	censuses []census
 }
 
 func watchHomes(s *kit.Space, revision string) *homeHistory {
-	h, ctx := &homeHistory{}, s.Context()
+	h := &homeHistory{space: s, revision: revision, stop: func() {}}
+	h.watch()
+	return h
+}
+
+// watch starts the watches anew.
+func (h *homeHistory) watch() {
+	h.stop()
+	s, revision := h.space, h.revision
+	ctx, stop := context.WithCancel(s.Context())
+	h.stop = stop
 	grants, pools := kube.Grants.In(s.Dynamic, s.Namespace).Cache(metav1.ListOptions{}), kube.FiberPools.In(s.Dynamic, s.Namespace)
 	count := func() {
+		if grants.Err() != nil {
+			return // Not all are listed yet.
+		}
 		h.mu.Lock()
 		defer h.mu.Unlock()
 		c := census{at: time.Now()}
@@ -53,7 +71,6 @@ func watchHomes(s *kit.Space, revision string) *homeHistory {
 	grants.OnChange(func(*fiberd.CapacityGrant) { count() })
 	go grants.Run(ctx)
 	go changes.Run(ctx)
-	return h
 }
 
 // since returns the censuses from a time on, beginning with the one in force then.

@@ -36,13 +36,15 @@ type history struct {
 	mu      sync.Mutex
 	moments []Moment
 	latest  map[string]State
+	stop    context.CancelFunc
 }
 
-func (s *Space) record() {
-	ctx, stop := context.WithCancel(s.Background())
-	s.Cleanup(stop)
+// Record starts the watches, or starts them anew: after an outage of the API server, the old ones would back off for up to a minute.
+func (s *Space) Record() {
 	h := s.history
-	h.latest = map[string]State{}
+	h.stop()
+	var ctx context.Context
+	ctx, h.stop = context.WithCancel(s.Background())
 	deployments := kube.Deployments.In(s.Dynamic, s.Namespace).Cache(metav1.ListOptions{LabelSelector: serving.RevisionLabelKey})
 	deployments.OnChange(func(d *appsv1.Deployment) {
 		h.update(d.Labels[serving.RevisionLabelKey], func(state *State) { state.Asked, state.Pods = *d.Spec.Replicas, d.Status.ReadyReplicas })

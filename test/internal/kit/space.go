@@ -66,9 +66,10 @@ func (c *Cluster) Space() *Space {
 		ObjectMeta: metav1.ObjectMeta{GenerateName: "test-", Labels: map[string]string{"headroom.dev/test": "true"}},
 	}, metav1.CreateOptions{})
 	c.Check(err)
-	s := &Space{Cluster: c, Namespace: namespace.Name, history: &history{}, revisions: new(int)}
-	s.record()
+	s := &Space{Cluster: c, Namespace: namespace.Name, history: &history{latest: map[string]State{}, stop: func() {}}, revisions: new(int)}
+	s.Record()
 	c.Cleanup(func() {
+		s.history.stop()
 		if c.Failed() {
 			s.Describe()
 		}
