@@ -114,8 +114,10 @@ func (r *run) prepare() time.Time {
 		return errors.Join(r.fibers.HasHomes(r.fiberRevision, max(pool.Spec.Homes, highHomes))(),
 			kit.Equal("a high demand", pool.Spec.Fibers >= 28, true), r.fiberLoad.CalmFor(fiberWork))
 	})
+	// How many names it takes depends on who leads, which must not shift the seed's other choices.
+	names := rand.New(rand.NewPCG(r.random.Uint64(), 0))
 	for r.next == "" || r.pods.Leader(r.next, buckets) == r.pods.Leader(r.old, buckets) {
-		r.next = fmt.Sprintf("%s-%06x", kit.Name, r.random.Uint32()>>8)
+		r.next = fmt.Sprintf("%s-%06x", kit.Name, names.Uint32()>>8)
 	}
 	return time.Now()
 }
