@@ -43,13 +43,30 @@ func ClusterWith(data map[string]string) (c Cluster) {
 	return c
 }
 
+// Prefixed returns settings as annotations, whether or not their names have the prefix.
+func Prefixed(values map[string]string) map[string]string {
+	prefixed := map[string]string{}
+	for name, value := range values {
+		prefixed[settings.Prefix+strings.TrimPrefix(name, settings.Prefix)] = value
+	}
+	return prefixed
+}
+
+// Unapplied rewords problems for values that nothing runs with yet, and so nothing ignores.
+func Unapplied(problems []settings.Problem) []settings.Problem {
+	for i := range problems {
+		problems[i].Message = strings.TrimPrefix(problems[i].Message, "Ignoring ")
+	}
+	return problems
+}
+
 // Check returns what is wrong with the annotations.
 func (c Cluster) Check(annotations map[string]string) []settings.Problem {
 	_, problems := c.defaults.WithAnnotations(annotations)
+	problems = Unapplied(problems)
 	reported := map[string]bool{}
-	for i, problem := range problems {
-		// Nothing runs yet that could ignore it.
-		problems[i].Message, reported[problem.Key] = strings.TrimPrefix(problem.Message, "Ignoring "), true
+	for _, problem := range problems {
+		reported[problem.Key] = true
 	}
 	for _, key := range slices.Sorted(maps.Keys(annotations)) {
 		name, ours := strings.CutPrefix(key, settings.Prefix)

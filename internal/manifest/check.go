@@ -49,9 +49,7 @@ func (o object) checkValues(cluster annotations.Cluster) (problems []settings.Pr
 		return cluster.Check(texts)
 	case autoscalerConfig:
 		_, problems = settings.FromConfigMap(texts)
-		for i := range problems {
-			problems[i].Message = strings.TrimPrefix(problems[i].Message, "Ignoring ")
-		}
+		problems = annotations.Unapplied(problems)
 		_, err = asconfig.NewConfigFromMap(texts)
 	default:
 		// The image may be set later, as the installation's steps do.

@@ -8,10 +8,10 @@ import (
 	"math"
 	"slices"
 	"strconv"
-	"strings"
 
 	"knative.dev/serving/pkg/apis/autoscaling"
 
+	"github.com/headroom/headroom/internal/annotations"
 	"github.com/headroom/headroom/pkg/apis/settings"
 	"github.com/headroom/headroom/pkg/simulator"
 )
@@ -80,16 +80,13 @@ func New(requests []simulator.Request, base simulator.Options, target float64) (
 
 // ceiling returns the user's upper bound on a floor.
 func (s *Search) ceiling(floor string) int {
-	annotations := map[string]string{}
-	for name, value := range s.base.Settings {
-		annotations[settings.Prefix+strings.TrimPrefix(name, settings.Prefix)] = value
-	}
+	given := annotations.Prefixed(s.base.Settings)
 	if floor == "min-fibers" {
 		defaults, _ := settings.FromConfigMap(nil)
-		inForce, _ := defaults.WithAnnotations(annotations) // The replay reports any problem.
+		inForce, _ := defaults.WithAnnotations(given) // The replay reports any problem.
 		return int(inForce.Fibers.Max)
 	}
-	if n, err := strconv.Atoi(autoscaling.MaxScaleAnnotation.Value(annotations)); err == nil && n > 0 {
+	if n, err := strconv.Atoi(autoscaling.MaxScaleAnnotation.Value(given)); err == nil && n > 0 {
 		return n
 	}
 	return math.MaxInt

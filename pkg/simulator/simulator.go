@@ -7,11 +7,9 @@ import (
 	"fmt"
 	"math"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/headroom/headroom/internal/annotations"
-	"github.com/headroom/headroom/pkg/apis/settings"
 )
 
 // A replay's time grows with its length as well as with its requests, so that is limited.
@@ -95,10 +93,7 @@ func Run(requests []Request, o Options) (*Result, error) {
 }
 
 func (o Options) annotations() (map[string]string, error) {
-	prefixed := map[string]string{}
-	for name, value := range o.Settings {
-		prefixed[settings.Prefix+strings.TrimPrefix(name, settings.Prefix)] = value
-	}
+	prefixed := annotations.Prefixed(o.Settings)
 	var errs []error
 	for _, problem := range annotations.AnyCluster().Check(prefixed) {
 		errs = append(errs, errors.New(problem.Message))
