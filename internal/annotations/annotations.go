@@ -13,6 +13,7 @@ import (
 	asconfig "knative.dev/serving/pkg/autoscaler/config"
 	"knative.dev/serving/pkg/autoscaler/config/autoscalerconfig"
 
+	"github.com/headroom/headroom/internal/state"
 	"github.com/headroom/headroom/pkg/apis/settings"
 )
 
@@ -69,6 +70,9 @@ func (c Cluster) Check(annotations map[string]string) []settings.Problem {
 		reported[problem.Key] = true
 	}
 	for _, key := range slices.Sorted(maps.Keys(annotations)) {
+		if slices.Contains(state.Keys, key) {
+			problems = append(problems, settings.Problem{Key: key, Message: state.Reserved(key)})
+		}
 		name, ours := strings.CutPrefix(key, settings.Prefix)
 		if !ours || settings.Known(name) || slices.Contains(knativeKeys, key) || reported[key] {
 			continue

@@ -77,6 +77,7 @@ func (p *parts) scalerOptions(decider *scaling.Decider) (scaler.Options, error) 
 	logger, notify := p.logger.With(logkey.Key, key.String()), decision.Notify(p.decisions, key)
 	return scaler.Options{
 		World: p.view.World(key), Meters: p.meters, Logger: logger,
+		Pods:       resources.NewPodAccessor(p.view.PodLister(), key.Namespace, decider.Labels[serving.RevisionLabelKey]),
 		Attributes: attribute.NewSet(revisionAttributes(&decider.ObjectMeta)...),
 		OnReport: func(previous, current *scaler.Report) {
 			if current.Steering && previous.Pods.Total != current.Pods.Total {

@@ -101,6 +101,7 @@ func Run(ctx context.Context, cfg *rest.Config) error {
 	stats := make(chan asmetrics.StatMessage, 1000)
 	statServer := statserver.New(statsAddress, stats, logger, forwarder.IsBucketOwner)
 	go forward(stats, forwarder)
+	go watch(ctx, stallLimit, func() { parts.probe(ctx) }, func() { exitStalled(logger) })
 
 	group, groupCtx := errgroup.WithContext(ctx)
 	group.Go(func() error { elector.Run(groupCtx); return nil })

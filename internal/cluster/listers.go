@@ -51,6 +51,8 @@ func (v *View) gatedPods(key types.NamespacedName) []*corev1.Pod {
 // needsThreshold reports whether a Revision must be held although its
 // initial-scale is 0, at which Knative calls it Ready without any pod.
 func (v *View) needsThreshold(pa *autoscalingv1alpha1.PodAutoscaler) bool {
+	// This runs in Knative's reconciler, which a fault must not end. The Scaler meets the same fault, and reports it.
+	defer func() { _ = recover() }()
 	if !starting(pa) || kparesources.GetInitialScale(v.config.Load().knative, pa) > 0 {
 		return false
 	}

@@ -8,7 +8,6 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/tools/cache"
 	resourcehelper "k8s.io/component-helpers/resource"
-	"k8s.io/utils/ptr"
 	"knative.dev/serving/pkg/apis/serving"
 	kparesources "knative.dev/serving/pkg/reconciler/autoscaling/resources"
 
@@ -79,7 +78,7 @@ func (v *View) claimed(key types.NamespacedName) int32 {
 }
 
 func (v *View) census(deployment *appsv1.Deployment) (room.Snapshot, quota.Workload) {
-	s := room.Snapshot{Asked: ptr.Deref(deployment.Spec.Replicas, 1), Refusal: kube.Refusal(deployment)}
+	s := room.Snapshot{Asked: replicasOf(deployment), Refusal: kube.Refusal(deployment)}
 	var sample *corev1.Pod
 	for _, pod := range v.Pods(revisionKey(deployment)) {
 		if kube.Finished(pod) {

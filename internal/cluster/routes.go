@@ -17,6 +17,7 @@ import (
 	"knative.dev/serving/pkg/reconciler/route/traffic"
 
 	"github.com/headroom/headroom/internal/kube"
+	"github.com/headroom/headroom/internal/plausible"
 	"github.com/headroom/headroom/pkg/policy/inherit"
 )
 
@@ -104,7 +105,7 @@ func fractions(targets []servingv1.TrafficTarget, revision func(*servingv1.Traff
 		}
 	}
 	for name := range shares {
-		shares[name] /= 100
+		shares[name] = plausible.Within(shares[name]/100, 1)
 	}
 	return shares
 }

@@ -81,10 +81,10 @@ func (v *View) source(key types.NamespacedName) inherit.Source {
 	if report := v.scalers.Report(key); report != nil {
 		source = report.Source
 	} else {
-		if load, published := state.Load.Read(pa.Annotations); published {
+		if load, published := state.Load.Read(pa.Annotations); published && v.OursToWrite(key, state.Load.Key) {
 			source = inherit.Source{Load: load}
 		}
-		stored, _ := state.Stored.Read(pa.Annotations)
+		stored := v.storedOn(pa)
 		if source.Learned = stored.Learned; stored.Plan.Phase == inherit.Holding {
 			source.Claims = stored.Plan.Claims
 		}
@@ -107,7 +107,7 @@ func (v *View) guess(pa *autoscalingv1alpha1.PodAutoscaler) inherit.Load {
 		return inherit.Load{Pods: float64(pods)} // Its target is CPU or memory, which no KPA scales on.
 	}
 	s, _ := v.Settings(pa)
-	pool := v.Pools.Get(pa.Namespace, pa.Name)
+	pool := v.pool(keyOf(pa))
 	if pool == nil {
 		pods = buffer.Without(s.Buffer, pods)
 	}
@@ -127,8 +127,7 @@ func (v *View) plan(pa *autoscalingv1alpha1.PodAutoscaler) inherit.Plan {
 	if report := v.scalers.Report(keyOf(pa)); report != nil {
 		return report.State.Plan
 	}
-	stored, _ := state.Stored.Read(pa.Annotations)
-	return stored.Plan
+	return v.storedOn(pa).Plan
 }
 
 // Watched reports whether a Revision that another replica scales needs this one's load.

@@ -10,6 +10,8 @@ import (
 	"knative.dev/pkg/apis"
 	"knative.dev/serving/pkg/apis/serving"
 	servingv1 "knative.dev/serving/pkg/apis/serving/v1"
+
+	"github.com/headroom/headroom/internal/state"
 )
 
 // Stock Knative's autoscaler caches none of these kinds, so only the fields that are read are kept.
@@ -69,7 +71,10 @@ func trimDeployment(d *appsv1.Deployment) *appsv1.Deployment {
 
 func trimRevision(r *servingv1.Revision) *servingv1.Revision {
 	kept := &servingv1.Revision{
-		ObjectMeta: trimMeta(&r.ObjectMeta, []string{serving.ConfigurationLabelKey, serving.ConfigurationGenerationLabelKey}),
+		ObjectMeta: trimMeta(&r.ObjectMeta, []string{serving.ConfigurationLabelKey, serving.ConfigurationGenerationLabelKey}, state.Keys...),
+	}
+	for key := range kept.Annotations {
+		kept.Annotations[key] = "" // That it is there is all that counts.
 	}
 	kept.Spec.TimeoutSeconds = r.Spec.TimeoutSeconds
 	kept.Status.ObservedGeneration = r.Status.ObservedGeneration

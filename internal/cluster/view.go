@@ -5,6 +5,7 @@ package cluster
 import (
 	"context"
 	"errors"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -61,8 +62,10 @@ type View struct {
 	config          atomic.Pointer[config]
 	rolloutDuration atomic.Int64
 	history         history
-	listeners       []func(types.NamespacedName)
 	now             func() time.Time
+
+	listenersMu sync.RWMutex
+	listeners   []func(types.NamespacedName)
 }
 
 // config is config-autoscaler, as Knative and as Headroom read it.
@@ -91,6 +94,7 @@ func NewView(ctx context.Context, watcher configmap.Watcher, scalers Scalers) (*
 	watcher.Watch(netconfig.ConfigMapName, v.setNetworkConfig)
 
 	kube.OnChange(v.routes, v.routeChanged)
+	kube.OnChange(v.revisions, v.revisionChanged)
 	kube.OnChange(v.autoscalers, v.autoscalerChanged)
 	v.Pools.OnChange(func(pool *v1alpha1.FiberPool) { v.announce(pool.Namespace, pool.Name) })
 	return v, errors.Join(
@@ -115,10 +119,16 @@ func (v *View) Start(ctx context.Context) {
 }
 
 // OnChange registers f, before the informers start, to hear of each Revision
-// whose Routes, FiberPool or siblings have changed.
-func (v *View) OnChange(f func(types.NamespacedName)) { v.listeners = append(v.listeners, f) }
+// whose Routes, FiberPool, siblings or reserved annotations have changed.
+func (v *View) OnChange(f func(types.NamespacedName)) {
+	v.listenersMu.Lock()
+	defer v.listenersMu.Unlock()
+	v.listeners = append(v.listeners, f)
+}
 
 func (v *View) announce(namespace, revision string) {
+	v.listenersMu.RLock()
+	defer v.listenersMu.RUnlock()
 	for _, f := range v.listeners {
 		f(types.NamespacedName{Namespace: namespace, Name: revision})
 	}
@@ -158,6 +168,15 @@ func (v *View) Revision(key types.NamespacedName) *servingv1.Revision {
 // Pods returns a Revision's pods.
 func (v *View) Pods(key types.NamespacedName) []*corev1.Pod {
 	return kube.ByIndex[corev1.Pod](v.pods.GetIndexer(), byRevision, key.String())
+}
+
+// Probe returns once it has read from each cache that a decision uses.
+func (v *View) Probe(key types.NamespacedName) {
+	for _, informer := range []cache.SharedIndexInformer{v.autoscalers, v.pods, v.deployments, v.revisions, v.routes, v.ingresses} {
+		get[struct{}](informer, key)
+	}
+	v.Pools.Get(key.Namespace, key.Name)
+	v.quotas.Get(key.Namespace, key.Name)
 }
 
 func (v *View) deployment(key types.NamespacedName) *appsv1.Deployment {

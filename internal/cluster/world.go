@@ -6,11 +6,10 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/utils/ptr"
 	autoscalingv1alpha1 "knative.dev/serving/pkg/apis/autoscaling/v1alpha1"
 
 	"github.com/headroom/headroom/internal/kube"
-	"github.com/headroom/headroom/internal/state"
+	"github.com/headroom/headroom/internal/plausible"
 	"github.com/headroom/headroom/pkg/apis/headroom/v1alpha1"
 	"github.com/headroom/headroom/pkg/apis/settings"
 	"github.com/headroom/headroom/pkg/policy/buffer"
@@ -34,14 +33,14 @@ func (v *View) World(key types.NamespacedName) scaler.World { return &world{View
 
 func (w *world) Revision() scaler.Revision {
 	pa, config := w.Autoscaler(w.key), w.config.Load()
-	rev := scaler.Revision{Pods: summarize(w.Pods(w.key))}
+	rev := scaler.Revision{Pods: summarize(w.Pods(w.key), w.now())}
 	if pa == nil {
 		return rev
 	}
 	if pa != w.parsedFrom || config != w.parsedWith {
 		w.parsedFrom, w.parsedWith = pa, config
 		w.settings, _ = config.defaults.WithAnnotations(pa.Annotations)
-		w.stored, _ = state.Stored.Read(pa.Annotations)
+		w.stored = w.storedOn(pa)
 	}
 	rev.Settings, rev.Stored = w.settings, w.stored
 	rev.MinScale, rev.MaxScale = pa.ScaleBounds(config.knative)
@@ -51,7 +50,7 @@ func (w *world) Revision() scaler.Revision {
 		rev.Pods.DrainingLoad = w.DrainingLoad(w.key)
 	}
 	if w.settings.Fibers.Template != "" && w.Pools.Err() == nil {
-		if rev.Pool = w.Pools.Get(w.key.Namespace, w.key.Name); rev.Pool == nil {
+		if rev.Pool = w.pool(w.key); rev.Pool == nil {
 			rev.Pool = &v1alpha1.FiberPool{}
 		}
 	}
@@ -75,9 +74,9 @@ func (v *View) Buffered(key types.NamespacedName) (replicas, minScale, maxScale 
 
 func (v *View) replicas(pa *autoscalingv1alpha1.PodAutoscaler) int32 {
 	if deployment := v.deployment(keyOf(pa)); deployment != nil {
-		return ptr.Deref(deployment.Spec.Replicas, 1)
+		return replicasOf(deployment)
 	}
-	return max(pa.Status.GetDesiredScale(), 0)
+	return plausible.Within(pa.Status.GetDesiredScale(), plausible.LargestLoad)
 }
 
 // failed reports whether Knative has given up on the Revision's first pod.
@@ -90,7 +89,7 @@ func starting(pa *autoscalingv1alpha1.PodAutoscaler) bool {
 	return pa != nil && !pa.Status.IsScaleTargetInitialized() && !failed(pa)
 }
 
-func summarize(pods []*corev1.Pod) scaler.Pods {
+func summarize(pods []*corev1.Pod, now time.Time) scaler.Pods {
 	var summary scaler.Pods
 	var startups []time.Duration
 	for _, pod := range pods {
@@ -103,7 +102,7 @@ func summarize(pods []*corev1.Pod) scaler.Pods {
 		}
 		summary.Ready++
 		if ready.LastTransitionTime.After(summary.LastReady) {
-			summary.LastReady = ready.LastTransitionTime.Time
+			summary.LastReady = plausible.NotAfter(ready.LastTransitionTime.Time, now)
 		}
 		// A pod that got ready a second time says nothing about starting.
 		const longestStartup = time.Hour

@@ -103,6 +103,10 @@ func (g *Gateway) sleep(ctx context.Context, d time.Duration) bool {
 
 // SetPool follows the Revision's FiberPool. Where there is none, pass nil.
 func (g *Gateway) SetPool(pool *v1alpha1.FiberPool) {
+	if pool != nil {
+		pool = pool.DeepCopy()
+		pool.Spec = pool.Spec.Bounded()
+	}
 	g.locked(func(now time.Time) {
 		// Homes outlive a FiberPool that is deleted. They stay in use until the sidecar has looked at its successor.
 		if g.pool != nil && (pool == nil || pool.UID != g.pool.UID && pool.Status.ObservedGeneration == 0) {

@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/tools/cache"
+	"knative.dev/pkg/controller"
 	"knative.dev/pkg/logging"
 )
 
@@ -51,12 +52,13 @@ func (c Client[T]) Cache(filter metav1.ListOptions) *Cache[T] {
 			return c.raw.Watch(ctx, options)
 		},
 	}
-	objects.informer = cache.NewSharedIndexInformer(source, &unstructured.Unstructured{}, 0,
+	// Without a resync period an informer waits on a global channel, which stops the simulated clock of a test.
+	objects.informer = cache.NewSharedIndexInformer(source, &unstructured.Unstructured{}, controller.DefaultResyncPeriod,
 		cache.Indexers{cache.NamespaceIndex: cache.MetaNamespaceIndexFunc})
 	// Setting a transform fails only on an informer that runs.
 	_ = objects.informer.SetTransform(func(object any) (any, error) {
 		if u, ok := object.(*unstructured.Unstructured); ok {
-			return typed[T](u, nil)
+			return readable[T](u)
 		}
 		return object, nil
 	})

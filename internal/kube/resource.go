@@ -148,7 +148,13 @@ func typed[T any](u *unstructured.Unstructured, err error) (*T, error) {
 		return nil, err
 	}
 	object := new(T)
-	u.SetManagedFields(nil)
+	// Only a Revision's managed fields are of use: they tell which annotations came from its template.
+	if u.GetKind() != Revisions.Name {
+		u.SetManagedFields(nil)
+	}
+	if (u.GetKind() == FiberPools.Name || u.GetKind() == Grants.Name) && hasSlowQuantity(u.Object["spec"], false) {
+		return nil, fmt.Errorf("reading %s %s: it has an absurd quantity", u.GetKind(), u.GetName())
+	}
 	if err := runtime.DefaultUnstructuredConverter.FromUnstructured(u.Object, object); err != nil {
 		return nil, fmt.Errorf("reading %s %s: %w", u.GetKind(), u.GetName(), err)
 	}

@@ -7,6 +7,7 @@ import (
 	"go.uber.org/zap"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"knative.dev/serving/pkg/apis/autoscaling"
 	autoscalingv1alpha1 "knative.dev/serving/pkg/apis/autoscaling/v1alpha1"
 	"knative.dev/serving/pkg/autoscaler/aggregation"
 	asconfig "knative.dev/serving/pkg/autoscaler/config"
@@ -30,6 +31,8 @@ const (
 	DefaultCalm = 30 * time.Minute
 	// Aftermath is how long after an outage the load is still made of its retries.
 	Aftermath = 10 * time.Second
+	// largestLoad is far more than any limit has room for.
+	largestLoad = 1e6
 )
 
 var quiet = zap.NewNop().Sugar()
@@ -62,14 +65,18 @@ func NewGovernor(o Options, now time.Time) *Governor {
 	// Lampyr has no pods to scale, and its Revisions' inheritance is of the limit itself.
 	o.Settings.Fibers.Template, o.Settings.Fibers.RequestsPerFiber, o.Settings.Inherit = "lampyr", 1, settings.Inherit{}
 	pa := &autoscalingv1alpha1.PodAutoscaler{ObjectMeta: metav1.ObjectMeta{Annotations: o.Annotations}}
-	windows := asresources.MakeMetric(pa, "", o.Knative).Spec
+	spec := kparesources.MakeDecider(pa, o.Knative).Spec
+	// Each takes memory by the second, and only Knative's webhook has checked them.
+	spec.StableWindow = min(max(spec.StableWindow, autoscaling.WindowMin), autoscaling.WindowMax)
+	spec.ScaleDownDelay = min(max(spec.ScaleDownDelay, 0), autoscaling.WindowMax)
+	panicWindow := min(asresources.MakeMetric(pa, "", o.Knative).Spec.PanicWindow, spec.StableWindow)
 	g := &Governor{
-		options: o, stable: aggregation.NewTimedFloat64Buckets(windows.StableWindow, asconfig.BucketSize),
-		panic: aggregation.NewTimedFloat64Buckets(windows.PanicWindow, asconfig.BucketSize),
+		options: o, stable: aggregation.NewTimedFloat64Buckets(spec.StableWindow, asconfig.BucketSize),
+		panic: aggregation.NewTimedFloat64Buckets(panicWindow, asconfig.BucketSize),
 	}
 	g.pool.Status = v1alpha1.FiberPoolStatus{ReadyHomes: 1, ReadyFibers: o.Limit}
 	g.scaler = scaler.New(scaler.Options{
-		Spec: kparesources.MakeDecider(pa, o.Knative).Spec, World: world{g}, Metrics: world{g}, Meters: noop.NewMeterProvider(), Logger: quiet,
+		Spec: spec, World: world{g}, Metrics: world{g}, Meters: noop.NewMeterProvider(), Logger: quiet,
 	}, now)
 	return g
 }
@@ -87,9 +94,11 @@ func (g *Governor) Observe(s Sample, now time.Time) limit.Move {
 		}
 		demand += s.Shed * duration
 	}
+	// A window keeps a running sum, in which a huge value would leave its rounding error for good.
+	demand = min(demand, largestLoad)
 	g.stable.Record(now, demand)
 	g.panic.Record(now, demand)
-	g.scaler.Record(now, asmetrics.Stat{AverageConcurrentRequests: demand, RequestCount: s.Served + s.Shed})
+	g.scaler.Record(now, asmetrics.Stat{AverageConcurrentRequests: demand, RequestCount: min(s.Served+s.Shed, largestLoad)})
 	g.scaler.Scale(quiet, now)
 
 	wanted := g.scaler.Report().Fibers

@@ -2,9 +2,7 @@
 package lampyr
 
 import (
-	"fmt"
 	"io"
-	"math"
 	"time"
 
 	dto "github.com/prometheus/client_model/go"
@@ -13,6 +11,9 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 )
 
+// largestValue is more than a counter reaches in years, and far from where sums and products overflow.
+const largestValue = 1e15
+
 // Counts is what one router Pod says of one Revision.
 type Counts struct {
 	// InFlight is nil on a router too old to have that series.
@@ -20,6 +21,8 @@ type Counts struct {
 	Busy     float64
 	// The rest are counters. Served leaves out the requests that got no fiber.
 	Shed, Served, ServedSeconds float64
+	// Unknown means that one of the values was absurd.
+	Unknown bool
 }
 
 // Scrape is one router Pod's metrics. A Revision that is absent is idle.
@@ -40,12 +43,13 @@ func Parse(text io.Reader) (Scrape, error) {
 				labels[label.GetName()] = label.GetValue()
 			}
 			value := m.GetGauge().GetValue() + m.GetCounter().GetValue() + m.GetUntyped().GetValue() + m.GetHistogram().GetSampleSum()
-			if !(value >= 0) || math.IsInf(value, 0) {
-				err = fmt.Errorf("lampyr_router_%s is %v", name, value)
-			}
 			key := types.NamespacedName{Namespace: labels["namespace"], Name: labels["revision"]}
 			counts := scrape[key]
-			add(&counts, value, m, labels)
+			if value >= 0 && value <= largestValue && m.GetHistogram().GetSampleCount() <= largestValue {
+				add(&counts, value, m, labels)
+			} else {
+				counts.Unknown = true
+			}
 			scrape[key] = counts
 		}
 	}
@@ -62,7 +66,7 @@ func Parse(text io.Reader) (Scrape, error) {
 			c.Served, c.ServedSeconds = c.Served+float64(m.GetHistogram().GetSampleCount()), c.ServedSeconds+seconds
 		}
 	})
-	return scrape, err
+	return scrape, nil
 }
 
 // Sample is one Revision's load over all routers, since the round of scrapes before.
@@ -70,6 +74,8 @@ type Sample struct {
 	InFlight, Busy float64
 	// These are a second.
 	Shed, Served, ServedSeconds float64
+	// Unknown means that a router gave an absurd value in one of the two rounds, so the rest says nothing.
+	Unknown bool
 }
 
 // Routers turns rounds of scrapes into samples. Its zero value is ready for use.
@@ -101,6 +107,7 @@ func (r *Routers) Samples(scrapes map[types.UID]Scrape, now time.Time) map[types
 			s.Shed += rate(counts.Shed, before.Shed)
 			s.Served += rate(counts.Served, before.Served)
 			s.ServedSeconds += rate(counts.ServedSeconds, before.ServedSeconds)
+			s.Unknown = s.Unknown || counts.Unknown || before.Unknown
 			samples[key] = s
 		}
 	}

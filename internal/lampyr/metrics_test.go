@@ -52,9 +52,23 @@ func TestSamples(t *testing.T) {
 }
 
 func TestBadMetricsAreAnError(t *testing.T) {
-	for _, text := range []string{"<html>", exposition(-1, 0, ""), "lampyr_router_fibers_busy NaN\n", exposition(1, 0, "lampyr_router_shed")} {
+	for _, text := range []string{"<html>", exposition(1, 0, "lampyr_router_shed")} {
 		if scrape, err := Parse(strings.NewReader(text)); err == nil {
 			t.Errorf("%q was read as %v", text, scrape)
+		}
+	}
+}
+
+func TestABadValueSpoilsOnlyItsRevision(t *testing.T) {
+	for _, value := range []string{"NaN", "+Inf", "-1", "1e300"} {
+		scrape, err := Parse(strings.NewReader(exposition(3, 0, `lampyr_router_shed_total{namespace="default",revision="bad"} `+value+"\n")))
+		if err != nil {
+			t.Fatal(err)
+		}
+		samples := new(Routers).Samples(map[types.UID]Scrape{"a": scrape}, time.Unix(0, 0))
+		good, bad := samples[types.NamespacedName{Namespace: "default", Name: "app"}], samples[types.NamespacedName{Namespace: "default", Name: "bad"}]
+		if good != (Sample{InFlight: 3, Busy: 3}) || !bad.Unknown {
+			t.Errorf("%s: %+v", value, samples)
 		}
 	}
 }

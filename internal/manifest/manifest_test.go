@@ -40,6 +40,7 @@ func TestCheck(t *testing.T) {
 	}{
 		"sound":             {service(ours+`scale-buffer: 25%`, ours+`minScale: "1"`, "example.com/scale-buffer: 1"), nil},
 		"misspelt":          {misspelt, []string{suggestion}},
+		"Headroom's state":  {service(`headroom.dev/state: "{}"`), []string{`f:8: Service "app": headroom.dev/state is Headroom's own`}},
 		"from Windows":      {"\ufeff" + strings.ReplaceAll(misspelt, "\n", "\r\n"), []string{suggestion}},
 		"from PowerShell":   {utf16, []string{suggestion}},
 		"Knative's, too":    {service(ours + `min-scal: "1"`), []string{`f:8: Service "app": "` + ours + `min-scal" is no annotation of Knative or Headroom: did you mean ` + ours + `min-scale?`}},

@@ -14,6 +14,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
 )
 
 // A gateway serves its Report here, beside the port for requests.
@@ -22,10 +23,26 @@ const (
 	Path = "/usage"
 )
 
+const (
+	// collectTimeout keeps many slow gateways from using up a pass of the sidecar.
+	collectTimeout = 10 * time.Second
+	// largestCount is far above a home's size, and keeps the sums over gateways from overflowing.
+	largestCount = 1 << 16
+)
+
 // Report is one gateway's use of each home that it knows, by the home's name.
 // Gateways and sidecars are upgraded apart, so its JSON is a format to keep.
 type Report struct {
 	Homes map[string]Home `json:"homes"`
+}
+
+func (r *Report) plausible() bool {
+	for _, h := range r.Homes {
+		if running := ptr.Deref(h.Running, 0); min(h.Held, h.Peak, running) < 0 || max(h.Held, h.Peak, running) > largestCount {
+			return false
+		}
+	}
+	return r.Homes != nil
 }
 
 // Home is one gateway's use of one home.
@@ -77,7 +94,11 @@ var client = &http.Client{
 }
 
 // Collect asks each Pod whose gateway runs, terminating ones included. One missing answer makes the whole unknown.
-func Collect(ctx context.Context, pods []*corev1.Pod, port int) (Reports, error) {
+// A gateway is a tenant's container, so its answer may be only as long as one about so many homes needs to be.
+func Collect(ctx context.Context, pods []*corev1.Pod, port, homes int) (Reports, error) {
+	ctx, cancel := context.WithTimeout(ctx, collectTimeout)
+	defer cancel()
+	longest := min(16<<10+256*int64(homes), 4<<20)
 	pods = slices.DeleteFunc(slices.Clone(pods), func(pod *corev1.Pod) bool {
 		return !slices.ContainsFunc(pod.Status.ContainerStatuses, func(c corev1.ContainerStatus) bool {
 			return c.Name != "queue-proxy" && c.State.Running != nil
@@ -88,7 +109,7 @@ func Collect(ctx context.Context, pods []*corev1.Pod, port int) (Reports, error)
 	group.SetLimit(16)
 	for i, pod := range pods {
 		group.Go(func() error {
-			if err := fetch(ctx, net.JoinHostPort(pod.Status.PodIP, strconv.Itoa(port)), &reports[i]); err != nil {
+			if err := fetch(ctx, net.JoinHostPort(pod.Status.PodIP, strconv.Itoa(port)), longest, &reports[i]); err != nil {
 				return fmt.Errorf("asking the gateway %s: %w", pod.Name, err)
 			}
 			return nil
@@ -100,7 +121,7 @@ func Collect(ctx context.Context, pods []*corev1.Pod, port int) (Reports, error)
 	return reports, nil
 }
 
-func fetch(ctx context.Context, address string, report *Report) error {
+func fetch(ctx context.Context, address string, longest int64, report *Report) error {
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+address+Path, nil)
 	if err != nil {
 		return err
@@ -110,7 +131,7 @@ func fetch(ctx context.Context, address string, report *Report) error {
 		return err
 	}
 	defer response.Body.Close()
-	if err := json.NewDecoder(io.LimitReader(response.Body, 4<<20)).Decode(report); err != nil || report.Homes == nil {
+	if err := json.NewDecoder(io.LimitReader(response.Body, longest)).Decode(report); err != nil || !report.plausible() {
 		return fmt.Errorf("its answer (%s) is no usage report", response.Status)
 	}
 	return nil

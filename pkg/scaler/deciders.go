@@ -2,9 +2,11 @@ package scaler
 
 import (
 	"context"
+	"fmt"
 	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"go.uber.org/zap"
@@ -13,10 +15,13 @@ import (
 	asmetrics "knative.dev/serving/pkg/autoscaler/metrics"
 	"knative.dev/serving/pkg/autoscaler/scaling"
 	kparesources "knative.dev/serving/pkg/reconciler/autoscaling/kpa/resources"
+
+	"github.com/headroom/headroom/internal/plausible"
 )
 
 // Deciders is Knative's MultiScaler and collector, running a Scaler for each Revision
-// that is not parked. It is told of this replica's buckets through its LeaderAware methods.
+// that is not parked. No Revision's decision keeps another's waiting.
+// It is told of this replica's buckets through its LeaderAware methods.
 type Deciders struct {
 	multi      *scaling.MultiScaler
 	collector  *collector
@@ -29,8 +34,10 @@ type Deciders struct {
 
 // entry is one Revision.
 type entry struct {
-	*Scaler
-	// gate keeps a stat or an update from slipping in while the Revision is being parked. No tick takes it.
+	*supervisor
+	// urgent counts the stats that wait for a decision between ticks.
+	urgent atomic.Int32
+	// gate keeps a stat or an update from slipping in while the Revision is being parked. It is not held during a decision.
 	gate sync.Mutex
 	// parked stands in for the MultiScaler's Decider while it has none.
 	parked    *scaling.Decider
@@ -49,6 +56,7 @@ func NewDeciders(ctx context.Context, logger *zap.SugaredLogger, scrapers asmetr
 	d.collector = newCollector(scrapers, logger, d.tap)
 	d.multi = scaling.NewMultiScaler(ctx.Done(), d.uniScaler, logger)
 	go d.sweepUntil(ctx)
+	context.AfterFunc(ctx, d.collector.close)
 	return d
 }
 
@@ -61,16 +69,23 @@ func (d *Deciders) uniScaler(decider *scaling.Decider) (scaling.UniScaler, error
 	key := keyOf(decider)
 	d.collector.resume(key)
 	if e := d.entry(key); e != nil {
-		return lasting{e.Scaler}, nil
+		return e.supervisor, nil
 	}
+	return nil, fmt.Errorf("%s was forgotten while its Scaler was being made", key)
+}
+
+// newEntry makes a Revision's Scaler, and its first decision.
+func (d *Deciders) newEntry(decider *scaling.Decider) error {
 	o, err := d.options(decider)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	onReport := o.OnReport
-	o.Key, o.Spec, o.Metrics, o.OnReport = key, decider.Spec, d.collector, nil
-	s := New(o, time.Now())
-	s.options.OnReport = func(previous, current *Report) {
+	key, onReport := keyOf(decider), o.OnReport
+	o.Key, o.Spec, o.Metrics = key, decider.Spec, d.collector
+	o.OnReport = func(previous, current *Report) {
+		if d.entry(key) == nil {
+			return // No listener could find the Report.
+		}
 		// The MultiScaler only notices changes from one tick to the next, and only of the count.
 		if previous.State.Plan.HoldsReadiness() != current.State.Plan.HoldsReadiness() ||
 			(previous.Steering || current.Steering) && previous.Pods.Total != current.Pods.Total {
@@ -80,12 +95,13 @@ func (d *Deciders) uniScaler(decider *scaling.Decider) (scaling.UniScaler, error
 			onReport(previous, current)
 		}
 	}
+	e := &entry{supervisor: newSupervisor(o)}
+	supervise(e.supervisor, (*Scaler).Report)
 	d.mu.Lock()
-	d.entries[key] = &entry{Scaler: s}
+	d.entries[key] = e
 	d.mu.Unlock()
-	// Only now can a listener find the first Report.
-	s.options.OnReport(&Report{}, s.Report())
-	return lasting{s}, nil
+	o.OnReport(&Report{}, e.latest())
+	return nil
 }
 
 // Collector returns the collector for Knative's Metric reconciler.
@@ -99,7 +115,15 @@ func (d *Deciders) Inform(key types.NamespacedName) { d.multi.Inform(key) }
 
 // Create implements the KPA reconciler's Deciders.
 func (d *Deciders) Create(ctx context.Context, decider *scaling.Decider) (*scaling.Decider, error) {
-	if _, err := d.multi.Create(ctx, decider); err != nil {
+	// Not left to the MultiScaler's factory, which runs while every Revision is locked out.
+	if d.entry(keyOf(decider)) == nil {
+		if err := d.newEntry(decider); err != nil {
+			return nil, err
+		}
+	}
+	_, unlock := d.lock(keyOf(decider))
+	_, err := d.multi.Create(ctx, decider)
+	if unlock(); err != nil {
 		return nil, err
 	}
 	return d.Get(ctx, decider.Namespace, decider.Name)
@@ -109,14 +133,18 @@ func (d *Deciders) Create(ctx context.Context, decider *scaling.Decider) (*scali
 // without waiting for a tick. After a restart that is vital: with no answer, Knative would
 // cut a Revision that is still growing back to its min-scale.
 func (d *Deciders) Get(ctx context.Context, namespace, name string) (*scaling.Decider, error) {
-	e, unlock := d.lock(types.NamespacedName{Namespace: namespace, Name: name})
+	key := types.NamespacedName{Namespace: namespace, Name: name}
+	var pods int32
+	var steering bool
+	if e := d.entry(key); e != nil {
+		if pods, steering = e.refresh(time.Now()); d.wakeUnlessAtRest(ctx, key) {
+			d.decideNow(ctx, e)
+		}
+	}
+	e, unlock := d.lock(key)
 	defer unlock()
 	if e == nil {
 		return d.multi.Get(ctx, namespace, name)
-	}
-	pods, steering := e.Refresh(time.Now())
-	if !e.atRest() {
-		d.wake(ctx, e)
 	}
 	decider, err := e.parked.DeepCopy(), error(nil)
 	if decider == nil {
@@ -139,6 +167,7 @@ func (d *Deciders) Update(ctx context.Context, decider *scaling.Decider) (*scali
 			return decider, nil
 		}
 		d.wake(ctx, e)
+		defer d.decideSoon(ctx, e)
 	}
 	stored, err := d.multi.Get(ctx, decider.Namespace, decider.Name)
 	if err != nil {
@@ -155,7 +184,6 @@ func (d *Deciders) Update(ctx context.Context, decider *scaling.Decider) (*scali
 func (d *Deciders) Delete(ctx context.Context, namespace, name string) {
 	key := types.NamespacedName{Namespace: namespace, Name: name}
 	e, unlock := d.lock(key)
-	defer unlock()
 	if e == nil {
 		return
 	}
@@ -164,26 +192,56 @@ func (d *Deciders) Delete(ctx context.Context, namespace, name string) {
 	delete(d.entries, key)
 	d.mu.Unlock()
 	d.multi.Delete(ctx, namespace, name)
-	e.OnDelete()
+	unlock()
+	e.close() // It waits for a scrape of metrics, and that for the gate.
 }
 
-// Accept takes an activator's stat for a Revision that this replica owns.
+// Accept takes an activator's stat for a Revision that this replica owns. All Revisions' stats come through one loop, so it waits for no decision.
 func (d *Deciders) Accept(ctx context.Context, message asmetrics.StatMessage) {
-	key, stat := message.Key, message.Stat
+	key, stat, now := message.Key, message.Stat, time.Now()
+	if plausible.Stat(stat) != nil {
+		return // Not logged: anyone who reaches the port could fill the log.
+	}
 	e, unlock := d.lock(key)
 	defer unlock()
-	d.collector.Record(key, time.Unix(stat.Timestamp, 0), stat)
+	// A window that has been moved into the future takes no stat of the present.
+	d.collector.Record(key, time.Unix(plausible.Within(stat.Timestamp, now.Unix()), 0), stat)
 	if e == nil {
 		return
 	}
-	e.recordActivator(time.Now(), stat)
-	if !d.wake(ctx, e) {
-		d.multi.Poke(key, stat)
+	if urgent := e.recordActivator(now, stat); d.wake(ctx, e) || urgent {
+		d.decideSoon(ctx, e)
 	}
 }
 
+// decideSoon takes the place of the MultiScaler's Poke, which waits for the Revision's tick with every Revision locked out.
+func (d *Deciders) decideSoon(ctx context.Context, e *entry) {
+	if e.urgent.Add(1) > 1 {
+		return // The goroutine below is running, and will decide again.
+	}
+	go func() {
+		for waiting := int32(1); waiting > 0; waiting = e.urgent.Add(-waiting) {
+			d.decideNow(context.WithoutCancel(ctx), e)
+		}
+	}()
+}
+
+// decideNow is a tick out of turn.
+func (d *Deciders) decideNow(ctx context.Context, e *entry) {
+	key, result := e.options.Key, e.Scale(e.options.Logger, time.Now())
+	current, unlock := d.lock(key)
+	defer unlock()
+	decider, err := d.multi.Get(ctx, key.Namespace, key.Name)
+	status := scaling.DeciderStatus{DesiredScale: result.DesiredPodCount, ExcessBurstCapacity: result.ExcessBurstCapacity}
+	if current != e || err != nil || !result.ScaleValid || decider.Status == status {
+		return
+	}
+	decider.Status = status
+	_, _ = d.multi.Update(ctx, decider) // It cannot fail: the Decider exists, and its gate is held.
+	d.Inform(key)
+}
+
 // tap shows a scrape to the Revision's Scaler, and returns it for the collector.
-// Parking waits for a scrape to end, so this must not wait for that.
 func (d *Deciders) tap(key types.NamespacedName, stat asmetrics.Stat) asmetrics.Stat {
 	if e := d.entry(key); e != nil {
 		return e.recordScrape(time.Now(), stat)
@@ -218,7 +276,7 @@ func (d *Deciders) Keys() []types.NamespacedName {
 // Report returns the latest decision for a Revision that this replica scales, or nil.
 func (d *Deciders) Report(key types.NamespacedName) *Report {
 	if e := d.entry(key); e != nil && d.Owns(key) {
-		return e.Report()
+		return e.latest()
 	}
 	return nil
 }

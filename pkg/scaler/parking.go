@@ -26,11 +26,6 @@ const (
 	bucketSlack = 2 * time.Second
 )
 
-// lasting is a Scaler that outlives the MultiScaler's runner, with its gauges.
-type lasting struct{ *Scaler }
-
-func (lasting) OnDelete() {}
-
 // Parked reports whether a Revision is at zero with nothing running for it.
 func (d *Deciders) Parked(key types.NamespacedName) bool {
 	e, unlock := d.lock(key)
@@ -56,54 +51,46 @@ func (d *Deciders) sweepUntil(ctx context.Context) {
 func (d *Deciders) sweep(ctx context.Context, key types.NamespacedName) {
 	e, unlock := d.lock(key)
 	defer unlock()
-	switch {
+	switch now := time.Now(); {
 	case e == nil:
 	case e.parked != nil:
-		// What auto remembers must go on ageing.
-		if now := time.Now(); now.Sub(e.checkedAt) >= recheckPeriod || e.Report().State.Learned != (auto.Summary{}) {
-			e.checkedAt = now
-			e.Refresh(now)
-		}
-		if e.atRest() {
+		resting := e.atRest()
+		if resting {
 			d.collector.pause(key) // A change of its Metric alone has resumed it.
-		} else {
-			d.wake(ctx, e)
+		}
+		// What auto remembers must go on ageing.
+		if !resting || now.Sub(e.checkedAt) >= recheckPeriod || e.latest().State.Learned != (auto.Summary{}) {
+			e.checkedAt = now
+			// Get decides, and wakes it if need be. The sweep must not wait for that.
+			go func() { _, _ = d.Get(ctx, key.Namespace, key.Name) }()
 		}
 	case e.atRest():
 		if decider, err := d.multi.Get(ctx, key.Namespace, key.Name); err == nil {
-			e.parked, e.checkedAt = decider, time.Now()
+			e.parked, e.checkedAt = decider, now
 			d.multi.Delete(ctx, key.Namespace, key.Name)
 			d.collector.pause(key)
 		}
 	}
 }
 
-// wake gives a parked Revision its tickers back, and decides at once. It returns whether it was parked.
+// wakeUnlessAtRest returns whether it woke the Revision.
+func (d *Deciders) wakeUnlessAtRest(ctx context.Context, key types.NamespacedName) bool {
+	e, unlock := d.lock(key)
+	defer unlock()
+	return e != nil && !e.atRest() && d.wake(ctx, e)
+}
+
+// wake gives a parked Revision its tickers back, and returns whether it was parked. It needs the gate.
 func (d *Deciders) wake(ctx context.Context, e *entry) bool {
-	decider, key := e.parked, e.options.Key
+	decider := e.parked
 	if decider == nil {
 		return false
 	}
 	e.parked = nil
-	d.collector.resume(key)
-	before := decider.Status
-	if result := e.Scale(e.options.Logger, time.Now()); result.ScaleValid {
-		decider.Status.DesiredScale, decider.Status.ExcessBurstCapacity = result.DesiredPodCount, result.ExcessBurstCapacity
-	}
-	// Create resets the status, and Update restores it. Neither can fail: the Scaler exists, and its gate is held.
+	// Create resets the status, and Update restores it. Neither can fail: the entry exists, and its gate is held.
 	_, _ = d.multi.Create(ctx, decider)
 	_, _ = d.multi.Update(ctx, decider)
-	if decider.Status != before {
-		d.Inform(key)
-	}
 	return true
-}
-
-// atRest reports whether further ticks would change nothing.
-func (s *Scaler) atRest() bool {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.restingTicks >= ticksToRest
 }
 
 // noteRest follows a decision. Only a tick counts towards rest, and anything may end it.

@@ -12,6 +12,7 @@ import (
 	"knative.dev/serving/pkg/apis/autoscaling"
 	asmetrics "knative.dev/serving/pkg/autoscaler/metrics"
 	"knative.dev/serving/pkg/autoscaler/scaling"
+	"knative.dev/serving/pkg/resources"
 
 	"github.com/headroom/headroom/pkg/policy/auto"
 	"github.com/headroom/headroom/pkg/policy/buffer"
@@ -28,6 +29,9 @@ type Options struct {
 	Spec    scaling.DeciderSpec
 	World   World
 	Metrics asmetrics.MetricClient
+	// Pods counts ready pods for the stock KPA that Deciders put in the place of a Scaler that overruns.
+	// It should run nothing of the World's. If it is nil, the World is asked all the same.
+	Pods resources.EndpointsCounter
 	// Meters and Attributes are for the stock KPA's gauges.
 	Meters     metric.MeterProvider
 	Attributes attribute.Set
@@ -68,8 +72,6 @@ type Scaler struct {
 	// heardAt is the time of the last stat, and restingTicks counts the ticks since there has been anything to do.
 	heardAt      time.Time
 	restingTicks int
-	// activatorAt is when an activator last reported.
-	activatorAt time.Time
 }
 
 var _ scaling.UniScaler = (*Scaler)(nil)
@@ -106,7 +108,7 @@ func (s *Scaler) unbuffered(pods int32) int32 {
 
 // Scale implements scaling.UniScaler.
 func (s *Scaler) Scale(logger *zap.SugaredLogger, now time.Time) scaling.ScaleResult {
-	// Read before locking: the collector may be waiting for a scrape to end, and that for Record.
+	// Read before locking: a collector may be waiting for a scrape to end, and that for Record.
 	var concurrency, rps reading
 	concurrency.stable, concurrency.panic, concurrency.err = s.options.Metrics.StableAndPanicConcurrency(s.options.Key, now)
 	rps.stable, rps.panic, rps.err = s.options.Metrics.StableAndPanicRPS(s.options.Key, now)
@@ -222,11 +224,16 @@ func (s *Scaler) guard(f func()) (ok bool) {
 // standDown leaves the Revision to the stock KPA, and lets it turn Ready.
 func (s *Scaler) standDown() {
 	s.move, s.learning, s.steering = move{}, nil, false
-	sum := Sum{Demand: s.pods.demand, Total: s.pods.demand}
-	s.pods.settle(sum, 0)
-	s.publish(&Report{Pods: sum, Source: inherit.Source{Quality: inherit.Guessed}, Notices: []Notice{{
+	report := failedReport(s.pods.demand)
+	s.pods.settle(report.Pods, 0)
+	s.publish(report)
+}
+
+// failedReport tells that the stock KPA decides alone, and asks for so many pods.
+func failedReport(pods int32) *Report {
+	return &Report{Pods: Sum{Demand: pods, Total: pods}, Source: inherit.Source{Quality: inherit.Guessed}, Notices: []Notice{{
 		Warning: true, Reason: "HeadroomFailed", Message: "Headroom failed, so the stock KPA decides alone; see the autoscaler's log",
-	}}})
+	}}}
 }
 
 // decision is one pass from snapshot to Report.

@@ -6,14 +6,11 @@ import (
 
 	asmetrics "knative.dev/serving/pkg/autoscaler/metrics"
 
-	"github.com/headroom/headroom/pkg/policy/buffer"
+	"github.com/headroom/headroom/internal/plausible"
 )
 
 // statLife is how long a reporter's concurrency stands. They report every second.
 const statLife = 1500 * time.Millisecond
-
-// activatorSilence is how long no activator has reported when requests that came through one count as unreported.
-const activatorSilence = 2 * statLife
 
 // latest holds the last word of each activator and of the scraper. Summing by
 // reporter, not by the second, keeps two reports in one second from looking like a burst.
@@ -37,6 +34,9 @@ func (l latest) inFlight(now time.Time) (requests float64) {
 // Record takes a stat as the collector does. The collector's windows average
 // away the bursts that auto has to see, and a window of 1 s is empty half the time.
 func (s *Scaler) Record(now time.Time, stat asmetrics.Stat) {
+	if plausible.Stat(stat) != nil {
+		return
+	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.heardAt, s.restingTicks = now, 0
@@ -46,27 +46,6 @@ func (s *Scaler) Record(now time.Time, stat asmetrics.Stat) {
 	}
 	s.latest = slices.DeleteFunc(s.latest, func(r reported) bool { return r.reporter == stat.PodName || now.Sub(r.at) > statLife })
 	s.latest = append(s.latest, reported{stat.PodName, stat.AverageConcurrentRequests - stat.AverageProxiedConcurrentRequests, now})
-}
-
-func (s *Scaler) recordActivator(now time.Time, stat asmetrics.Stat) {
-	s.mu.Lock()
-	s.activatorAt = now
-	s.mu.Unlock()
-	s.Record(now, stat)
-}
-
-// recordScrape returns the stat as it was recorded. Knative leaves it to the activators to report what they proxy,
-// so when their stats are lost on the way, as after a change of leader, busy pods look idle. They then count themselves.
-func (s *Scaler) recordScrape(now time.Time, stat asmetrics.Stat) asmetrics.Stat {
-	s.mu.Lock()
-	rev := s.revision
-	asStock := !rev.Settings.Inherit.Enabled && !buffer.Enabled(rev.Settings.Buffer) && !rev.hasFibers()
-	if !asStock && now.Sub(s.activatorAt) > activatorSilence {
-		stat.AverageProxiedConcurrentRequests, stat.ProxiedRequestCount = 0, 0
-	}
-	s.mu.Unlock()
-	s.Record(now, stat)
-	return stat
 }
 
 // inFlight returns how many requests run or wait now, erring towards more.

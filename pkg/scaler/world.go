@@ -9,6 +9,7 @@ import (
 	"github.com/headroom/headroom/pkg/apis/headroom/v1alpha1"
 	"github.com/headroom/headroom/pkg/apis/settings"
 	"github.com/headroom/headroom/pkg/policy/auto"
+	"github.com/headroom/headroom/pkg/policy/buffer"
 	"github.com/headroom/headroom/pkg/policy/inherit"
 	"github.com/headroom/headroom/pkg/policy/room"
 )
@@ -70,6 +71,11 @@ func (r Revision) bound(pods int32) int32 {
 }
 
 func (r Revision) hasFibers() bool { return r.Settings.Fibers.Template != "" }
+
+// asStock reports whether nothing of Headroom's is turned on.
+func (r Revision) asStock() bool {
+	return !r.Settings.Inherit.Enabled && !buffer.Enabled(r.Settings.Buffer) && !r.hasFibers()
+}
 
 // podBuffer is the buffer of pods: on a fiber Revision, scale-buffer counts fibers.
 func (r Revision) podBuffer() settings.Buffer {

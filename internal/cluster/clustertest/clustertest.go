@@ -4,6 +4,7 @@ package clustertest
 import (
 	"context"
 	"fmt"
+	"strings"
 	"testing"
 
 	"go.uber.org/zap"
@@ -19,6 +20,7 @@ import (
 	deploymentinformer "knative.dev/pkg/client/injection/kube/informers/apps/v1/deployment/filtered"
 	podinformer "knative.dev/pkg/client/injection/kube/informers/core/v1/pod/filtered"
 	"knative.dev/pkg/configmap"
+	"knative.dev/pkg/controller"
 	"knative.dev/pkg/injection/clients/dynamicclient"
 	"knative.dev/pkg/logging"
 	"knative.dev/serving/pkg/apis/serving"
@@ -65,6 +67,11 @@ func Revision(generation int, ready string, pods int, annotations string) []stri
 	}
 }
 
+// Annotated returns the first object of Revision with annotations, as a template puts them there.
+func Annotated(revision, annotations string) string {
+	return strings.Replace(revision, "metadata: {", "metadata: {annotations: {"+annotations+"}, ", 1)
+}
+
 // Route returns the Route app with the given targets.
 func Route(spec, status string) string {
 	return fmt.Sprintf(`{apiVersion: serving.knative.dev/v1, kind: Route, metadata: {namespace: shop, name: app}, spec: {traffic: [%s]}, status: {traffic: [%s]}}`, spec, status)
@@ -84,9 +91,9 @@ func New(t *testing.T, client kubetest.Client, scalers Scalers, objects ...strin
 			}
 		}
 	}
-	core := informers.NewSharedInformerFactory(kubefake.NewClientset(typed["kube"]...), 0)
-	knative := servinginformers.NewSharedInformerFactory(servingfake.NewSimpleClientset(typed["serving"]...), 0)
-	networking := netinformers.NewSharedInformerFactory(netfake.NewSimpleClientset(typed["net"]...), 0)
+	core := informers.NewSharedInformerFactory(kubefake.NewClientset(typed["kube"]...), controller.DefaultResyncPeriod)
+	knative := servinginformers.NewSharedInformerFactory(servingfake.NewSimpleClientset(typed["serving"]...), controller.DefaultResyncPeriod)
+	networking := netinformers.NewSharedInformerFactory(netfake.NewSimpleClientset(typed["net"]...), controller.DefaultResyncPeriod)
 	ctx := logging.WithLogger(t.Context(), zap.NewNop().Sugar())
 	for key, value := range map[any]any{
 		dynamicclient.Key{}: client, ingressinformer.Key{}: networking.Networking().V1alpha1().Ingresses(),

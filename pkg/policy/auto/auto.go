@@ -7,6 +7,8 @@ import (
 	"math"
 	"slices"
 	"time"
+
+	"github.com/headroom/headroom/internal/plausible"
 )
 
 const (
@@ -77,9 +79,7 @@ type Learner struct {
 // New returns a Learner that starts from what another has learned, if anything.
 func New(prior Summary, now time.Time) *Learner {
 	l := &Learner{prior: prior, startup: unknownStartup}
-	if prior.StartupSeconds > 0 {
-		l.startup = time.Duration(prior.StartupSeconds * float64(time.Second))
-	}
+	l.SetStartup(time.Duration(plausible.Within(prior.StartupSeconds, plausible.LongestStartup.Seconds()) * float64(time.Second)))
 	if prior.ServiceSeconds > 0 {
 		const trust = 20 // requests
 		l.busy, l.completed = trust*prior.ServiceSeconds, trust
@@ -98,7 +98,7 @@ func New(prior Summary, now time.Time) *Learner {
 // SetStartup tells the Learner how long a replica takes to start. Zero changes nothing.
 func (l *Learner) SetStartup(startup time.Duration) {
 	if startup > 0 {
-		l.startup = startup
+		l.startup = min(startup, plausible.LongestStartup)
 	}
 }
 

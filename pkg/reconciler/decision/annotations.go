@@ -3,6 +3,7 @@ package decision
 import (
 	"context"
 	"fmt"
+	"maps"
 	"math"
 	"strconv"
 
@@ -21,11 +22,11 @@ import (
 // annotate writes the annotations that say something new, and removes those
 // that say nothing. It returns whether one of them will need another look.
 func (r *reconciler) annotate(ctx context.Context, pa *autoscalingv1alpha1.PodAutoscaler, report *scaler.Report) (revisit bool, err error) {
-	changes := map[string]string{}
+	key, changes := types.NamespacedName{Namespace: pa.Namespace, Name: pa.Name}, map[string]string{}
 	if err := update(changes, pa, state.Stored, report.State, !sameState(report.State, scaler.State{}), sameState); err != nil {
 		return false, err
 	}
-	watched := r.view.Watched(types.NamespacedName{Namespace: pa.Namespace, Name: pa.Name})
+	watched := r.view.Watched(key)
 	if err := update(changes, pa, state.Load, report.Source.Load, watched && report.Source.Quality != inherit.Guessed, sameLoad); err != nil {
 		return false, err
 	}
@@ -36,6 +37,7 @@ func (r *reconciler) annotate(ctx context.Context, pa *autoscalingv1alpha1.PodAu
 	if pa.Annotations[state.WarmKey] != warm {
 		changes[state.WarmKey] = warm
 	}
+	maps.DeleteFunc(changes, func(annotation, _ string) bool { return !r.view.OursToWrite(key, annotation) })
 	if len(changes) > 0 {
 		if _, err := kube.Autoscalers.In(r.client, pa.Namespace).Annotate(ctx, pa.Name, changes); err != nil && !apierrors.IsNotFound(err) {
 			return false, fmt.Errorf("storing state: %w", err)
@@ -46,6 +48,7 @@ func (r *reconciler) annotate(ctx context.Context, pa *autoscalingv1alpha1.PodAu
 
 func update[T any](changes map[string]string, pa *autoscalingv1alpha1.PodAutoscaler, a state.Annotation[T], value T, wanted bool, same func(a, b T) bool) (err error) {
 	stored, readable := a.Read(pa.Annotations)
+	value = a.Bound(value) // Or it would never equal what is read back.
 	if _, present := pa.Annotations[a.Key]; !wanted && present {
 		changes[a.Key] = ""
 	} else if wanted && (!readable || !same(stored, value)) {

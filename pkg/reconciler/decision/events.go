@@ -13,6 +13,7 @@ import (
 
 	"github.com/headroom/headroom/internal/cluster"
 	"github.com/headroom/headroom/internal/kube"
+	"github.com/headroom/headroom/internal/state"
 	"github.com/headroom/headroom/pkg/apis/settings"
 	"github.com/headroom/headroom/pkg/scaler"
 )
@@ -24,6 +25,9 @@ func Notices(view *cluster.View, pa *autoscalingv1alpha1.PodAutoscaler, report *
 	inForce, problems := view.Settings(pa)
 	for _, problem := range problems {
 		notices = append(notices, invalid(problem))
+	}
+	for _, key := range view.Reserved(types.NamespacedName{Namespace: pa.Namespace, Name: pa.Name}) {
+		notices = append(notices, scaler.Notice{Warning: true, Reason: "ReservedAnnotation", Message: state.Reserved(key), Subject: key})
 	}
 	if inForce.Fibers.Template != "" {
 		if err := poolObstacle(view, pa); err != nil {

@@ -3,6 +3,8 @@ package decision
 import (
 	"context"
 	"errors"
+	"fmt"
+	"runtime/debug"
 	"slices"
 	"time"
 
@@ -19,7 +21,13 @@ import (
 const revisitPeriod = 5 * time.Second
 
 // Reconcile implements controller.Reconciler.
-func (r *reconciler) Reconcile(ctx context.Context, name string) error {
+func (r *reconciler) Reconcile(ctx context.Context, name string) (err error) {
+	defer func() {
+		if fault := recover(); fault != nil {
+			// Left alone, it would end the process, and with it the scaling of every Revision.
+			err = controller.NewPermanentError(fmt.Errorf("a fault in Headroom: %v\n%s", fault, debug.Stack()))
+		}
+	}()
 	ctx, cancel := context.WithTimeout(ctx, pkgreconciler.DefaultTimeout)
 	defer cancel()
 	parsed, err := cache.ParseObjectName(name)

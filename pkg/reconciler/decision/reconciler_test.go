@@ -35,7 +35,9 @@ func TestWrites(t *testing.T) {
 
 	for name, c := range map[string]struct {
 		annotations, pool string
-		report            scaler.Report
+		// template puts the annotations on the Revision too.
+		template bool
+		report   scaler.Report
 		// successor is "here" or "elsewhere", if a newer Revision is starting.
 		successor string
 		noCRD     bool
@@ -54,6 +56,13 @@ func TestWrites(t *testing.T) {
 		"empties a pool with no template": {pool: pool("30", "1"), writes: []string{`patch fiberpools app-1 …"fibers":0…"homes":0`}},
 		"and then deletes it":             {pool: pool("0", "0"), writes: []string{"delete fiberpools app-1"}},
 		"warns without the CRD":           {annotations: fibers, noCRD: true, writes: []string{`create events …not installed…FibersUnavailable…Warning`}},
+		"warns of state in a template, and leaves it": {
+			annotations: stored, template: true, report: growing(20), writes: []string{`create events app-1.…headroom.dev/state is Headroom's own…ReservedAnnotation…Warning`},
+		},
+		"warns of a load or warmth there too": {
+			annotations: `headroom.dev/load: x, headroom.dev/warm: "50"`, template: true, writes: []string{`create events …headroom.dev/load`, `create events …headroom.dev/warm`},
+		},
+		"does not store for ever what reads back smaller": {annotations: strings.Replace(stored, `"pods":6`, `"pods":1e7`, 1), report: growing(1e9)},
 		"warns of a bad value": {
 			annotations: `autoscaling.knative.dev/scale-buffer: ten`, writes: []string{`create events app-1.…"kind":"Revision"…scale-buffer: \"ten\"…InvalidSetting…Warning`},
 		},
@@ -62,6 +71,9 @@ func TestWrites(t *testing.T) {
 			t.Parallel()
 			objects := append(clustertest.Revision(1, "True", 6, c.annotations),
 				clustertest.Route(`{configurationName: app, percent: 100}`, `{revisionName: app-1, latestRevision: true, percent: 100}`))
+			if c.template {
+				objects[0] = clustertest.Annotated(objects[0], c.annotations)
+			}
 			scalers := clustertest.Scalers{"app-1": &c.report}
 			if c.successor != "" {
 				objects = append(objects, clustertest.Revision(2, "Unknown", 1, "")...)
@@ -99,4 +111,13 @@ func TestAFailedWriteIsRetriedAndStopsNoOther(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 	client.Want(t, "patch podautoscalers", "create events")
+}
+
+func TestAFaultEndsOnlyItsOwnReconciliation(t *testing.T) {
+	scalers := clustertest.Scalers{"app-1": {WarmFor: 10}}
+	ctx, view := clustertest.New(t, kubetest.New(t), scalers, clustertest.Revision(1, "True", 1, "")...)
+	withoutClient := &reconciler{view: view, scalers: scalers, now: time.Now}
+	if err := withoutClient.Reconcile(ctx, "shop/app-1"); !controller.IsPermanentError(err) {
+		t.Errorf("got %v", err)
+	}
 }

@@ -39,6 +39,9 @@ const (
 	retiredAnnotation = "headroom.dev/retired"
 )
 
+// workers is high because a pass mostly waits, and a tenant's gateways decide for how long.
+const workers = 64
+
 type reconciler struct {
 	client    dynamic.Interface
 	namespace string
@@ -81,7 +84,7 @@ func Run(ctx context.Context, client dynamic.Interface, namespace string) error 
 		}
 	})
 	r.start(ctx)
-	return impl.RunContext(ctx, 4)
+	return impl.RunContext(ctx, workers)
 }
 
 func newReconciler(client dynamic.Interface, namespace string) *reconciler {
@@ -98,7 +101,7 @@ func newReconciler(client dynamic.Interface, namespace string) *reconciler {
 			if err != nil {
 				return nil, err
 			}
-			return usage.Collect(ctx, gateways, usage.Port)
+			return usage.Collect(ctx, gateways, usage.Port, len(pool.Status.Homes))
 		},
 	}
 }

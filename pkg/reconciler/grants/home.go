@@ -17,6 +17,7 @@ import (
 	"github.com/headroom/headroom/internal/fiberd"
 	"github.com/headroom/headroom/internal/kube"
 	"github.com/headroom/headroom/pkg/apis/headroom/v1alpha1"
+	"github.com/headroom/headroom/pkg/apis/settings"
 )
 
 // home is a grant as observed, and then as arranged.
@@ -36,7 +37,7 @@ type home struct {
 
 type failure struct{ reason, message string }
 
-func (h *home) size() int32    { return h.grant.Spec.Fibers.Max }
+func (h *home) size() int32    { return min(max(h.grant.Spec.Fibers.Max, 0), settings.FiberLimit) }
 func (h *home) draining() bool { return !h.drainingSince.IsZero() }
 
 // marks returns the annotations that differ from the grant's.
@@ -86,7 +87,7 @@ func (p *pass) observe(ctx context.Context) ([]*home, sets.Set[string]) {
 		h := &home{grant: grant, serving: grant.Annotations[servingAnnotation] != "", retired: grant.Annotations[retiredAnnotation]}
 		if text := grant.Annotations[drainingAnnotation]; text != "" {
 			var err error
-			if h.drainingSince, err = time.Parse(time.RFC3339, text); err != nil {
+			if h.drainingSince, err = time.Parse(time.RFC3339, text); err != nil || h.drainingSince.After(p.now.Add(skew)) {
 				h.drainingSince = p.now // Begin again rather than cut a request short.
 			}
 		}
@@ -117,16 +118,17 @@ func (p *pass) inspect(ctx context.Context, h *home, pods []*corev1.Pod) {
 	}
 	for _, pod := range pods {
 		if c := kube.Ready(pod); c != nil && string(pod.UID) > h.podUID {
-			h.podUID, h.readyAt = string(pod.UID), c.LastTransitionTime.Time
+			h.podUID, h.readyAt = string(pod.UID), p.past(c.LastTransitionTime.Time, p.now)
 		}
 		if c := kube.Unschedulable(pod); c != nil && h.failure == nil {
-			if due := c.LastTransitionTime.Add(p.config.UnschedulableTimeout); p.reached(due) {
+			if due := p.past(c.LastTransitionTime.Time, pod.CreationTimestamp.Time).Add(p.config.UnschedulableTimeout); p.reached(due) {
 				h.failure = &failure{c.Reason, c.Message}
 			}
 		}
 	}
 	// Kubernetes sets no deadline on a Pod that fails after its rollout has finished.
-	if since := kube.UnavailableSince(deployment); h.serving && h.failure == nil && !since.IsZero() && p.reached(since.Add(p.config.UnavailableTimeout)) {
+	if since := kube.UnavailableSince(deployment); h.serving && h.failure == nil && !since.IsZero() &&
+		p.reached(p.past(since, grant.CreationTimestamp.Time).Add(p.config.UnavailableTimeout)) {
 		h.failure = &failure{"Unavailable", fmt.Sprintf("it has had no available Pod for %v", p.config.UnavailableTimeout)}
 	}
 	// A gateway needs the Pod's UID, and the Pod's cache may lag.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"time"
 
@@ -31,6 +32,10 @@ const (
 	waitPeriod = 2 * time.Second
 	// thumbprintLife is how long a caller's key is taken to be unchanged.
 	thumbprintLife = time.Minute
+	// skew is how far another clock may be ahead. Something that happened later than that has a false time.
+	skew = 10 * time.Minute
+	// longestBackoff is the most that config-fibers allows.
+	longestBackoff = 24 * time.Hour
 )
 
 // memory is what one pass over a pool leaves for the next.
@@ -88,6 +93,8 @@ func (r *reconciler) Reconcile(ctx context.Context, key string) (err error) {
 		return r.collectOrphans(ctx, name)
 	}
 	r.orphanedAt.Delete(name)
+	pool = pool.DeepCopy()
+	pool.Spec = pool.Spec.Bounded()
 	entry, _ := r.memories.Load(key)
 	remembered, _ := entry.(*memory)
 	if remembered == nil || remembered.uid != pool.UID {
@@ -95,6 +102,9 @@ func (r *reconciler) Reconcile(ctx context.Context, key string) (err error) {
 		r.memories.Store(key, remembered)
 	}
 	p := &pass{reconciler: r, pool: pool, memory: remembered, now: r.now(), backoff: remembered.status.Backoff}
+	if b := p.backoff; b != nil && (b.Failures < 0 || b.RetryAt.After(p.now.Add(longestBackoff+skew))) {
+		p.backoff = nil // No sidecar wrote that.
+	}
 	// A new limit or template is someone's attempt at a cure, and gets its chance at once.
 	if recipe := fmt.Sprint(pool.Spec.MaxFibers, pool.Spec.Template); recipe != remembered.recipe {
 		if remembered.recipe != "" {
@@ -116,6 +126,14 @@ func (p *pass) reached(due time.Time) bool {
 	return !p.now.Before(due)
 }
 
+// past returns the time at which something is said to have happened, or the fallback if that is still to come.
+func (p *pass) past(t, fallback time.Time) time.Time {
+	if t.After(p.now.Add(skew)) {
+		return fallback
+	}
+	return t
+}
+
 func (p *pass) block(reason string, err error) {
 	p.blocked = &failure{reason, err.Error()}
 	p.reached(p.now.Add(waitPeriod))
@@ -124,6 +142,11 @@ func (p *pass) block(reason string, err error) {
 func (p *pass) run(ctx context.Context) error {
 	if err := p.blind(); err != nil {
 		p.block("Unreadable", err)
+		return p.writeStatus(ctx, p.blindStatus())
+	}
+	// The cache leaves out a spec that it cannot read, which is no wish for no homes.
+	if p.pool.Spec.MaxFibers == 0 {
+		p.blocked = &failure{"InvalidSpec", "the spec cannot be read, or has no maxFibers"}
 		return p.writeStatus(ctx, p.blindStatus())
 	}
 	specs := p.grantSpecs(ctx)
@@ -202,7 +225,7 @@ func (p *pass) backOff(grant string, f failure) {
 	failures := ptr.Deref(p.backoff, v1alpha1.Backoff{}).Failures
 	wait := min(p.config.FirstBackoff<<min(failures, 16), p.config.LongestBackoff)
 	p.backoff = &v1alpha1.Backoff{
-		Failures: failures + 1, RetryAt: metav1.NewTime(p.now.Add(wait).Truncate(time.Second)),
+		Failures: min(failures, math.MaxInt32-1) + 1, RetryAt: metav1.NewTime(p.now.Add(wait).Truncate(time.Second)),
 		Reason: f.reason, Message: fmt.Sprintf("CapacityGrant %s: %.1000s", grant, f.message),
 	}
 }

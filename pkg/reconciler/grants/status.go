@@ -3,6 +3,7 @@ package grants
 import (
 	"context"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -15,6 +16,9 @@ import (
 	"github.com/headroom/headroom/internal/kube"
 	"github.com/headroom/headroom/pkg/apis/headroom/v1alpha1"
 )
+
+// validReason is the CRD's rule for a condition.
+var validReason = regexp.MustCompile(`^[A-Za-z]([A-Za-z0-9_,:]{0,998}[A-Za-z0-9_])?$`)
 
 func (m *memory) announced(name string, phase v1alpha1.HomePhase) bool {
 	return slices.ContainsFunc(m.status.Homes, func(h v1alpha1.Home) bool { return h.Name == name && h.Phase == phase })
@@ -71,6 +75,10 @@ func (p *pass) blindStatus() v1alpha1.FiberPoolStatus {
 }
 
 func (p *pass) withReady(status v1alpha1.FiberPoolStatus, c metav1.Condition) v1alpha1.FiberPoolStatus {
+	// A cause is in others' words. If the API server refused them, no status would be written and no home deleted.
+	if c.Message = fmt.Sprintf("%.8000s", c.Message); !validReason.MatchString(c.Reason) {
+		c.Reason = "Failed"
+	}
 	c.Type, c.ObservedGeneration, c.LastTransitionTime = v1alpha1.ConditionReady, p.pool.Generation, metav1.NewTime(p.now)
 	status.ObservedGeneration, status.Conditions = p.pool.Generation, slices.Clone(p.memory.status.Conditions)
 	meta.SetStatusCondition(&status.Conditions, c)

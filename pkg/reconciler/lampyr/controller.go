@@ -25,6 +25,7 @@ import (
 	"github.com/headroom/headroom/internal/fiberd"
 	"github.com/headroom/headroom/internal/kube"
 	"github.com/headroom/headroom/internal/lampyr"
+	"github.com/headroom/headroom/internal/resize"
 )
 
 // Options configure Run.
@@ -61,6 +62,9 @@ type controller struct {
 	meter     lampyr.Routers
 	followed  map[types.UID]*followed
 	lastFault string
+	// gaps counts the rounds of scrapes that have failed.
+	gaps  int
+	steps sync.WaitGroup
 }
 
 // Run autoscales until the context ends.
@@ -69,7 +73,7 @@ func Run(ctx context.Context, client dynamic.Interface, o Options) error {
 	// A new Revision is looked at at once, so that its first home already has the inherited size.
 	created := make(chan struct{}, 1)
 	c.revisions.OnChange(func(revision *servingv1.Revision) {
-		if optedIn(revision) && revision.Annotations[stored.Key] == "" {
+		if _, known, _ := c.read(revision, time.Now()); optedIn(revision) && !known {
 			select {
 			case created <- struct{}{}:
 			default:
@@ -77,6 +81,7 @@ func Run(ctx context.Context, client dynamic.Interface, o Options) error {
 		}
 	})
 	c.start(ctx)
+	defer c.steps.Wait() // The Lease must outlast the writes.
 	ticker := time.NewTicker(period)
 	defer ticker.Stop()
 	for {
@@ -122,7 +127,12 @@ func (c *controller) sample(ctx context.Context, now time.Time) samples {
 		if pod.Status.Phase != corev1.PodRunning || pod.DeletionTimestamp != nil {
 			continue
 		}
-		group.Go(func() error {
+		group.Go(func() (err error) {
+			defer func() {
+				if fault := recover(); fault != nil {
+					err = fmt.Errorf("scraping the router %s: internal fault: %v", pod.Name, fault)
+				}
+			}()
 			scrape, err := c.scrape(ctx, pod)
 			if err != nil {
 				return fmt.Errorf("scraping the router %s: %w", pod.Name, err)
@@ -146,9 +156,7 @@ func (c *controller) sample(ctx context.Context, now time.Time) samples {
 		logging.FromContext(ctx).Warnf("Deciding nothing: %v", err)
 	}
 	c.meter.Forget()
-	for _, f := range c.followed {
-		f.governor = nil // A calm must be seen whole.
-	}
+	c.gaps++
 	return nil
 }
 
@@ -177,14 +185,18 @@ func (c *controller) scrapeRouter(ctx context.Context, pod *corev1.Pod) (lampyr.
 	return scrape, err
 }
 
+// pass starts a step for each Revision whose last one has ended, and waits for none: one may be slow.
 func (c *controller) pass(ctx context.Context, load samples, now time.Time) {
 	if c.revisions.Err() != nil || !c.grants.Answered() || !c.defaults.Answered() {
 		return
 	}
-	current := map[types.UID]*followed{}
+	current, gaps := map[types.UID]*followed{}, c.gaps
 	for _, revision := range c.revisions.List("") {
+		if revision.Annotations[resize.LampyrTemplate] == "" || revision.DeletionTimestamp != nil {
+			continue
+		}
 		// A change that has begun is finished even if the Revision has opted out since.
-		if record, _ := stored.Read(revision.Annotations); !optedIn(revision) && record.Change == nil || revision.DeletionTimestamp != nil {
+		if record, _, disbelief := c.read(revision, now); !optedIn(revision) && record.Change == nil && disbelief == nil {
 			continue
 		}
 		f := c.followed[revision.UID]
@@ -192,14 +204,32 @@ func (c *controller) pass(ctx context.Context, load samples, now time.Time) {
 			f = &followed{}
 		}
 		current[revision.UID] = f
-		if f.staleVersion == revision.ResourceVersion {
+		if !f.busy.CompareAndSwap(false, true) {
 			continue
 		}
-		ctx, cancel := context.WithTimeout(ctx, passTimeout)
-		if err := c.newStep(revision, f, now).run(ctx, load); err != nil {
-			logging.FromContext(ctx).Warnf("%s/%s: %v", revision.Namespace, revision.Name, err)
-		}
-		cancel()
+		c.steps.Go(func() {
+			defer f.busy.Store(false)
+			if f.gaps != gaps {
+				f.gaps, f.governor = gaps, nil // A calm must be seen whole.
+			}
+			if f.staleVersion != revision.ResourceVersion {
+				c.newStep(revision, f, now).runGuarded(ctx, load)
+			}
+		})
 	}
 	c.followed = current
+}
+
+func (s *step) runGuarded(ctx context.Context, load samples) {
+	defer func() {
+		if fault := recover(); fault != nil {
+			s.governor = nil
+			logging.FromContext(ctx).Errorf("%s/%s: internal fault: %v", s.revision.Namespace, s.revision.Name, fault)
+		}
+	}()
+	ctx, cancel := context.WithTimeout(ctx, passTimeout)
+	defer cancel()
+	if err := s.run(ctx, load); err != nil {
+		logging.FromContext(ctx).Warnf("%s/%s: %v", s.revision.Namespace, s.revision.Name, err)
+	}
 }

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 	"strconv"
+	"sync/atomic"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -22,7 +23,6 @@ import (
 	"github.com/headroom/headroom/internal/kube"
 	"github.com/headroom/headroom/internal/lampyr"
 	"github.com/headroom/headroom/internal/resize"
-	"github.com/headroom/headroom/internal/state"
 	"github.com/headroom/headroom/pkg/apis/settings"
 	"github.com/headroom/headroom/pkg/policy/limit"
 )
@@ -32,29 +32,12 @@ const (
 	longestBackoff   = 6 * time.Hour
 )
 
-// stored is written in the same patch as max-scale, so the two cannot disagree
-// unless someone else has changed that. Lampyr has no pods for an annotation to restart.
-var stored = state.Annotation[record]{Key: "headroom.dev/limit"}
-
-// record is a format to keep.
-type record struct {
-	// Limit is the one that this controller last set or saw.
-	Limit  int32   `json:"limit"`
-	Change *change `json:"change,omitempty"`
-	// HoldUntil is when the limit may be changed again, after someone else's change or a failed one.
-	HoldUntil time.Time `json:"holdUntil,omitzero"`
-	Failures  int       `json:"failures,omitempty"`
-}
-
-// change is one that is not yet in force.
-type change struct {
-	// Previous is the annotation to put back, or "" to remove it.
-	Previous string    `json:"previous"`
-	Since    time.Time `json:"since"`
-}
-
 // followed is what is kept of a Revision between passes.
 type followed struct {
+	// busy is set while a step runs, and only that step may use the rest.
+	busy atomic.Bool
+	// gaps is the controller's count as of the last step.
+	gaps int
 	// governor is nil whenever the load says nothing about demand.
 	governor *lampyr.Governor
 	// options and usable come from the Revision's annotations and these defaults, and last while both do.
@@ -65,7 +48,9 @@ type followed struct {
 	unsettledAt time.Time
 	// staleVersion is a version of the Revision that this controller has replaced.
 	staleVersion string
-	said         []string
+	// ignored is the record that the last Warning was about.
+	ignored string
+	said    []string
 }
 
 func optedIn(revision *servingv1.Revision) bool {
@@ -89,19 +74,27 @@ type step struct {
 	limit    int32
 	record   record
 	known    bool
-	now      time.Time
+	// disbelief is why the Revision's record counts as absent.
+	disbelief error
+	now       time.Time
 }
 
 func (c *controller) newStep(revision *servingv1.Revision, f *followed, now time.Time) *step {
 	s := &step{controller: c, followed: f, revision: revision, now: now.Truncate(time.Millisecond)}
 	s.lever, _ = resize.For(c.client, revision) // It has Lampyr's template.
 	s.limit = limitOf(s.lever.Value())
-	s.record, s.known = stored.Read(revision.Annotations)
+	s.record, s.known, s.disbelief = c.read(revision, now)
 	return s
 }
 
 func (s *step) run(ctx context.Context, load samples) error {
+	if text := s.revision.Annotations[stored.Key]; s.disbelief != nil && text != s.ignored {
+		s.ignored = text
+		s.tell(ctx, true, "StateIgnored", fmt.Sprintf("Ignoring the annotation %s, which only Headroom may set: %v", stored.Key, s.disbelief))
+	}
 	switch {
+	case !s.known && !optedIn(s.revision):
+		return nil
 	case s.known && s.record.Limit != s.limit && !s.DryRun:
 		s.tell(ctx, false, "LimitLeftAlone", fmt.Sprintf("Someone else changed max-scale from %d to %d; leaving it alone for %v", s.record.Limit, s.limit, s.Hold))
 		return s.write(ctx, s.lever.Value(), record{Limit: s.limit, HoldUntil: s.now.Add(s.Hold)})
@@ -130,10 +123,16 @@ func (s *step) run(ctx context.Context, load samples) error {
 	if load == nil {
 		return nil
 	}
+	sample := load[types.NamespacedName{Namespace: s.revision.Namespace, Name: s.revision.Name}]
+	if sample.Unknown {
+		s.governor = nil
+		s.log(ctx, "Deciding nothing: a router's metrics for it are absurd")
+		return nil
+	}
 	if s.governor == nil {
 		s.governor = lampyr.NewGovernor(s.options, s.now)
 	}
-	move := s.governor.Observe(load[types.NamespacedName{Namespace: s.revision.Namespace, Name: s.revision.Name}], s.now)
+	move := s.governor.Observe(sample, s.now)
 	switch {
 	case move.To == s.limit:
 		s.log(ctx, fmt.Sprintf("Keeping the limit of %d: %s", s.limit, move.Reason))
@@ -224,10 +223,11 @@ func (s *step) follow(ctx context.Context) error {
 	}
 	previous, wait := s.record.Change.Previous, min(s.Backoff<<min(s.record.Failures, 10), max(longestBackoff, s.Backoff))
 	s.tell(ctx, true, "LimitPutBack", fmt.Sprintf("Putting the limit back from %d to %d, and leaving it for %v: %s", s.limit, limitOf(previous), wait, progress.Message))
-	return s.write(ctx, previous, record{Limit: limitOf(previous), Failures: s.record.Failures + 1, HoldUntil: s.now.Add(wait)})
+	return s.write(ctx, previous, record{Limit: limitOf(previous), Failures: min(s.record.Failures+1, mostFailures), HoldUntil: s.now.Add(wait)})
 }
 
 func (s *step) write(ctx context.Context, value string, r record) error {
+	r.UID = s.revision.UID
 	text, err := stored.Format(r)
 	if err == nil {
 		err = s.lever.Set(ctx, value, map[string]string{stored.Key: text})

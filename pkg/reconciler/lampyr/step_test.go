@@ -4,11 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"testing"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/dynamic"
 
 	"github.com/headroom/headroom/internal/kube/kubetest"
 	"github.com/headroom/headroom/internal/lampyr"
@@ -42,6 +44,21 @@ func home(limit int, conditions string) []string {
 	}
 }
 
+// created makes a Revision's record one that it has had since its creation, as a template's copy is.
+func created(revision string) string {
+	return strings.Replace(revision, "metadata: {", `metadata: {managedFields: [{manager: controller,
+		fieldsV1: {"f:metadata": {"f:annotations": {"f:headroom.dev/limit": {}}}, "f:spec": {}}}], `, 1)
+}
+
+func started(t *testing.T, client dynamic.Interface) *controller {
+	c := newController(client, Options{RouterNamespace: "lampyr-system", Calm: time.Hour, Hold: 30 * time.Minute, Backoff: 10 * time.Minute})
+	c.start(t.Context())
+	kubetest.Await(t, func() bool {
+		return errors.Join(c.revisions.Err(), c.grants.Err(), c.routers.Err(), c.defaults.Err()) == nil
+	})
+	return c
+}
+
 // Each case is 15 s in which the router sheds 600 requests a second at 100 busy fibers.
 func TestWrites(t *testing.T) {
 	settled := optIn + recorded(`"limit":100`)
@@ -49,6 +66,11 @@ func TestWrites(t *testing.T) {
 		return optIn + recorded(`"limit":500,"change":{"previous":"100","since":"2026-01-01T`+since+`Z"}`)
 	}
 	putBack := patch + `…max-scale":"100"…holdUntil\":\"2026-01-01T12:10:01Z\",\"failures\":1`
+	ignored := []string{"create events …StateIgnored…Warning", patch + `…max-scale":"100"…"value\":{\"limit\":100,\"uid\":\"app-1\"}}`}
+	forged := func(value string) []string {
+		return append(home(100, finished), revision("app-1", 100, optIn+recorded(value), "True"))
+	}
+	const overdue = `"limit":100,"change":{"previous":"7","since":"2026-01-01T11:00:00Z"}`
 	for name, c := range map[string]struct {
 		objects        []string
 		dryRun, broken bool
@@ -78,7 +100,7 @@ func TestWrites(t *testing.T) {
 			writes:  []string{patch + `…max-scale":"1000"`, "create events …inherited from app-0"},
 		},
 		"finishes after a restart": {
-			objects: append(home(500, finished), revision("app-1", 500, changing("11:00:00"), "True")), writes: []string{patch + `…"value\":{\"limit\":500}}`},
+			objects: append(home(500, finished), revision("app-1", 500, changing("11:00:00"), "True")), writes: []string{patch + `…"value\":{\"limit\":500,\"uid\":\"app-1\"}}`},
 		},
 		"waits for Lampyr": {objects: append(home(100, finished), revision("app-1", 500, changing("11:59:00"), "True"))},
 		"but not for ever": {
@@ -88,15 +110,23 @@ func TestWrites(t *testing.T) {
 			objects: append(home(500, `{type: Ready, status: "False", reason: Forbidden, message: no binding}`), revision("app-1", 500, changing("11:59:59"), "True")),
 			writes:  []string{"create events …Forbidden: no binding…Warning", putBack},
 		},
+		"ignores a template's record": {objects: []string{created(revision("app-1", 100, optIn+recorded(overdue), "True"))}, writes: ignored},
+		"without opting in too":       {objects: []string{created(revision("app-1", 100, recorded(overdue), "True"))}, writes: ignored[:1]},
+		"and another Revision's":      {objects: forged(`"limit":500,"uid":"app-0"`), writes: ignored},
+		"negative failures":           {objects: forged(overdue + `,"failures":-1`), writes: ignored},
+		"a hold without end":          {objects: forged(`"limit":100,"holdUntil":"9999-01-01T00:00:00Z"`), writes: ignored},
+		"a change in the future":      {objects: forged(`"limit":100,"change":{"since":"9999-01-01T00:00:00Z"}`), writes: ignored},
+		"a long record":               {objects: forged(`"limit":100` + strings.Repeat(" ", 5000)), writes: ignored},
+		"no limit to put back":        {objects: forged(`"limit":100,"change":{"previous":"many"}`), writes: ignored},
+		"a Revision that is not Lampyr's": {
+			objects: []string{strings.Replace(revision("app-1", 100, recorded(overdue), "True"), "lampyr.dev/", "", 1)},
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			client := kubetest.New(t, append(c.objects, router)...)
-			controller := newController(client, Options{RouterNamespace: "lampyr-system", Calm: time.Hour, Hold: 30 * time.Minute, Backoff: 10 * time.Minute, DryRun: c.dryRun})
-			controller.start(t.Context())
-			kubetest.Await(t, func() bool {
-				return errors.Join(controller.revisions.Err(), controller.grants.Err(), controller.routers.Err(), controller.defaults.Err()) == nil
-			})
+			controller := started(t, client)
+			controller.DryRun = c.dryRun
 			for second := 1; second <= 15; second++ {
 				controller.scrape = func(context.Context, *corev1.Pod) (lampyr.Scrape, error) {
 					if c.broken && second%5 == 0 {
@@ -106,6 +136,7 @@ func TestWrites(t *testing.T) {
 				}
 				now := noon.Add(time.Duration(second) * time.Second)
 				controller.pass(t.Context(), controller.sample(t.Context(), now), now)
+				controller.steps.Wait()
 			}
 			client.Want(t, c.writes...)
 		})

@@ -17,6 +17,8 @@ import (
 	netheader "knative.dev/networking/pkg/http/header"
 	asmetrics "knative.dev/serving/pkg/autoscaler/metrics"
 	"knative.dev/serving/pkg/networking"
+
+	"github.com/headroom/headroom/internal/plausible"
 )
 
 const scrapeTimeout, drainPeriod = time.Second, 2 * time.Second
@@ -44,7 +46,7 @@ func scrapeQueueProxy(ctx context.Context, pod *corev1.Pod) (asmetrics.Stat, err
 	return stat, stat.Unmarshal(body)
 }
 
-// scrapeAll leaves out the pods that do not answer in time.
+// scrapeAll leaves out the pods that give no plausible answer in time.
 func (d *Deciders) scrapeAll(ctx context.Context, pods []*corev1.Pod) map[types.UID]asmetrics.Stat {
 	ctx, cancel := context.WithTimeout(ctx, scrapeTimeout)
 	defer cancel()
@@ -55,7 +57,7 @@ func (d *Deciders) scrapeAll(ctx context.Context, pods []*corev1.Pod) map[types.
 	for _, pod := range pods {
 		scrapes.Go(func() error {
 			stat, err := d.scrape(ctx, pod)
-			if err == nil {
+			if err == nil && plausible.Stat(stat) == nil {
 				mu.Lock()
 				defer mu.Unlock()
 				stats[pod.UID] = stat

@@ -81,12 +81,25 @@ type FiberPoolSpec struct {
 	TimeoutSeconds int64 `json:"timeoutSeconds"`
 }
 
+// Bounded returns the spec with each number in a range that is safe to compute with, whatever the CRD has let in.
+func (s *FiberPoolSpec) Bounded() FiberPoolSpec {
+	const mostFibers, year = 4096, 365 * 24 * 60 * 60
+	b := *s
+	for _, n := range []*int32{&b.Fibers, &b.SpareFibers, &b.MinFibers, &b.MaxFibers, &b.Homes} {
+		*n = min(max(*n, 0), mostFibers)
+	}
+	b.HomeSize, b.RequestsPerFiber = max(b.HomeSize, 1), max(b.RequestsPerFiber, 1)
+	b.IdleTimeoutSeconds, b.TimeoutSeconds = min(max(b.IdleTimeoutSeconds, 0), year), min(max(b.TimeoutSeconds, 0), year)
+	return b
+}
+
 // HomeSizes returns the number of fibers in each wanted home, largest first.
 func (s *FiberPoolSpec) HomeSizes() []int32 {
 	var sizes []int32
-	left := s.MaxFibers
-	for homes := min(s.Homes, s.MaxFibers); homes > 0; homes-- {
-		size := min(s.HomeSize, left-(homes-1))
+	b := s.Bounded()
+	left := b.MaxFibers
+	for homes := min(b.Homes, b.MaxFibers); homes > 0; homes-- {
+		size := min(b.HomeSize, left-(homes-1))
 		sizes = append(sizes, size)
 		left -= size
 	}

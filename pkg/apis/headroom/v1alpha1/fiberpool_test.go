@@ -15,6 +15,8 @@ func TestHomeSizes(t *testing.T) {
 		{3, 100, 250, []int32{100, 100, 50}},
 		{6, 2, 10, []int32{2, 2, 2, 2, 1, 1}},
 		{5, 1, 2, []int32{1, 1}},
+		{2, -1, 10, []int32{1, 1}},
+		{2, 1 << 30, 1 << 30, []int32{4095, 1}},
 	} {
 		spec := FiberPoolSpec{Homes: c.homes, HomeSize: c.size, MaxFibers: c.limit}
 		if got := spec.HomeSizes(); !slices.Equal(got, c.want) {

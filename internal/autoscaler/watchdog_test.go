@@ -1,0 +1,58 @@
+package autoscaler
+
+import (
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"go.uber.org/zap"
+	"k8s.io/client-go/tools/cache"
+	painformer "knative.dev/serving/pkg/client/injection/informers/autoscaling/v1alpha1/podautoscaler"
+
+	"github.com/headroom/headroom/internal/cluster/clustertest"
+	"github.com/headroom/headroom/internal/kube/kubetest"
+	"github.com/headroom/headroom/pkg/scaler"
+)
+
+func TestOnlyAStallEndsTheProcess(t *testing.T) {
+	for takes, wantStalled := range map[time.Duration]bool{0: false, stallLimit - time.Second: false, stallLimit + time.Second: true} {
+		synctest.Test(t, func(t *testing.T) {
+			t.Cleanup(func() { time.Sleep(takes) })
+			stalled := make(chan struct{})
+			go watch(t.Context(), stallLimit, func() { time.Sleep(takes) }, func() { close(stalled) })
+			got := true
+			select {
+			case <-stalled:
+			case <-time.After(time.Hour):
+				got = false
+			}
+			if got != wantStalled {
+				t.Errorf("with probes that take %v, stalled is %v", takes, got)
+			}
+		})
+	}
+}
+
+// This runs on the real clock: a simulated one stands still while a goroutine waits for a lock.
+func TestTheProbeMeetsALockedCache(t *testing.T) {
+	ctx, view := clustertest.New(t, kubetest.New(t), nil, clustertest.Revision(1, "True", 1, "")...)
+	p := &parts{view: view, deciders: scaler.NewDeciders(ctx, zap.NewNop().Sugar(), nil, nil)}
+	p.probe(ctx)
+
+	locked, stalled := make(chan struct{}), make(chan struct{})
+	go func() {
+		// The cache is locked while it builds an index.
+		_ = painformer.Get(ctx).Informer().AddIndexers(cache.Indexers{"stuck": func(any) ([]string, error) {
+			close(locked)
+			<-ctx.Done()
+			return nil, nil
+		}})
+	}()
+	<-locked
+	go watch(ctx, 60*time.Millisecond, func() { p.probe(ctx) }, func() { close(stalled) })
+	select {
+	case <-stalled:
+	case <-time.After(30 * time.Second):
+		t.Error("the stall was not noticed")
+	}
+}

@@ -1,0 +1,51 @@
+package kube
+
+import (
+	"maps"
+	"regexp"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+)
+
+// readable leaves out an object's status, its spec or both if they do not fit the type, as a
+// CRD's schema may allow. An error would keep every other object out of the cache too.
+func readable[T any](u *unstructured.Unstructured) (*T, error) {
+	object, err := typed[T](u, nil)
+	for _, fields := range [][]string{{"status"}, {"spec"}, {"status", "spec"}} {
+		if err == nil {
+			break
+		}
+		rest := maps.Clone(u.Object)
+		maps.DeleteFunc(rest, func(field string, _ any) bool { return slices.Contains(fields, field) })
+		object, err = typed[T](&unstructured.Unstructured{Object: rest}, nil)
+	}
+	return object, err
+}
+
+var (
+	// quantityFields hold a quantity, or a map of them, in a pool, a grant or its Pod template.
+	quantityFields = []string{"memory", "writeBudget", "limits", "requests", "overhead", "sizeLimit", "divisor"}
+	slowQuantity   = regexp.MustCompile(`[eE][+-]?\d{3}|\d{64}`)
+)
+
+// hasSlowQuantity finds the likes of 1e-999999999, which take hours to parse or to compare. The API server parses none in a custom resource.
+func hasSlowQuantity(value any, isQuantity bool) bool {
+	switch v := value.(type) {
+	case string:
+		return isQuantity && slowQuantity.MatchString(v)
+	case []any:
+		return slices.ContainsFunc(v, func(item any) bool { return hasSlowQuantity(item, isQuantity) })
+	case map[string]any:
+		for field, item := range v {
+			// The keys of these are the user's own words.
+			if field == "metadata" || field == "nodeSelector" {
+				continue
+			}
+			if hasSlowQuantity(item, isQuantity || slices.Contains(quantityFields, field)) {
+				return true
+			}
+		}
+	}
+	return false
+}
