@@ -3,6 +3,7 @@ package autoscaler
 import (
 	"context"
 	"fmt"
+	"net/http"
 
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/metric"
@@ -16,6 +17,7 @@ import (
 	"knative.dev/pkg/injection/clients/dynamicclient"
 	"knative.dev/pkg/logging"
 	"knative.dev/pkg/logging/logkey"
+	"knative.dev/pkg/reconciler"
 	"knative.dev/pkg/system"
 	autoscalingv1alpha1 "knative.dev/serving/pkg/apis/autoscaling/v1alpha1"
 	"knative.dev/serving/pkg/apis/serving"
@@ -26,6 +28,7 @@ import (
 	"knative.dev/serving/pkg/resources"
 
 	"github.com/headroom/headroom/internal/cluster"
+	"github.com/headroom/headroom/internal/scrape"
 	"github.com/headroom/headroom/pkg/reconciler/decision"
 	"github.com/headroom/headroom/pkg/reconciler/scaledown"
 	"github.com/headroom/headroom/pkg/scaler"
@@ -35,19 +38,24 @@ import (
 // writes, so with stock's 2 a few slow ones hold up every Revision that wakes.
 const scalingWorkers = 16
 
-// parts is everything between a stat and a write to the API.
-type parts struct {
-	view        *cluster.View
-	deciders    *scaler.Deciders
-	decisions   *controller.Impl
-	controllers []*controller.Impl
+// Parts is everything between a stat and a write to the API. Run adds the ports and the election, and the virtual cluster its models of them.
+type Parts struct {
+	// Team is told of this replica's buckets.
+	Team reconciler.LeaderAware
+	// Controllers are to be run after Start.
+	Controllers []*controller.Impl
+
+	view      *cluster.View
+	deciders  *scaler.Deciders
+	decisions *controller.Impl
 
 	logger *zap.SugaredLogger
 	meters metric.MeterProvider
 }
 
-func assemble(ctx context.Context, watcher configmap.Watcher, meters metric.MeterProvider) (*parts, error) {
-	p := &parts{logger: logging.FromContext(ctx), meters: meters}
+// Assemble wires the Parts to the clients and informers of the context, which must not be running yet.
+func Assemble(ctx context.Context, watcher configmap.Watcher, meters metric.MeterProvider) (*Parts, error) {
+	p := &Parts{logger: logging.FromContext(ctx), meters: meters}
 	scrapers, err := p.scraperFactory(ctx)
 	if err != nil {
 		return nil, err
@@ -63,11 +71,25 @@ func assemble(ctx context.Context, watcher configmap.Watcher, meters metric.Mete
 	p.view.DrainingLoad = idleFirst.DrainingLoad
 	pods := kpa.NewController(p.view.WithReplicaCounts(p.view.WithReadinessGate(ctx)), watcher, idleFirst)
 	pods.Concurrency = scalingWorkers
-	p.controllers = []*controller.Impl{pods, metricreconciler.NewController(ctx, watcher, p.deciders.Collector()), p.decisions}
+	p.Controllers = []*controller.Impl{pods, metricreconciler.NewController(ctx, watcher, p.deciders.Collector()), p.decisions}
+	p.Team = NewTeam(p.deciders, p.Controllers)
 	return p, nil
 }
 
-func (p *parts) scalerOptions(decider *scaling.Decider) (scaler.Options, error) {
+// Start follows the start of the context's informers, and runs the caches that Headroom adds.
+func (p *Parts) Start(ctx context.Context) { p.view.Start(ctx) }
+
+// Accept takes an activator's stat for a Revision that this replica owns.
+func (p *Parts) Accept(ctx context.Context, message asmetrics.StatMessage) {
+	p.deciders.Accept(ctx, message)
+}
+
+// Explain answers headroom explain, and leaves every other request to next.
+func (p *Parts) Explain(next http.Handler) http.Handler {
+	return explainer{p.view, p.deciders}.handler(next)
+}
+
+func (p *Parts) scalerOptions(decider *scaling.Decider) (scaler.Options, error) {
 	for _, label := range []string{serving.ConfigurationLabelKey, serving.RevisionLabelKey} {
 		if decider.Labels[label] == "" {
 			return scaler.Options{}, fmt.Errorf("PodAutoscaler %s has no label %s", decider.Name, label)
@@ -89,7 +111,7 @@ func (p *parts) scalerOptions(decider *scaling.Decider) (scaler.Options, error) 
 }
 
 // scraperFactory reads config-network once, as stock does.
-func (p *parts) scraperFactory(ctx context.Context) (asmetrics.StatsScraperFactory, error) {
+func (p *Parts) scraperFactory(ctx context.Context) (asmetrics.StatsScraperFactory, error) {
 	cm, err := kubeclient.Get(ctx).CoreV1().ConfigMaps(system.Namespace()).Get(ctx, netconfig.ConfigMapName, metav1.GetOptions{})
 	if err != nil {
 		return nil, fmt.Errorf("reading %s: %w", netconfig.ConfigMapName, err)
@@ -106,7 +128,10 @@ func (p *parts) scraperFactory(ctx context.Context) (asmetrics.StatsScraperFacto
 		case revision == "":
 			return nil, fmt.Errorf("the Metric %s has no label %s", m.Name, serving.RevisionLabelKey)
 		}
-		return asmetrics.NewStatsScraper(m, revision, resources.NewPodAccessor(p.view.PodLister(), m.Namespace, revision),
-			network.EnableMeshPodAddressability, network.MeshCompatibilityMode, logger, p.meters), nil
+		pods := resources.NewPodAccessor(p.view.PodLister(), m.Namespace, revision)
+		if injected := scrape.From(ctx); injected != nil {
+			return injected.Scraper(m, pods), nil
+		}
+		return asmetrics.NewStatsScraper(m, revision, pods, network.EnableMeshPodAddressability, network.MeshCompatibilityMode, logger, p.meters), nil
 	}, nil
 }

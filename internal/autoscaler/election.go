@@ -21,7 +21,7 @@ type enqueueFunc = func(reconciler.Bucket, types.NamespacedName)
 // elect sets up one election for all controllers, since a Revision's stats,
 // metrics and decisions must meet in one replica. A StatefulSet's ordinal
 // decides it where there is one, and Leases otherwise.
-func elect(ctx context.Context, p *parts) (leaderelection.Elector, *statforwarder.Forwarder, error) {
+func elect(ctx context.Context, p *Parts) (leaderelection.Elector, *statforwarder.Forwarder, error) {
 	election, err := sharedmain.GetLeaderElectionConfig(ctx)
 	if err != nil {
 		return nil, nil, fmt.Errorf("reading the leader election configuration: %w", err)
@@ -32,7 +32,7 @@ func elect(ctx context.Context, p *parts) (leaderelection.Elector, *statforwarde
 		return nil, nil, fmt.Errorf("naming this replica: %w", err)
 	}
 
-	accept := func(message asmetrics.StatMessage) { p.deciders.Accept(ctx, message) }
+	accept := func(message asmetrics.StatMessage) { p.Accept(ctx, message) }
 	var forwarder *statforwarder.Forwarder
 	var electorCtx context.Context
 	if own, all, notStatefulSet := leaderelection.NewStatefulSetBucketAndSet(int(config.Buckets)); notStatefulSet == nil {
@@ -47,15 +47,14 @@ func elect(ctx context.Context, p *parts) (leaderelection.Elector, *statforwarde
 		return nil, nil, fmt.Errorf("setting up stat forwarding: %w", err)
 	}
 
-	team := newTeam(p.deciders, p.controllers)
-	elector, err := leaderelection.BuildElector(electorCtx, team, "", nil)
+	elector, err := leaderelection.BuildElector(electorCtx, p.Team, "", nil)
 	if err != nil {
 		return nil, nil, fmt.Errorf("building the elector: %w", err)
 	}
 	// A bucket that needs no election must be owned before the first key is reconciled.
 	if fixed, ok := elector.(leaderelection.ElectorWithInitialBuckets); ok {
 		for _, b := range fixed.InitialBuckets() {
-			if err := team.Promote(b, nil); err != nil {
+			if err := p.Team.Promote(b, nil); err != nil {
 				return nil, nil, err
 			}
 		}
@@ -71,8 +70,8 @@ type member struct {
 	enqueue enqueueFunc
 }
 
-// newTeam takes the controllers' elections over. The first member is promoted first and demoted last.
-func newTeam(first reconciler.LeaderAware, controllers []*controller.Impl) team {
+// NewTeam takes the controllers' elections over. The first member is promoted first and demoted last.
+func NewTeam(first reconciler.LeaderAware, controllers []*controller.Impl) reconciler.LeaderAware {
 	members := team{{LeaderAware: first}}
 	for _, impl := range controllers {
 		if aware, ok := impl.Reconciler.(reconciler.LeaderAware); ok {

@@ -24,7 +24,7 @@ func TestControllersShareOneElection(t *testing.T) {
 		return nil
 	}
 	impl := controller.NewContext(t.Context(), second, controller.ControllerOptions{Logger: zap.NewNop().Sugar()})
-	team := newTeam(first, []*controller.Impl{impl})
+	team := NewTeam(first, []*controller.Impl{impl})
 	if _, electsItself := impl.Reconciler.(reconciler.LeaderAware); electsItself {
 		t.Error("the controller would run an election of its own")
 	}

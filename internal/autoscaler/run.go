@@ -75,14 +75,13 @@ func Run(ctx context.Context, cfg *rest.Config) error {
 	watcher.Watch(logging.ConfigMapName(), logging.UpdateLevelFromConfigMap(logger, level, component))
 	watcher.Watch(observabilityconfig.Name(), profiling.UpdateFromConfigMap)
 
-	parts, err := assemble(ctx, watcher, meters)
+	parts, err := Assemble(ctx, watcher, meters)
 	if err != nil {
 		return err
 	}
 	watcher.Watch(asconfig.ConfigName, func(cm *corev1.ConfigMap) { go warnOfOtherKnative(ctx, cm) })
-	explainer := explainer{parts.view, parts.deciders}
-	profiling.Handler = explainer.handler(profiling.Handler)
-	if err := explainer.registerMetrics(meters); err != nil {
+	profiling.Handler = parts.Explain(profiling.Handler)
+	if err := (explainer{parts.view, parts.deciders}).registerMetrics(meters); err != nil {
 		logger.Errorf("Headroom's own metrics are missing: %v", err)
 	}
 	if err := watcher.Start(ctx.Done()); err != nil {
@@ -91,7 +90,7 @@ func Run(ctx context.Context, cfg *rest.Config) error {
 	if err := controller.StartInformers(ctx.Done(), informers...); err != nil {
 		return fmt.Errorf("starting informers: %w", err)
 	}
-	parts.view.Start(ctx)
+	parts.Start(ctx)
 
 	elector, forwarder, err := elect(ctx, parts)
 	if err != nil {
@@ -105,7 +104,7 @@ func Run(ctx context.Context, cfg *rest.Config) error {
 
 	group, groupCtx := errgroup.WithContext(ctx)
 	group.Go(func() error { elector.Run(groupCtx); return nil })
-	group.Go(func() error { return controller.StartAll(groupCtx, parts.controllers...) })
+	group.Go(func() error { return controller.StartAll(groupCtx, parts.Controllers...) })
 	group.Go(statServer.ListenAndServe)
 	group.Go(profiling.ListenAndServe)
 

@@ -16,7 +16,7 @@ const stallLimit = time.Minute
 
 // probe takes a stat and a decision through every lock that Revisions share, for a name that none can have.
 // It calls no API, because a restart is no cure for an outage of that.
-func (p *parts) probe(ctx context.Context) {
+func (p *Parts) probe(ctx context.Context) {
 	key := types.NamespacedName{Namespace: "headroom probe", Name: "none"}
 	p.deciders.Accept(ctx, asmetrics.StatMessage{Key: key})
 	_, _ = p.deciders.Get(ctx, key.Namespace, key.Name)

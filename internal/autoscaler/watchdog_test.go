@@ -36,7 +36,7 @@ func TestOnlyAStallEndsTheProcess(t *testing.T) {
 // This runs on the real clock: a simulated one stands still while a goroutine waits for a lock.
 func TestTheProbeMeetsALockedCache(t *testing.T) {
 	ctx, view := clustertest.New(t, kubetest.New(t), nil, clustertest.Revision(1, "True", 1, "")...)
-	p := &parts{view: view, deciders: scaler.NewDeciders(ctx, zap.NewNop().Sugar(), nil, nil)}
+	p := &Parts{view: view, deciders: scaler.NewDeciders(ctx, zap.NewNop().Sugar(), nil, nil)}
 	p.probe(ctx)
 
 	locked, stalled := make(chan struct{}), make(chan struct{})

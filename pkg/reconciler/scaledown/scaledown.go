@@ -22,6 +22,7 @@ import (
 	kparesources "knative.dev/serving/pkg/reconciler/autoscaling/kpa/resources"
 
 	"github.com/headroom/headroom/internal/kube"
+	"github.com/headroom/headroom/internal/scrape"
 )
 
 const (
@@ -66,10 +67,14 @@ type choice struct {
 
 // NewDeciders wraps the Deciders of Knative's reconciler. Its work ends with the context.
 func NewDeciders(ctx context.Context, inner kparesources.Deciders, client dynamic.Interface, revisions Revisions) *Deciders {
-	return &Deciders{
+	d := &Deciders{
 		Deciders: inner, ctx: ctx, client: client, revisions: revisions, scrape: scrapeQueueProxy,
 		choices: map[types.NamespacedName]*choice{}, draining: map[types.NamespacedName]*drain{},
 	}
+	if injected := scrape.From(ctx); injected != nil {
+		d.scrape = injected.Scrape
+	}
+	return d
 }
 
 // Watch implements the KPA reconciler's Deciders.
