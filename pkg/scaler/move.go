@@ -163,6 +163,8 @@ func (d *decision) source() inherit.Source {
 	}
 	source.Load = inherit.Measure(d.spec.ScalingMetric, d.spec.TargetValue, concurrency, rps, rev.Pods.Ready)
 	switch {
+	case source.Load == inherit.Load{} && d.move.plan.Active() && d.move.plan.ArrivedAt.IsZero():
+		// What it has learned is the plan's load. Counted as its own too, that would grow with each decision.
 	case source.Load == inherit.Load{} && source.Learned.Peak >= 1 && rev.Pods.Ready > 0:
 		// Between two bursts it is not idle: it needs one replica, and the buffer that goes with what it has learned.
 		source.Load = inherit.Load{Pods: 1, InFlight: max(source.Learned.Level, 1e-3)}

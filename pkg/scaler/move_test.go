@@ -6,6 +6,7 @@ import (
 
 	asmetrics "knative.dev/serving/pkg/autoscaler/metrics"
 
+	"github.com/headroom/headroom/pkg/policy/auto"
 	"github.com/headroom/headroom/pkg/policy/inherit"
 	"github.com/headroom/headroom/pkg/policy/room"
 )
@@ -268,4 +269,21 @@ func TestLittleRoomWarnings(t *testing.T) {
 	})
 	r.pods(1)
 	r.wantWarning("RolloutBlocked", "old keeps its min-scale of 3 until the rollout ends, so ResourceQuota pods leaves room for 5 of the 6")
+}
+
+// While the predecessor's load is only a guess, the plan is measured anew for each decision, with the Revision's own load in it.
+func TestWhatAutoInheritsIsNotItsOwnLoad(t *testing.T) {
+	r := newRig(t, set{"scale-buffer": "auto"}, succeeding(4), func(r *rig) {
+		old := r.traffic.Sources["old"]
+		old.Quality, old.Learned = inherit.Guessed, auto.Summary{Level: 4, Peak: 6, ServiceSeconds: 1}
+		r.traffic.Sources["old"] = old
+	})
+	r.step()
+	for range 100 {
+		r.traffic.Sources["new"] = r.Report().Source
+		r.Refresh(r.now)
+	}
+	if expected := r.Report().State.Plan.Expected(); expected.InFlight != 4 {
+		t.Errorf("it expects %+v", expected)
+	}
 }
