@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"net/http"
+	"sync"
 
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/metric"
@@ -48,6 +49,8 @@ type Parts struct {
 	view      *cluster.View
 	deciders  *scaler.Deciders
 	decisions *controller.Impl
+	// forwarding is held while a stat is on its way, so that the probe notices one that is stuck.
+	forwarding sync.Mutex
 
 	logger *zap.SugaredLogger
 	meters metric.MeterProvider

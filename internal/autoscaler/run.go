@@ -29,7 +29,6 @@ import (
 	"knative.dev/serving/pkg/apis/serving"
 	asconfig "knative.dev/serving/pkg/autoscaler/config"
 	asmetrics "knative.dev/serving/pkg/autoscaler/metrics"
-	"knative.dev/serving/pkg/autoscaler/statforwarder"
 	"knative.dev/serving/pkg/autoscaler/statserver"
 	observabilityconfig "knative.dev/serving/pkg/observability/configmap"
 	"knative.dev/serving/pkg/observability/otel"
@@ -99,7 +98,7 @@ func Run(ctx context.Context, cfg *rest.Config) error {
 	defer forwarder.Cancel()
 	stats := make(chan asmetrics.StatMessage, 1000)
 	statServer := statserver.New(statsAddress, stats, logger, forwarder.IsBucketOwner)
-	go forward(stats, forwarder)
+	go parts.forward(stats, forwarder.Process)
 	go watch(ctx, stallLimit, func() { parts.probe(ctx) }, func() { exitStalled(logger) })
 
 	group, groupCtx := errgroup.WithContext(ctx)
@@ -146,10 +145,12 @@ func awaitAPIServer(ctx context.Context) error {
 }
 
 // forward sends each activator stat to the replica that owns its Revision.
-func forward(stats <-chan asmetrics.StatMessage, forwarder *statforwarder.Forwarder) {
+func (p *Parts) forward(stats <-chan asmetrics.StatMessage, send func(asmetrics.StatMessage)) {
 	for message := range stats {
 		// One that another replica has forwarded keeps the time of its first arrival.
 		message.Stat.Timestamp = cmp.Or(message.Stat.Timestamp, time.Now().Unix())
-		forwarder.Process(message)
+		p.forwarding.Lock()
+		send(message)
+		p.forwarding.Unlock()
 	}
 }

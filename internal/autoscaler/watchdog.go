@@ -18,7 +18,9 @@ const stallLimit = time.Minute
 // It calls no API, because a restart is no cure for an outage of that.
 func (p *Parts) probe(ctx context.Context) {
 	key := types.NamespacedName{Namespace: "headroom probe", Name: "none"}
+	p.forwarding.Lock()
 	p.deciders.Accept(ctx, asmetrics.StatMessage{Key: key})
+	p.forwarding.Unlock()
 	_, _ = p.deciders.Get(ctx, key.Namespace, key.Name)
 	p.deciders.Owns(key)
 	p.view.Probe(key)

@@ -1,12 +1,14 @@
 package autoscaler
 
 import (
+	"context"
 	"testing"
 	"testing/synctest"
 	"time"
 
 	"go.uber.org/zap"
 	"k8s.io/client-go/tools/cache"
+	asmetrics "knative.dev/serving/pkg/autoscaler/metrics"
 	painformer "knative.dev/serving/pkg/client/injection/informers/autoscaling/v1alpha1/podautoscaler"
 
 	"github.com/headroom/headroom/internal/cluster/clustertest"
@@ -34,25 +36,33 @@ func TestOnlyAStallEndsTheProcess(t *testing.T) {
 }
 
 // This runs on the real clock: a simulated one stands still while a goroutine waits for a lock.
-func TestTheProbeMeetsALockedCache(t *testing.T) {
-	ctx, view := clustertest.New(t, kubetest.New(t), nil, clustertest.Revision(1, "True", 1, "")...)
-	p := &Parts{view: view, deciders: scaler.NewDeciders(ctx, zap.NewNop().Sugar(), nil, nil)}
-	p.probe(ctx)
+func TestTheProbeMeetsWhatIsStuck(t *testing.T) {
+	for name, jam := range map[string]func(ctx context.Context, p *Parts, stick func()){
+		// A cache is locked while it builds an index.
+		"a cache": func(ctx context.Context, _ *Parts, stick func()) {
+			_ = painformer.Get(ctx).Informer().AddIndexers(cache.Indexers{"stuck": func(any) ([]string, error) { stick(); return nil, nil }})
+		},
+		"a stat": func(_ context.Context, p *Parts, stick func()) {
+			stats := make(chan asmetrics.StatMessage, 1)
+			stats <- asmetrics.StatMessage{}
+			close(stats)
+			p.forward(stats, func(asmetrics.StatMessage) { stick() })
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			ctx, view := clustertest.New(t, kubetest.New(t), nil, clustertest.Revision(1, "True", 1, "")...)
+			p := &Parts{view: view, deciders: scaler.NewDeciders(ctx, zap.NewNop().Sugar(), nil, nil)}
+			p.probe(ctx)
 
-	locked, stalled := make(chan struct{}), make(chan struct{})
-	go func() {
-		// The cache is locked while it builds an index.
-		_ = painformer.Get(ctx).Informer().AddIndexers(cache.Indexers{"stuck": func(any) ([]string, error) {
-			close(locked)
-			<-ctx.Done()
-			return nil, nil
-		}})
-	}()
-	<-locked
-	go watch(ctx, 60*time.Millisecond, func() { p.probe(ctx) }, func() { close(stalled) })
-	select {
-	case <-stalled:
-	case <-time.After(30 * time.Second):
-		t.Error("the stall was not noticed")
+			stuck, stalled := make(chan struct{}), make(chan struct{})
+			go jam(ctx, p, func() { close(stuck); <-ctx.Done() })
+			<-stuck
+			go watch(ctx, 60*time.Millisecond, func() { p.probe(ctx) }, func() { close(stalled) })
+			select {
+			case <-stalled:
+			case <-time.After(30 * time.Second):
+				t.Error("the stall was not noticed")
+			}
+		})
 	}
 }
