@@ -295,6 +295,7 @@ func (d *Deciders) Demote(bucket reconciler.Bucket) {
 	for _, key := range d.Keys() {
 		if bucket.Has(key) {
 			d.Delete(context.Background(), key.Namespace, key.Name)
+			d.collector.pause(key) // Only the leader hears of a Metric's deletion, so it would be scraped for ever.
 		}
 	}
 }
