@@ -2,18 +2,35 @@
 CLUSTER ?=
 # E2E_FLAGS passes flags to the tests of make e2e, such as E2E_FLAGS='-run Buffer'.
 E2E_FLAGS ?=
+# FOR is how long make soak runs.
+FOR ?= 10m
 on_cluster = hack/cluster.sh $(CLUSTER)
 e2e = go test -tags e2e -count=1 -v -parallel 5 -timeout 60m ./test/e2e
 
-.PHONY: test lint unit e2e e2e-long e2e-stock conformance chaos demo bench bench-scale truth fuzz
+.PHONY: test lint apidiff unit promise soak fidelity e2e e2e-long e2e-stock conformance chaos demo bench bench-scale truth fuzz
 
-test: lint unit e2e
+test: lint apidiff unit promise e2e
 
 lint:
 	hack/lint.sh
 
+apidiff:
+	CGO_ENABLED=0 go -C hack/apidiff test .
+	hack/apidiff.sh
+
 unit:
 	CGO_ENABLED=1 go test -race ./...
+
+# FLAGS='-run Generated -seed 7 -seeds 1 -show' prints one seed's story and timelines.
+promise:
+	CGO_ENABLED=0 go test -count=1 ./test/promise $(FLAGS)
+
+# Each soak begins with other seeds, unless FLAGS has -seed.
+soak:
+	CGO_ENABLED=0 go test -count=1 -timeout 0 -v ./test/promise -run Soak -soak $(FOR) -seed $$(date +%s)000 $(FLAGS)
+
+fidelity:
+	$(on_cluster) go test -tags e2e -count=1 -v -timeout 60m ./test/promise -run TheModelIsTrue $(FLAGS)
 
 # Skips loudly where no cluster can run, and fails there if CI is set.
 e2e:

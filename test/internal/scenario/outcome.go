@@ -1,0 +1,192 @@
+package scenario
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"text/tabwriter"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+)
+
+const (
+	// Noticeable is the shortest wait that counts. A real cluster cannot tell a shorter one from the way through its proxies.
+	Noticeable = 500 * time.Millisecond
+	// Calm is how long nothing has changed in a Service that has settled.
+	Calm = 90 * time.Second
+)
+
+// Outcome is what became of a Scenario under one autoscaler.
+type Outcome struct {
+	Services map[string]*History
+	// End is when all had settled, or the epilogue was over. The Services were then deleted.
+	End time.Duration
+	// Leftovers is what outlasted that.
+	Leftovers []string
+}
+
+// History is that of one Service.
+type History struct {
+	// Requests holds those that came from time 0 until the Scenario's Length.
+	Requests  []Result
+	Revisions []*Timeline
+	// Writes has the time of each write of an autoscaler to one of its objects.
+	Writes []time.Duration
+}
+
+// Result is the fate of a request.
+type Result struct {
+	// Waited is the time until a pod began with it, or until it failed.
+	Waited time.Duration
+	Failed bool
+}
+
+// Timeline is the life of a Revision.
+type Timeline struct {
+	// Moments has one for each change.
+	Moments []Moment
+	// Refusals has one for each time that a quota began to refuse pods, or refused them for another replica count.
+	Refusals []Moment
+}
+
+// Moment is a Revision's State from a time on.
+type Moment struct {
+	At time.Duration
+	State
+}
+
+// State is what a user can see of a Revision.
+type State struct {
+	// Answer is the PodAutoscaler's desired scale, and Asked the Deployment's replica count.
+	Answer, Asked, ReadyPods int32
+	Percent                  int
+	Ready                    corev1.ConditionStatus
+	Explanation
+}
+
+// Explanation is from headroom explain. It is empty under stock.
+type Explanation struct {
+	// Leaderless means that there is no replica to ask.
+	Leaderless    bool
+	Demand, Total int32
+	// Reasons are those of the floor and the buffer.
+	Reasons, WaitingFor, Warnings string
+	Moving, Parked                bool
+}
+
+// LastWrites counts a Service's Writes in the Calm before the End. One that has settled has none.
+func (o *Outcome) LastWrites(service string) int {
+	return o.Services[service].WritesSince(o.End - Calm)
+}
+
+// WritesSince counts the Writes after a time.
+func (h *History) WritesSince(t time.Duration) int {
+	before, _ := slices.BinarySearch(h.Writes, t+1)
+	return len(h.Writes) - before
+}
+
+// Failed counts the requests that got an error.
+func (h *History) Failed() int { return h.count(func(r Result) bool { return r.Failed }) }
+
+// WaitedOver counts the requests that waited longer than a time, or failed.
+func (h *History) WaitedOver(d time.Duration) int {
+	return h.count(func(r Result) bool { return r.Failed || r.Waited > d })
+}
+
+func (h *History) count(counts func(Result) bool) (n int) {
+	for _, r := range h.Requests {
+		if counts(r) {
+			n++
+		}
+	}
+	return n
+}
+
+// At returns the State in force at a time.
+func (t *Timeline) At(at time.Duration) (state State) {
+	for _, m := range t.Moments {
+		if m.At <= at {
+			state = m.State
+		}
+	}
+	return state
+}
+
+// Between returns the Moments from one time until another, beginning with the one in force at first.
+func (t *Timeline) Between(from, until time.Duration) []Moment {
+	moments := []Moment{{from, t.At(from)}}
+	for _, m := range t.Moments {
+		if m.At > from && m.At < until {
+			moments = append(moments, m)
+		}
+	}
+	return moments
+}
+
+// Asked returns the least and the greatest replica count from one time until another.
+func (t *Timeline) Asked(from, until time.Duration) (least, most int32) {
+	moments, byAsked := t.Between(from, until), func(a, b Moment) int { return cmp.Compare(a.Asked, b.Asked) }
+	return slices.MinFunc(moments, byAsked).Asked, slices.MaxFunc(moments, byAsked).Asked
+}
+
+// RoutedAt returns when the Revision first had traffic, or Never.
+func (t *Timeline) RoutedAt() time.Duration {
+	if i := slices.IndexFunc(t.Moments, func(m Moment) bool { return m.Percent > 0 }); i >= 0 {
+		return t.Moments[i].At
+	}
+	return Never
+}
+
+// String lists, for each Service, its requests and the first changes of its Revisions from time 0 on.
+func (o *Outcome) String() string {
+	const mostLines = 60
+	var b strings.Builder
+	for _, name := range slices.Sorted(maps.Keys(o.Services)) {
+		h := o.Services[name]
+		fmt.Fprintf(&b, "%s: of %d requests, %d waited and %d failed\n", name, len(h.Requests), h.WaitedOver(Noticeable), h.Failed())
+		lines := h.lines()
+		table := tabwriter.NewWriter(&b, 0, 0, 2, ' ', 0)
+		for _, line := range lines[:min(len(lines), mostLines)] {
+			fmt.Fprintf(table, "%9s\t%s\n", seconds(line.at), line.text)
+		}
+		_ = table.Flush() // A strings.Builder does not fail.
+		if len(lines) > mostLines {
+			fmt.Fprintf(&b, "%9s  the last of %d more changes\n", seconds(lines[len(lines)-1].at), len(lines)-mostLines)
+		}
+	}
+	return b.String()
+}
+
+type line struct {
+	at   time.Duration
+	text string
+}
+
+func (h *History) lines() (lines []line) {
+	for i, revision := range h.Revisions {
+		last, moments := "", revision.Between(0, Never)
+		for j, m := range moments {
+			// What lasts less than a second is a step between two States.
+			if passing := j+1 < len(moments) && moments[j+1].At-m.At < time.Second; m.State != (State{}) && !passing && m.String() != last {
+				last, lines = m.String(), append(lines, line{m.At, fmt.Sprintf("v%d\t%v", i+1, m.State)})
+			}
+		}
+		for _, m := range revision.Refusals {
+			lines = append(lines, line{m.At, fmt.Sprintf("v%d\t\t\t\tthe quota refuses a pod of %d", i+1, m.Asked)})
+		}
+	}
+	slices.SortStableFunc(lines, func(a, b line) int { return cmp.Compare(a.at, b.at) })
+	return lines
+}
+
+func (s State) String() string {
+	var notes phrases
+	notes.add(s.Answer >= 0 && s.Answer != s.Asked, "answer %d", s.Answer)
+	notes.add(s.Reasons != "", "%s", s.Reasons)
+	notes.add(s.WaitingFor != "", "kept unready")
+	notes.add(s.Warnings != "", "%s", s.Warnings)
+	return fmt.Sprintf("%d%%\t%d of %d pods\tReady=%s\t%v", s.Percent, s.ReadyPods, s.Asked, s.Ready, notes)
+}

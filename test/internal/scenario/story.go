@@ -1,0 +1,107 @@
+package scenario
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+)
+
+// String tells the Scenario as its story.
+func (s Scenario) String() string {
+	var b strings.Builder
+	fmt.Fprintf(&b, "Cluster: %v\n", s.Cluster)
+	for _, service := range s.Services {
+		fmt.Fprintf(&b, "%s: %v\n", service.Name, service)
+	}
+	for _, event := range s.Story {
+		fmt.Fprintf(&b, "%7s %s\n", seconds(event.At), strings.TrimPrefix(event.Target()+": "+event.String(), ": "))
+	}
+	fmt.Fprintf(&b, "%7s the end\n", seconds(s.Length))
+	return b.String()
+}
+
+func seconds(d time.Duration) string { return fmt.Sprintf("%.1f s", d.Seconds()) }
+
+// phrases is a list that leaves out what does not apply.
+type phrases []string
+
+func (p *phrases) add(applies bool, format string, args ...any) {
+	if applies {
+		*p = append(*p, fmt.Sprintf(format, args...))
+	}
+}
+
+func (p phrases) String() string { return strings.Join(p, ", ") }
+
+func (c Cluster) String() string {
+	var p phrases
+	p.add(c.Activators > 1, "%d activators", c.Activators)
+	p.add(c.Autoscalers > 1, "%d autoscalers", c.Autoscalers)
+	p.add(len(c.GPUs) > 0, "nodes with %v GPUs", c.GPUs)
+	for _, namespace := range slices.Sorted(maps.Keys(c.Quotas)) {
+		p.add(true, "a quota of %d pods in %s", c.Quotas[namespace], namespace)
+	}
+	p.add(c.WatchLag > 0, "watches up to %v behind", c.WatchLag)
+	return cmp.Or(p.String(), "plain")
+}
+
+func (s Service) String() string {
+	p := phrases{s.Load.String() + "; " + s.Template.String()}
+	p.add(s.RolloutDuration > 0, "rollout-duration %v", s.RolloutDuration)
+	p.add(s.From > 0, "created at %s", seconds(s.From))
+	p.add(s.Hostile, "hostile")
+	return p.String()
+}
+
+func (t Template) String() string {
+	var p phrases
+	p.add(t.Flaw != "", "%s", t.Flaw)
+	p.add(t.Startup > 0, "start-up %v", t.Startup)
+	p.add(t.Spread > 0, "up to %v more", t.Spread)
+	p.add(t.Concurrency != 0, "concurrency %d", t.ContainerConcurrency())
+	p.add(t.GPUs > 0, "GPUs %d", t.GPUs)
+	p.add(t.Timeout > 0, "timeout %v", t.Timeout)
+	p.add(t.ProgressDeadline > 0, "progress-deadline %v", t.ProgressDeadline)
+	p.add(t.DefaultProbe, "the default probe")
+	all := union(t.Settings, t.Annotations)
+	for _, name := range slices.Sorted(maps.Keys(all)) {
+		p.add(true, "%s %s", name, all[name])
+	}
+	return p.String()
+}
+
+func (l Load) String() string {
+	if l.PerSecond == 0 {
+		return "no load"
+	}
+	p := phrases{fmt.Sprintf("%g requests a second of %v", l.PerSecond, l.Work)}
+	p.add(l.Random, "at random")
+	return p.String()
+}
+
+func (d Deploy) String() string { return strings.TrimSpace("deploy a Revision " + d.With.String()) }
+
+func (s Split) String() string {
+	var p phrases
+	for _, n := range slices.Sorted(maps.Keys(s.Percent)) {
+		p.add(n == Latest, "%d%% to the latest", s.Percent[n])
+		p.add(n != Latest, "%d%% to v%d", s.Percent[n], n)
+	}
+	return "send " + p.String()
+}
+
+func (s SetLoad) String() string     { return s.Load.String() }
+func (h Hang) String() string        { return fmt.Sprintf("v%d hangs on every request", h.Revision) }
+func (KillPod) String() string       { return "a pod is killed" }
+func (l LoseMetrics) String() string { return fmt.Sprint("metrics stop for ", l.For) }
+
+func (r Restart) String() string {
+	return fmt.Sprintf("autoscaler %d is down for %v, then deaf to activators for %v", r.Replica, r.Down, r.Deaf)
+}
+
+func (l LoseLease) String() string {
+	return fmt.Sprintf("autoscaler %d loses its Lease to the next for %v", l.Replica, l.For)
+}

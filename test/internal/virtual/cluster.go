@@ -1,0 +1,279 @@
+// Package virtual plays a Scenario on a cluster in virtual time.
+//
+// Real are Headroom's wiring, or stock's, and Knative's Service, Configuration, Revision, Route,
+// labeler, ServerlessService, KPA and Metric reconcilers. They see the rest only through the API and stats.
+// That rest is modelled: Kubernetes, the ingress, activators, queue-proxies, scraping and the election.
+package virtual
+
+import (
+	"context"
+	"fmt"
+	"runtime/debug"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"knative.dev/pkg/system"
+
+	"github.com/headroom/headroom/internal/minheap"
+	"github.com/headroom/headroom/test/internal/fakeapi"
+	"github.com/headroom/headroom/test/internal/scenario"
+)
+
+// step is how often the models look at the API and write to it. The controllers react within
+// milliseconds, so whichever way their races go, the next step mostly finds the same.
+const step = 100 * time.Millisecond
+
+// The load stays after a Scenario's Length until all has settled, for no longer than Knative's progress deadline
+// can need. A Service that stock has not settled after stockEpilogue is taken to swing for ever, and is not waited for.
+const longestEpilogue, stockEpilogue = 15 * time.Minute, 4 * time.Minute
+
+// longestRun is in real time. A loop in an autoscaler stops the virtual clock, and so every timeout in the run.
+const longestRun = 5 * time.Minute
+
+// cluster is one run.
+type cluster struct {
+	scenario.Scenario
+	t       *testing.T
+	api     *fakeapi.Server
+	wire    wiring
+	outcome *scenario.Outcome
+	// ctx ends with the run, and origin is the Scenario's time 0.
+	ctx    context.Context
+	origin time.Time
+
+	// mu guards the models against scrapes. Nobody sleeps with it, which would stop the clock.
+	mu sync.Mutex
+	// now is the time of the event or the step that is being handled.
+	now time.Duration
+	// times holds each key of events once. Those of one time happen in the order in which they were scheduled.
+	times  minheap.Heap[time.Duration]
+	events map[time.Duration][]func()
+	// story holds the Events that are still to come.
+	story       []scenario.Event
+	seenVersion int64
+
+	services    []*service
+	revisions   []*revision
+	nodes       []*node
+	unscheduled []*pod
+	replicas    []*replica
+	leases      []*lease
+	// metricsLostUntil is the end of a LoseMetrics, and scrapedAt the time of the last scrape.
+	metricsLostUntil, scrapedAt time.Duration
+	// posts counts what has been sent to autoscalers in this step, to keep two stats of one activator in order.
+	posts int
+	// undecided counts the requests that count and have no Result yet.
+	undecided int
+}
+
+// Play plays a Scenario on stock and on Headroom.
+func Play(t *testing.T, s scenario.Scenario) scenario.Trial {
+	t.Helper()
+	trial := scenario.Trial{Scenario: s}
+	trial.Stock = run(t, s, stock, func(string) time.Duration { return stockEpilogue })
+	// A stock replica that has lost a Lease does go on scraping.
+	if slices.ContainsFunc(trial.Stock.Leftovers, func(left string) bool { return left != leftScraper }) {
+		t.Errorf("The model is at fault, since stock leaves %v behind", trial.Stock.Leftovers)
+	}
+	patience := func(service string) time.Duration {
+		if trial.Stock.LastWrites(service) == 0 {
+			return longestEpilogue
+		}
+		return stockEpilogue
+	}
+	trial.Headroom = run(t, s, headroom, patience)
+	if hostile := func(service scenario.Service) bool { return service.Hostile }; slices.ContainsFunc(s.Services, hostile) {
+		trial.Undisturbed = run(t, s.Without(hostile), headroom, patience)
+	}
+	return trial
+}
+
+// run plays a Scenario with one kind of autoscaler. Patience is how long after its Length to wait for a Service to settle.
+func run(t *testing.T, s scenario.Scenario, wire wiring, patience func(service string) time.Duration) *scenario.Outcome {
+	t.Helper()
+	setUpProcess()
+	defer time.AfterFunc(longestRun, func() {
+		debug.SetTraceback("all")
+		panic(fmt.Sprintf("%s hangs, with seed %d:\n%v", t.Name(), s.Seed, s))
+	}).Stop()
+	outcome := &scenario.Outcome{Services: map[string]*scenario.History{}}
+	synctest.Test(t, func(t *testing.T) {
+		// Steps keep clear of whole seconds, to which the API and the metric windows round.
+		time.Sleep(step/2 + phase(s.Seed, "story"))
+		prelude := s.Prelude()
+		start := -(time.Second + prelude.Starting + prelude.Primed + prelude.Unprimed).Round(time.Second)
+		ctx, stop := context.WithCancel(t.Context())
+		defer stopAll(stop)
+		c := &cluster{
+			Scenario: s, t: t, api: fakeapi.New(webhookContext()), wire: wire, outcome: outcome, ctx: ctx,
+			origin: time.Now().Add(-start), now: start, story: slices.Clone(s.Story), metricsLostUntil: start,
+			events: map[time.Duration][]func(){},
+		}
+		c.install()
+		c.beginServices(prelude)
+		c.runUntil(func() bool { return c.now >= s.Length && c.settled(patience) || c.now >= s.Length+longestEpilogue })
+		outcome.End = c.now
+		c.deleteServices()
+	})
+	return outcome
+}
+
+func (c *cluster) install() {
+	c.putConfigMaps()
+	c.putActivators()
+	c.addNodes()
+	c.startController()
+	c.startAutoscalers()
+	c.every(time.Second, phase(c.Seed, "queue-proxies"), c.reportQueueProxies)
+	c.every(explainPeriod, 0, func() {
+		for _, r := range c.revisions {
+			r.explainDue = true
+		}
+	})
+}
+
+// phase is some steps of a second. Whether a report comes before or after a tick decides what a short window holds.
+func phase(seed uint64, of ...any) time.Duration {
+	return time.Duration(scenario.Chance(seed, of...) * float64(time.Second)).Truncate(step)
+}
+
+// at schedules something.
+func (c *cluster) at(t time.Duration, f func()) {
+	if t = max(t, c.now); c.events[t] == nil {
+		c.times.Push(float64(t), t)
+	}
+	c.events[t] = append(c.events[t], f)
+}
+
+func (c *cluster) after(d time.Duration, f func()) { c.at(c.now+d, f) }
+
+func (c *cluster) every(period, first time.Duration, f func()) {
+	c.after(first, func() {
+		f()
+		c.every(period, period, f)
+	})
+}
+
+func (c *cluster) clock() time.Time { return c.origin.Add(c.now) }
+
+func (c *cluster) runUntil(done func() bool) {
+	for finished := false; !finished; {
+		next := c.now + step
+		time.Sleep(time.Until(c.origin.Add(next)))
+		c.mu.Lock()
+		c.posts = 0
+		for c.times.Least() <= float64(next) {
+			c.now = c.times.Pop()
+			due := c.events[c.now]
+			delete(c.events, c.now)
+			for _, f := range due {
+				f()
+			}
+		}
+		c.now = next
+		c.tellStory()
+		c.sync()
+		finished = done()
+		c.mu.Unlock()
+	}
+}
+
+// sync is one pass of all that Kubernetes and the ingress do.
+func (c *cluster) sync() {
+	c.api.CollectGarbage()
+	c.startContainers()
+	changed := c.api.Version() != c.seenVersion
+	for _, r := range c.revisions {
+		if r.dirty = r.dirty || changed; r.dirty {
+			c.syncReplicaSet(r)
+		}
+	}
+	c.schedule()
+	if changed {
+		for _, s := range c.services {
+			c.syncIngress(s)
+		}
+	}
+	for _, r := range c.revisions {
+		dirty := r.dirty
+		if r.dirty = false; dirty {
+			c.putDeploymentStatus(r)
+			c.putPods(r)
+			c.syncEndpoints(r)
+		}
+		if dirty || r.explainDue {
+			c.record(r)
+		}
+	}
+	c.putQuotas()
+	c.seenVersion = c.api.Version()
+}
+
+// settled means that nothing has happened for a while, and that nothing is on its way.
+func (c *cluster) settled(patience func(string) time.Duration) bool {
+	for _, s := range c.services {
+		if s.history.WritesSince(c.now-scenario.Calm) > 0 && c.now < c.Length+patience(s.Name) {
+			return false
+		}
+	}
+	for _, r := range c.revisions {
+		if r.state.Moving || r.state.Ready == corev1.ConditionUnknown {
+			return false
+		}
+	}
+	return c.undecided == 0
+}
+
+// noteWrite hears of an autoscaler's writes. All that belongs to a Revision has a name that begins with the Revision's.
+func (c *cluster) noteWrite(key types.NamespacedName) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, r := range c.revisions {
+		if r.key.Namespace == key.Namespace && strings.HasPrefix(key.Name, r.key.Name) && c.outcome.End == 0 {
+			r.service.history.Writes = append(r.service.history.Writes, c.now)
+		}
+	}
+}
+
+// deleteServices waits for the pods to drain, and notes what is left then.
+func (c *cluster) deleteServices() {
+	c.mu.Lock()
+	for _, s := range c.services {
+		c.deleteService(s)
+	}
+	c.mu.Unlock()
+	var left []string
+	deadline := c.now + longestTimeout + time.Minute
+	for at := c.now; at < deadline; {
+		at += 10*time.Second + c.Cluster.WatchLag
+		c.runUntil(func() bool { return c.now >= at })
+		if left = c.leftovers(); len(left) == 0 {
+			break
+		}
+	}
+	c.outcome.Leftovers = left
+}
+
+const leftScraper = "a scraper"
+
+func (c *cluster) leftovers() []string {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	left := c.api.Names(func(object fakeapi.Object) bool {
+		switch object.(type) {
+		case *corev1.Event, *corev1.ResourceQuota:
+			return false
+		}
+		return object.GetNamespace() != system.Namespace()
+	})
+	if c.now-c.scrapedAt < 2*time.Second {
+		left = append(left, leftScraper)
+	}
+	return left
+}

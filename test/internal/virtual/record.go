@@ -1,0 +1,83 @@
+package virtual
+
+import (
+	"encoding/json"
+	"net/http"
+	"net/http/httptest"
+	"net/url"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"knative.dev/pkg/apis"
+	autoscalingv1alpha1 "knative.dev/serving/pkg/apis/autoscaling/v1alpha1"
+	servingv1 "knative.dev/serving/pkg/apis/serving/v1"
+
+	"github.com/headroom/headroom/internal/explain"
+	"github.com/headroom/headroom/test/internal/fakeapi"
+	"github.com/headroom/headroom/test/internal/scenario"
+)
+
+// explainPeriod is how often headroom explain is asked about a Revision that does not change.
+const explainPeriod = 5 * time.Second
+
+// record adds to the Revision's Timeline if its State has changed.
+func (c *cluster) record(r *revision) {
+	if c.outcome.End > 0 {
+		return
+	}
+	state := scenario.State{Answer: -1, Asked: r.asked, ReadyPods: int32(len(r.private)), Percent: r.percent, Ready: corev1.ConditionUnknown, Explanation: r.state.Explanation}
+	if pa := fakeapi.Get[*autoscalingv1alpha1.PodAutoscaler](c.api, r.key.Namespace, r.key.Name); pa != nil {
+		state.Answer = pa.Status.GetDesiredScale()
+	}
+	if object := fakeapi.Get[*servingv1.Revision](c.api, r.key.Namespace, r.key.Name); object != nil {
+		if ready := object.Status.GetCondition(apis.ConditionReady); ready != nil {
+			state.Ready = ready.Status
+		}
+	}
+	if state != r.state || r.explainDue {
+		state.Explanation, r.explainDue = c.explain(r), false
+	}
+	if state != r.state {
+		r.state, r.timeline.Moments = state, append(r.timeline.Moments, scenario.Moment{At: c.now, State: state})
+	}
+	r.recordRefusal(c.now)
+}
+
+func (c *cluster) explain(r *revision) scenario.Explanation {
+	leader := c.leaseOf(r.key).leader
+	if leader == nil {
+		return scenario.Explanation{Leaderless: true}
+	}
+	if leader.explain == nil {
+		return scenario.Explanation{}
+	}
+	response, query := httptest.NewRecorder(), url.Values{"namespace": {r.key.Namespace}, "revisions": {r.key.Name}}
+	leader.explain.ServeHTTP(response, &http.Request{Method: http.MethodGet, URL: &url.URL{Path: explain.Path, RawQuery: query.Encode()}})
+	var decisions map[string]*explain.Decision
+	if err := json.Unmarshal(response.Body.Bytes(), &decisions); err != nil {
+		c.t.Errorf("headroom explain of %s: %v", r.key, err)
+	}
+	d := decisions[r.key.Name]
+	if d == nil {
+		return scenario.Explanation{}
+	}
+	var reasons, warnings []string
+	if d.Pods.Floor > d.Pods.Demand {
+		reasons = append(reasons, d.Pods.FloorReason)
+	}
+	if d.Pods.Buffer > 0 {
+		reasons = append(reasons, d.Pods.BufferReason)
+	}
+	if d.Pods.Total > max(d.Pods.Demand, d.Pods.Floor)+d.Pods.Buffer && d.Pods.Total > 1 {
+		reasons = append(reasons, d.Pods.Bound)
+	}
+	for _, warning := range d.Warnings {
+		warnings = append(warnings, warning.Reason)
+	}
+	return scenario.Explanation{
+		Demand: d.Pods.Demand, Total: d.Pods.Total, WaitingFor: d.WaitingFor, Moving: d.Move != nil, Parked: d.Parked,
+		Reasons: strings.Join(reasons, ", "), Warnings: strings.Join(slices.Compact(warnings), ", "),
+	}
+}

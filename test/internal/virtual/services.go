@@ -1,0 +1,172 @@
+package virtual
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"knative.dev/pkg/apis"
+	"knative.dev/serving/pkg/apis/autoscaling"
+	apiconfig "knative.dev/serving/pkg/apis/config"
+	"knative.dev/serving/pkg/apis/serving"
+	servingv1 "knative.dev/serving/pkg/apis/serving/v1"
+
+	"github.com/headroom/headroom/test/internal/fakeapi"
+	"github.com/headroom/headroom/test/internal/scenario"
+)
+
+const (
+	// image is from a registry for which Knative resolves no tags.
+	image          = "dev.local/sleeper"
+	longestTimeout = apiconfig.DefaultMaxRevisionTimeoutSeconds * time.Second
+)
+
+// service is a Service, and its part of the ingress.
+type service struct {
+	scenario.Service
+	history   *scenario.History
+	revisions []*revision
+	deleted   bool
+}
+
+// revision is the models' part of a Revision. It exists from the deploy on, before any of its objects.
+type revision struct {
+	scenario.Template
+	key     types.NamespacedName
+	service *service
+	timeout time.Duration
+	// dirty means that the next step has something to do for it.
+	dirty bool
+	hangs bool
+
+	replicaSet
+	balancer
+
+	timeline   *scenario.Timeline
+	state      scenario.State
+	explainDue bool
+}
+
+// beginServices schedules each Service's creation and load.
+func (c *cluster) beginServices(prelude scenario.Prelude) {
+	for _, described := range c.Services {
+		s := &service{Service: described, history: &scenario.History{}}
+		c.services, c.outcome.Services[s.Name] = append(c.services, s), s.history
+		created, loaded := c.now+time.Second, -prelude.Primed-prelude.Unprimed
+		if s.From > 0 {
+			created, loaded = s.From, s.From
+		} else {
+			c.at(-prelude.Unprimed, func() { c.unprime(s) })
+		}
+		c.at(created, func() { c.deploy(s, s.Primed()) })
+		c.sendLoad(s, c.Arrivals(described, loaded))
+	}
+}
+
+func (c *cluster) unprime(s *service) {
+	if object := fakeapi.Get[*servingv1.Revision](c.api, s.Namespace(), s.RevisionName(1)).DeepCopy(); object != nil {
+		delete(object.Annotations, autoscaling.MinScaleAnnotationKey)
+		maps.Copy(object.Annotations, s.Spec(image).Annotations)
+		c.api.Put(object)
+	}
+}
+
+// tellStory does one Event for each Service in a step, so that Knative makes a Revision of each deploy.
+func (c *cluster) tellStory() {
+	var busy []string
+	c.story = slices.DeleteFunc(c.story, func(event scenario.Event) bool {
+		due := event.At <= c.now && !slices.Contains(busy, event.Target())
+		if due {
+			busy = append(busy, event.Target())
+			c.tell(event)
+		}
+		return due
+	})
+}
+
+func (c *cluster) tell(event scenario.Event) {
+	switch action := event.Action.(type) {
+	case scenario.Restart:
+		c.restart(action)
+	case scenario.LoseLease:
+		c.loseLease(action)
+	case scenario.LoseMetrics:
+		c.metricsLostUntil = max(c.metricsLostUntil, c.now+action.For)
+	default:
+		for _, s := range c.services {
+			if s.Name == event.Target() && event.At >= s.From {
+				c.act(s, event.Action)
+			}
+		}
+	}
+}
+
+func (c *cluster) act(s *service, action scenario.Action) {
+	switch action := action.(type) {
+	case scenario.Deploy:
+		c.deploy(s, s.With(action.With))
+	case scenario.Split:
+		if slices.Max(slices.Collect(maps.Keys(action.Percent))) <= len(s.revisions) {
+			c.apply(s, func(object *servingv1.Service) { object.Spec.Traffic = action.Targets(s.Service) })
+		}
+	case scenario.Hang:
+		if action.Revision <= len(s.revisions) {
+			s.revisions[action.Revision-1].hangs = true
+		}
+	case scenario.KillPod:
+		if i := slices.IndexFunc(s.revisions, func(r *revision) bool { return len(r.livePods()) > 0 }); i >= 0 {
+			c.removePod(s.revisions[i].livePods()[0])
+		}
+	case scenario.SetLoad: // It is in the arrivals.
+	default:
+		c.t.Errorf("The virtual cluster cannot play %q", action)
+	}
+}
+
+func (c *cluster) deploy(s *service, template scenario.Template) {
+	r := &revision{
+		Template: template, service: s, timeline: &scenario.Timeline{},
+		key:     types.NamespacedName{Namespace: s.Namespace(), Name: s.RevisionName(len(s.revisions) + 1)},
+		timeout: cmp.Or(template.Timeout, apiconfig.DefaultRevisionTimeoutSeconds*time.Second),
+	}
+	r.throttlers = make([]throttler, c.activators())
+	s.revisions, s.history.Revisions, c.revisions = append(s.revisions, r), append(s.history.Revisions, r.timeline), append(c.revisions, r)
+	c.apply(s, func(object *servingv1.Service) {
+		object.Spec.Template = template.Spec(image)
+		object.Spec.Template.Labels = map[string]string{"deploy": fmt.Sprint(len(s.revisions))}
+	})
+}
+
+// apply changes or creates a Service, through what Knative's webhook does.
+func (c *cluster) apply(s *service, change func(*servingv1.Service)) {
+	old := fakeapi.Get[*servingv1.Service](c.api, s.Namespace(), s.ShortName())
+	object, webhook := old.DeepCopy(), apis.WithinUpdate(webhookContext(), old)
+	if old == nil {
+		webhook = apis.WithinCreate(webhookContext())
+		object = &servingv1.Service{ObjectMeta: metav1.ObjectMeta{Namespace: s.Namespace(), Name: s.ShortName()}}
+	}
+	if s.RolloutDuration > 0 {
+		object.Annotations = map[string]string{serving.RolloutDurationKey: s.RolloutDuration.String()}
+	}
+	change(object)
+	object.SetDefaults(webhook)
+	if err := object.Validate(webhook).Filter(apis.ErrorLevel); err != nil {
+		c.t.Errorf("Knative's webhook would refuse %s: %v", s.Name, err)
+	}
+	c.api.Put(object)
+}
+
+func (c *cluster) deleteService(s *service) {
+	s.deleted = true
+	if extra := s.RevisionName(len(s.revisions) + 1); fakeapi.Get[*servingv1.Revision](c.api, s.Namespace(), extra) != nil {
+		c.t.Errorf("Knative has made the Revision %s, for which there was no deploy", extra)
+	}
+	if object := fakeapi.Get[*servingv1.Service](c.api, s.Namespace(), s.ShortName()); object != nil {
+		c.api.Remove(object)
+		c.seenVersion = 0
+	}
+}

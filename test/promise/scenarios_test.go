@@ -1,0 +1,196 @@
+package promise
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	. "github.com/headroom/headroom/test/internal/scenario" //nolint:revive // The stories read better without a prefix.
+)
+
+const (
+	second = time.Second
+	minute = time.Minute
+	app    = "shop/app"
+)
+
+func steady(perSecond float64) Load { return Load{PerSecond: perSecond, Work: second} }
+
+func at(t time.Duration, action Action) Event { return Event{At: t, Action: action} }
+
+var named = map[string]Scenario{
+	"the demo's rollout": {
+		Services: []Service{{Name: app, Template: Template{Startup: 5 * second, DefaultProbe: true}, Load: steady(10)}},
+		Story:    []Event{at(0, Deploy{On: app})},
+		Length:   minute,
+		Expect:   noneWaitsOver(Noticeable),
+	},
+	"the demo's burst": {
+		Services: []Service{{Name: app, Template: Template{Startup: 5 * second, DefaultProbe: true, Settings: Settings{"window": "10s", "scale-buffer": "8"}}, Load: steady(2)}},
+		Story:    []Event{at(0, SetLoad{On: app, Load: steady(8)})},
+		Length:   20 * second,
+		Expect:   noneWaitsOver(Noticeable),
+	},
+	"a rollout across replicas that restart": {
+		Cluster:  Cluster{Autoscalers: 2, Activators: 2, WatchLag: second},
+		Services: []Service{{Name: app, Template: Template{Startup: 10 * second, Spread: 5 * second}, Load: steady(4)}},
+		Story: []Event{
+			at(0, Deploy{On: app}), at(16*second, Restart{Replica: 0, Down: 5 * second}), at(25*second, Restart{Replica: 1, Down: 5 * second}),
+			at(40*second, LoseLease{Replica: 0, For: 20 * second}),
+		},
+		Length: 2 * minute,
+	},
+	"all is off": {
+		Services: []Service{{Name: app, Template: Template{Startup: 5 * second, Settings: Settings{"inherit-scale": "false"}}, Load: Load{PerSecond: 3, Work: second, Random: true}}},
+		Story:    []Event{at(10*second, Deploy{On: app}), at(minute, Split{On: app, Percent: map[int]int{1: 50, 2: 50}})},
+		Length:   2 * minute,
+	},
+	"a tenant forges state while a neighbour wakes": {
+		Services: []Service{
+			{Name: "hostile/app", Hostile: true, From: second, Load: steady(1), Template: Template{Startup: second, Settings: Settings{"scale-buffer": "auto"}, Annotations: Forged[0]}},
+			{Name: app, Template: Template{Startup: 5 * second, Settings: Settings{"window": "10s"}}},
+		},
+		Story:  []Event{at(30*second, SetLoad{On: app, Load: steady(2)})},
+		Length: minute,
+		Expect: func(t Trial) error {
+			if warnings := t.Headroom.Services["hostile/app"].Revisions[0].At(Never).Warnings; warnings != "ReservedAnnotation" {
+				return fmt.Errorf("the tenant's Warnings are %q", warnings)
+			}
+			return nil
+		},
+	},
+
+	"a good deploy, and then one that never starts": {
+		Services: []Service{{Name: app, Template: Template{Startup: 10 * second}, Load: steady(2)}},
+		Story:    []Event{at(0, Deploy{On: app}), at(2*second, Deploy{On: app, With: Template{Flaw: NeverStarts}})},
+		Length:   2 * minute,
+	},
+	// With v2's min-scale no request waits in the rollout, on stock either. All waiting is the rollback's doing.
+	"a rollback 12 s after a rollout": {
+		Services: []Service{{Name: app, Template: Template{Startup: 5 * second}, Load: steady(3)}},
+		Story: []Event{
+			at(0, Deploy{On: app, With: Template{Settings: Settings{"min-scale": "5"}}}), at(20*second, Split{On: app, Percent: map[int]int{1: 100}}),
+		},
+		Length: 40 * second,
+	},
+	"later pods crash before a short progress deadline": {
+		Services: []Service{{Name: app, Template: Template{Startup: 14 * second, ProgressDeadline: 30 * second, Settings: Settings{"max-scale": "10"}}, Load: steady(0.9)}},
+		Story:    []Event{at(0, Deploy{On: app, With: Template{Flaw: LaterPodsCrash}})},
+		Length:   2 * minute,
+	},
+	"the fix for a Revision that hangs": {
+		Services: []Service{{Name: app, Template: Template{Startup: 17 * second, Timeout: 10 * second}, Load: Load{PerSecond: 1, Work: 100 * time.Millisecond}}},
+		Story:    []Event{at(0, Hang{On: app, Revision: 1}), at(minute, Deploy{On: app})},
+		Length:   3 * minute,
+	},
+	"containerConcurrency goes from 0 to 1": {
+		Services: []Service{{Name: app, Template: Template{Startup: 5 * second, Concurrency: Unlimited}, Load: Load{PerSecond: 1.1, Work: 100 * time.Millisecond}}},
+		Story:    []Event{at(0, Deploy{On: app, With: Template{Concurrency: 1}})},
+		Length:   minute,
+		Expect: func(t Trial) error {
+			_, ours := t.Headroom.Services[app].Revisions[1].Asked(0, Never)
+			if _, stock := t.Stock.Services[app].Revisions[1].Asked(0, Never); ours > stock+2 {
+				return fmt.Errorf("v2 asks for %d pods, but on stock for %d", ours, stock)
+			}
+			return nil
+		},
+	},
+	"the first pod flaps during a rollout": {
+		Services: []Service{{Name: app, Template: Template{Startup: 5 * second, Settings: Settings{"max-scale": "20"}}, Load: steady(10)}},
+		Story:    []Event{at(0, Deploy{On: app, With: Template{Flaw: FirstPodFlaps}})},
+		Length:   2 * minute,
+	},
+	"a restart while all pods count as spare": {
+		Services: []Service{{Name: app, Load: steady(5), Template: Template{Startup: 5 * second, Settings: Settings{
+			"scale-buffer": "10", "scale-buffer-idle": "release", "max-scale": "8", "target-burst-capacity": "-1",
+		}}}},
+		Story:  []Event{at(0, Restart{Down: 5 * second, Deaf: 10 * second})},
+		Length: minute,
+		Expect: keepsItsSize(0, minute),
+	},
+	"auto, and metrics stop": {
+		Services: []Service{{Name: app, Template: Template{Startup: 20 * second, Settings: Settings{"scale-buffer": "auto"}}, Load: Load{PerSecond: 4, Work: 10 * second}}},
+		Story:    []Event{at(2*minute, LoseMetrics{For: 3 * minute})},
+		Length:   5 * minute,
+		Expect:   keepsItsSize(2*minute, 5*minute),
+	},
+	"five Services are redeployed together in a quota": func() Scenario {
+		s := Scenario{Cluster: Cluster{Quotas: map[string]int{"shop": 12}}, Length: 2 * minute, Expect: noRefusalsAtAll}
+		for _, name := range strings.Fields("shop/a shop/b shop/c shop/d shop/e") {
+			// At 70%, the activator's report of a first request would alone make stock ask for two pods.
+			template := Template{Startup: 15 * second, Settings: Settings{"scale-buffer": "1", "target-utilization-percentage": "100"}}
+			s.Services = append(s.Services, Service{Name: name, Template: template, Load: Load{PerSecond: 2, Work: 100 * time.Millisecond}})
+			s.Story = append(s.Story, at(0, Deploy{On: On(name)}))
+		}
+		return s
+	}(),
+	"two buffers of 5 in a quota of 7": {
+		Cluster: Cluster{Quotas: map[string]int{"shop": 7}},
+		Services: []Service{
+			{Name: "shop/a", Template: Template{Startup: 5 * second, Settings: Settings{"scale-buffer": "5"}}},
+			{Name: "shop/b", Template: Template{Startup: 5 * second, Settings: Settings{"scale-buffer": "5"}}, From: second},
+		},
+		Length: 2 * minute,
+		Expect: func(t Trial) error {
+			a, b := t.Headroom.Services["shop/a"].Revisions[0].At(Never).Asked, t.Headroom.Services["shop/b"].Revisions[0].At(Never).Asked
+			if min(a, b) != 3 || max(a, b) != 4 {
+				return fmt.Errorf("they end at %d and %d pods, not at 3 and 4", a, b)
+			}
+			return nil
+		},
+	},
+	"an idle buffer holds the GPUs that a neighbour needs": {
+		Cluster: Cluster{GPUs: []int{6}},
+		Services: []Service{
+			{Name: "idle/app", Template: Template{Startup: 3 * second, GPUs: 1, Settings: Settings{"window": "10s", "scale-buffer": "5"}}},
+			{Name: app, Template: Template{Startup: 3 * second, GPUs: 1, Settings: Settings{"window": "10s", "max-scale": "5"}}, Load: steady(0.5)},
+		},
+		Story:  []Event{at(0, SetLoad{On: app, Load: steady(2)})},
+		Length: minute,
+	},
+	"a gradual rollout with six of eight GPUs busy": {
+		Cluster:  Cluster{GPUs: []int{8}},
+		Services: []Service{{Name: app, Template: Template{Startup: 10 * second, GPUs: 1}, Load: Load{PerSecond: 2, Work: 2 * second}, RolloutDuration: 45 * second}},
+		Story:    []Event{at(0, Deploy{On: app})},
+		Length:   235 * second,
+		Expect:   noneWaitsOver(5 * second),
+	},
+}
+
+func noneWaitsOver(limit time.Duration) Expectation {
+	return func(t Trial) error {
+		if ours := t.Headroom.Services[app]; ours.WaitedOver(limit) > 0 {
+			return fmt.Errorf("%d of %d requests wait over %v, and on stock %d", ours.WaitedOver(limit), len(ours.Requests), limit, t.Stock.Services[app].WaitedOver(limit))
+		}
+		return nil
+	}
+}
+
+// keepsItsSize demands of Headroom what it demands of stock, so that it demands nothing impossible.
+func keepsItsSize(from, until time.Duration) Expectation {
+	return func(t Trial) error {
+		for i, outcome := range []*Outcome{t.Stock, t.Headroom} {
+			moments := outcome.Services[app].Revisions[0].Between(from, until)
+			if least := slices.MinFunc(moments, func(a, b Moment) int { return int(a.Answer - b.Answer) }); least.Answer < moments[0].Asked {
+				return fmt.Errorf("%s's answer falls from %d pods to %d", []string{"stock", "Headroom"}[i], moments[0].Asked, least.Answer)
+			}
+		}
+		return nil
+	}
+}
+
+func noRefusalsAtAll(t Trial) error {
+	count := func(o *Outcome) (refusals int) {
+		for _, history := range o.Services {
+			for _, revision := range history.Revisions {
+				refusals += len(revision.Refusals)
+			}
+		}
+		return refusals
+	}
+	if ours := count(t.Headroom); ours > 0 {
+		return fmt.Errorf("%d pods are refused, but on stock %d", ours, count(t.Stock))
+	}
+	return nil
+}

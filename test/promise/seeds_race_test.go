@@ -1,0 +1,6 @@
+//go:build race
+
+package promise
+
+// The race detector makes a run ten times slower.
+const defaultSeeds = 10
