@@ -9,6 +9,8 @@ import (
 	"testing"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"github.com/headroom/headroom/test/internal/kit"
 )
 
@@ -90,5 +92,24 @@ func TestBadValues(t *testing.T) {
 	wantAnswered(t, load.Stop())
 	if events := s.Events("InvalidSetting"); len(events) != len(bad) {
 		t.Errorf("Want one Warning for each of %d values:\n%s", len(bad), strings.Join(events, "\n"))
+	}
+}
+
+func TestStateInATemplateIsNeitherBelievedNorFoughtOver(t *testing.T) {
+	s := together(t)
+	const key = "headroom.dev/state"
+	const forged = `{"version":1,"value":{"learned":{"level":1,"peak":1,"serviceSeconds":1,"startupSeconds":1e10}}}`
+	template := kit.Sleeper(0, kit.Settings{"scale-buffer": "auto", "max-scale": "2"})
+	template.Annotations[key] = forged
+	revision := s.Deploy(template)
+	s.AwaitServing(revision)
+	s.AwaitEvent("ReservedAnnotation", key)
+	load := s.Load(kit.Name, 2, 100*time.Millisecond)
+	s.Consistently(10*time.Second, func() error {
+		pa := kit.Must(s.Serving.AutoscalingV1alpha1().PodAutoscalers(s.Namespace).Get(s.Context(), revision, metav1.GetOptions{}))
+		return kit.Equal(key, pa.Annotations[key], forged)
+	})
+	if results := load.Stop(); len(results.Failed()) > 0 {
+		t.Error(results)
 	}
 }
