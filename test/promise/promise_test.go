@@ -35,6 +35,9 @@ func TestNamed(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			trial := virtual.Play(t, named[name])
+			if why := trial.Void(); why != "" {
+				t.Fatal(why)
+			}
 			if !slices.EqualFunc(trial.Violations(), knownFailures[name], func(v scenario.Violation, reason string) bool {
 				return regexp.MustCompile("^" + reason).MatchString(v.String())
 			}) {
@@ -87,6 +90,9 @@ func failures(trial scenario.Trial) (all []string) {
 // trySeed demands that a seed fails in just the known ways.
 func trySeed(t *testing.T, seed uint64, known []string) {
 	trial := virtual.Play(t, scenario.Generate(seed))
+	if why := trial.Void(); why != "" && known == nil {
+		t.Skip(why)
+	}
 	got := failures(trial)
 	if *show {
 		if known = nil; len(got) == 0 {

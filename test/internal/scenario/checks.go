@@ -1,6 +1,7 @@
 package scenario
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strconv"
@@ -56,8 +57,19 @@ type comparison struct {
 	stock, headroom *History
 }
 
-// Violations applies all Checks to all Services.
+// Void returns why the Trial says nothing about Headroom, or "".
+func (t Trial) Void() string {
+	if fault := cmp.Or(t.Stock.ControllerPanic, t.Headroom.ControllerPanic); fault != "" {
+		return "Knative's controller panics: " + fault
+	}
+	return ""
+}
+
+// Violations applies all Checks to all Services, unless the Trial is Void.
 func (t Trial) Violations() (found []Violation) {
+	if t.Void() != "" {
+		return nil
+	}
 	add := func(check Check, service string, err error) {
 		if err != nil {
 			found = append(found, Violation{check, service, err.Error()})

@@ -26,6 +26,9 @@ type Outcome struct {
 	End time.Duration
 	// Leftovers is what outlasted that.
 	Leftovers []string
+	// ControllerPanic is set if Knative's own controller would have crashed. In 1.21 it does
+	// when the latest Revision's percentage is cut far enough in a gradual rollout.
+	ControllerPanic string
 }
 
 // History is that of one Service.

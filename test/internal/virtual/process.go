@@ -3,6 +3,7 @@ package virtual
 import (
 	"bufio"
 	"context"
+	"fmt"
 	"io"
 	"net"
 	"net/http"
@@ -146,10 +147,10 @@ func (p *process) startInformers() bool {
 // workers is so many that no key waits for one. Which key did would be left to chance.
 const workers = 16
 
-// run runs controllers that are in a team until the process ends.
-func (p *process) run(controllers []*controller.Impl) {
+// run runs controllers that are in a team until the process ends. A panic ends only its reconciliation, so that other runs go on.
+func (p *process) run(controllers []*controller.Impl, onPanic func(fault any)) {
 	for i, impl := range controllers {
-		impl.Reconciler = &orderly{Reconciler: impl.Reconciler, impl: impl, name: p.name + impl.Name}
+		impl.Reconciler = &orderly{Reconciler: impl.Reconciler, impl: impl, name: p.name + impl.Name, onPanic: onPanic}
 		// They stop one after the other, for the reason that stopAll gives.
 		ctx, stop := context.WithCancel(context.WithoutCancel(p.Context))
 		context.AfterFunc(p.Context, func() { time.AfterFunc(fakeapi.Latency(p.name, i), stop) })
@@ -174,12 +175,18 @@ func stopAll(stop context.CancelFunc) {
 // not come between them, and so reconcile twice or once. Here the worker first puts the key back and waits.
 type orderly struct {
 	controller.Reconciler
-	impl   *controller.Impl
-	name   string
-	waited sync.Map
+	impl    *controller.Impl
+	name    string
+	waited  sync.Map
+	onPanic func(fault any)
 }
 
 func (o *orderly) Reconcile(ctx context.Context, key string) error {
+	defer func() {
+		if fault := recover(); fault != nil {
+			o.onPanic(fault)
+		}
+	}()
 	if _, waited := o.waited.LoadAndDelete(key); waited {
 		return o.Reconciler.Reconcile(ctx, key)
 	}
@@ -209,7 +216,11 @@ func (c *cluster) startController() {
 		if p.startInformers() {
 			utilruntime.Must(team.Promote(reconciler.UniversalBucket(), nil))
 		}
-		p.run(controllers)
+		p.run(controllers, func(fault any) {
+			c.mu.Lock()
+			defer c.mu.Unlock()
+			c.outcome.ControllerPanic = fmt.Sprint(fault)
+		})
 	}()
 }
 

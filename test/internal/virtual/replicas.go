@@ -3,6 +3,7 @@ package virtual
 import (
 	"context"
 	"fmt"
+	"runtime/debug"
 	"slices"
 	"time"
 
@@ -69,7 +70,7 @@ func (c *cluster) startAutoscaler(ordinal int) *replica {
 		if p.startInformers() {
 			r.start(p.Context)
 		}
-		p.run(r.controllers)
+		p.run(r.controllers, func(fault any) { c.t.Errorf("An autoscaler panics: %v\n%s", fault, debug.Stack()) })
 		for {
 			select {
 			case <-ctx.Done():
