@@ -55,7 +55,7 @@ func rollout(c *kit.Cluster) {
 			first, second := s.State(kit.Name+"-00001"), s.State(kit.Name+"-00002")
 			c.Logf("  ready of asked for: old %d of %d, new %d of %d", first.Pods, first.Asked, second.Pods, second.Asked)
 		})()
-		r := s.ReferenceRollout(time.Minute)
+		r := s.ReferenceRollout(time.Minute, nil)
 		return fmt.Sprintf("%s\t%d", delays(r.Results), r.MostAsked)
 	}
 	c.Logf("With stock Knative")

@@ -19,7 +19,7 @@ const fourPods = 2.4
 
 func TestReferenceRollout(t *testing.T) {
 	s := alone(t)
-	rollout := s.ReferenceRollout(20 * time.Second)
+	rollout := s.ReferenceRollout(20*time.Second, nil)
 	wantPrompt(t, rollout.Results)
 	wantSize(t, s, rollout.Revision, 15)
 	t.Logf("It asked for at most %d pods", rollout.MostAsked)
@@ -28,7 +28,8 @@ func TestReferenceRollout(t *testing.T) {
 func TestReferenceRolloutInAQuota(t *testing.T) {
 	s := alone(t)
 	s.Quota(20)
-	rollout := s.ReferenceRollout(10 * time.Second)
+	// A stall of the node would otherwise add to the old pods, and so leave room for fewer than 5.
+	rollout := s.ReferenceRollout(10*time.Second, kit.Settings{"max-scale": "15"})
 	wantAnswered(t, rollout.Results)
 	s.AwaitEvent("InheritanceLimited", "Warning "+rollout.Revision+": Taking traffic with 5 pods")
 	if s.Reported(rollout.Revision, "FailedCreate") {

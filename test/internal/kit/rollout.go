@@ -16,16 +16,16 @@ type Rollout struct {
 }
 
 // ReferenceRollout replaces a Revision of 15 pods that take 5 s to start and
-// serve one request at a time, under 10 requests a second of 1 s each.
-func (s *Space) ReferenceRollout(window time.Duration) Rollout {
+// serve one request at a time, under 10 requests a second of 1 s each. Only the old Revision gets the settings.
+func (s *Space) ReferenceRollout(window time.Duration, old Settings) Rollout {
 	s.Helper()
 	// Whatever the stable window, the panic window is Knative's default of 6 s.
-	template := Sleeper(5*time.Second, Settings{"window": window.String(), "panic-window-percentage": fmt.Sprint(600 / window.Seconds())})
+	windows := Settings{"window": window.String(), "panic-window-percentage": fmt.Sprint(600 / window.Seconds())}
 	s.Logf("Starting 15 pods, then filling the stable window of %v", window)
-	_, load := s.Busy(template, 15, 10)
+	_, load := s.Busy(Sleeper(5*time.Second, windows.With(old)), 15, 10)
 	s.Logf("Rolling out a new Revision under load")
 	start := time.Now()
-	r := Rollout{Revision: s.Deploy(template)}
+	r := Rollout{Revision: s.Deploy(Sleeper(5*time.Second, windows))}
 	end := time.AfterFunc(time.Minute, load.stop)
 	defer end.Stop()
 	s.Eventually(2*Patience, func() error { return s.Serves(r.Revision, 100) })
