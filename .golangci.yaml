@@ -9,12 +9,35 @@ linters:
   settings:
     depguard:
       rules:
-        policy:
-          files: ["**/pkg/policy/**"]
+        # The layers of docs/architecture.md. Imports point down only.
+        base:
+          files: ["**/pkg/apis/**", "**/pkg/policy/**", "**/internal/base/**"]
+          list-mode: lax
+          allow: [github.com/headroom/headroom/pkg/apis, github.com/headroom/headroom/pkg/policy, github.com/headroom/headroom/internal/base]
           deny:
-          - {pkg: k8s.io/client-go, desc: policy is pure}
-          - {pkg: github.com/headroom/headroom/internal/kube, desc: policy is pure}
-          - {pkg: github.com/headroom/headroom/pkg/scaler, desc: the scaler imports the policy}
+          - {pkg: github.com/headroom/headroom, desc: the base imports no other layer}
+        core:
+          files: ["**/internal/decide/**", "**/internal/ledger/**"]
+          list-mode: lax
+          allow: [github.com/headroom/headroom/pkg/apis, github.com/headroom/headroom/pkg/policy, github.com/headroom/headroom/internal/base, github.com/headroom/headroom/internal/ledger]
+          deny:
+          - {pkg: github.com/headroom/headroom, desc: the core imports only the base}
+        pure:
+          files: ["**/pkg/policy/**", "**/internal/decide/**", "**/internal/ledger/**"]
+          deny:
+          - {pkg: k8s.io/client-go, desc: policy and the core have no client}
+          - {pkg: sync, desc: policy and the core have no lock}
+          - {pkg: go.uber.org/zap, desc: policy and the core have no logger}
+        below-commands:
+          files: ["**/internal/**", "!**/internal/cli/**", "!**/test/**"]
+          deny:
+          - {pkg: github.com/headroom/headroom/internal/cli, desc: only commands import it}
+        released:
+          files: ["**/internal/**", "**/cmd/**", "!**/test/**"]
+          deny:
+          - {pkg: github.com/headroom/headroom/pkg/scaler, desc: it is there for other programs}
+          - {pkg: github.com/headroom/headroom/pkg/reconciler, desc: it is there for other programs}
+          - {pkg: github.com/headroom/headroom/pkg/simulator, desc: it is there for other programs}
 formatters:
   enable: [gofmt, goimports]
   settings:

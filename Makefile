@@ -67,7 +67,7 @@ bench-scale:
 	hack/cluster.sh --api-only go run ./test/scale $(FLAGS)
 
 fuzz:
-	for package in pkg/apis/settings internal/trace internal/homeconfig internal/manifest internal/fiberd/caller \
-			internal/cluster pkg/reconciler/grants pkg/reconciler/lampyr test/gateway; do \
+	for package in pkg/apis/settings internal/sim/trace internal/fiber/homeconfig internal/cli/manifest internal/fiber/fiberd/caller \
+			internal/knative/cluster internal/fiber/grants internal/lampyr/reconciler test/gateway; do \
 		CGO_ENABLED=0 go test -run '^$$' -fuzz . -fuzztime 30s -fuzzminimizetime 1x ./$$package || exit; \
 	done

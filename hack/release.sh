@@ -84,7 +84,7 @@ for platform in ${CLI_PLATFORMS:-linux/amd64 linux/arm64 darwin/amd64 darwin/arm
   program=$(basename "$folder"/headroom*)
   for host in kubectl kn; do ln -s "$program" "$folder/$host-$program"; done
   cp LICENSE "$folder"
-  cp internal/trace/bundled/README.md "$folder/TRACES.md"
+  cp internal/sim/trace/bundled/README.md "$folder/TRACES.md"
   archive "$folder" | gzip --no-name >"$folder.tar.gz"
 done
 

@@ -7,7 +7,7 @@ import (
 	"knative.dev/pkg/injection"
 	"knative.dev/pkg/signals"
 
-	"github.com/headroom/headroom/internal/autoscaler"
+	"github.com/headroom/headroom/internal/knative/autoscaler"
 )
 
 func main() {

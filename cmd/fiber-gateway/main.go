@@ -21,10 +21,10 @@ import (
 	"knative.dev/pkg/logging"
 	"knative.dev/pkg/signals"
 
-	"github.com/headroom/headroom/internal/gateway"
+	"github.com/headroom/headroom/internal/fiber/gateway"
+	"github.com/headroom/headroom/internal/fiber/sidecar"
+	"github.com/headroom/headroom/internal/fiber/usage"
 	"github.com/headroom/headroom/internal/kube"
-	"github.com/headroom/headroom/internal/sidecar"
-	"github.com/headroom/headroom/internal/usage"
 	"github.com/headroom/headroom/pkg/apis/headroom/v1alpha1"
 )
 

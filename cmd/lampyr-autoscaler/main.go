@@ -14,9 +14,9 @@ import (
 	"knative.dev/pkg/signals"
 	"knative.dev/pkg/system"
 
+	"github.com/headroom/headroom/internal/fiber/sidecar"
 	"github.com/headroom/headroom/internal/lampyr"
-	"github.com/headroom/headroom/internal/sidecar"
-	reconciler "github.com/headroom/headroom/pkg/reconciler/lampyr"
+	"github.com/headroom/headroom/internal/lampyr/reconciler"
 )
 
 func main() {

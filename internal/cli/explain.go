@@ -9,7 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/headroom/headroom/internal/explain"
+	"github.com/headroom/headroom/internal/cli/explain"
 )
 
 // watchPeriod is the autoscaler's tick.

@@ -22,7 +22,7 @@ import (
 	"k8s.io/client-go/rest"
 	clienttesting "k8s.io/client-go/testing"
 
-	"github.com/headroom/headroom/internal/explain"
+	"github.com/headroom/headroom/internal/cli/explain"
 	"github.com/headroom/headroom/internal/kube/kubetest"
 )
 

@@ -14,10 +14,10 @@ import (
 	"text/tabwriter"
 	"time"
 
-	"github.com/headroom/headroom/internal/recommend"
-	"github.com/headroom/headroom/internal/report"
+	"github.com/headroom/headroom/internal/sim/recommend"
+	"github.com/headroom/headroom/internal/sim/report"
+	"github.com/headroom/headroom/internal/sim/simulator"
 	"github.com/headroom/headroom/pkg/apis/settings"
-	"github.com/headroom/headroom/pkg/simulator"
 )
 
 // present prints first, so that a file that cannot be written does not cost the result.

@@ -20,8 +20,8 @@ import (
 	"k8s.io/utils/ptr"
 	"knative.dev/serving/pkg/apis/serving"
 
+	"github.com/headroom/headroom/internal/fiber/resize"
 	"github.com/headroom/headroom/internal/kube"
-	"github.com/headroom/headroom/internal/resize"
 	"github.com/headroom/headroom/pkg/apis/settings"
 )
 

@@ -15,11 +15,11 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
-	"github.com/headroom/headroom/internal/recommend"
-	"github.com/headroom/headroom/internal/report"
-	"github.com/headroom/headroom/internal/trace"
+	"github.com/headroom/headroom/internal/sim/recommend"
+	"github.com/headroom/headroom/internal/sim/report"
+	"github.com/headroom/headroom/internal/sim/simulator"
+	"github.com/headroom/headroom/internal/sim/trace"
 	"github.com/headroom/headroom/pkg/apis/settings"
-	"github.com/headroom/headroom/pkg/simulator"
 )
 
 // bundledWarmup leaves the climb from one pod out of the bundled traces' figures.

@@ -18,7 +18,7 @@ import (
 	autoscalingv1alpha1 "knative.dev/serving/pkg/apis/autoscaling/v1alpha1"
 	servingv1 "knative.dev/serving/pkg/apis/serving/v1"
 
-	"github.com/headroom/headroom/internal/fiberd"
+	"github.com/headroom/headroom/internal/fiber/fiberd"
 	"github.com/headroom/headroom/pkg/apis/headroom/v1alpha1"
 )
 

@@ -16,12 +16,12 @@ import (
 	kparesources "knative.dev/serving/pkg/reconciler/autoscaling/kpa/resources"
 	asresources "knative.dev/serving/pkg/reconciler/autoscaling/resources"
 
+	"github.com/headroom/headroom/internal/knative/scaler"
 	"github.com/headroom/headroom/pkg/apis/headroom/v1alpha1"
 	"github.com/headroom/headroom/pkg/apis/settings"
 	"github.com/headroom/headroom/pkg/policy/inherit"
 	"github.com/headroom/headroom/pkg/policy/limit"
 	"github.com/headroom/headroom/pkg/policy/room"
-	"github.com/headroom/headroom/pkg/scaler"
 )
 
 const (

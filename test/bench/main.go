@@ -14,8 +14,8 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/headroom/headroom/internal/trace"
-	"github.com/headroom/headroom/pkg/simulator"
+	"github.com/headroom/headroom/internal/sim/simulator"
+	"github.com/headroom/headroom/internal/sim/trace"
 	"github.com/headroom/headroom/test/internal/synthetic"
 )
 

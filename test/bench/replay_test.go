@@ -6,8 +6,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/headroom/headroom/internal/trace"
-	"github.com/headroom/headroom/pkg/simulator"
+	"github.com/headroom/headroom/internal/sim/simulator"
+	"github.com/headroom/headroom/internal/sim/trace"
 	"github.com/headroom/headroom/test/internal/synthetic"
 )
 

@@ -13,7 +13,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/headroom/headroom/internal/explain"
+	"github.com/headroom/headroom/internal/cli/explain"
 	"github.com/headroom/headroom/test/internal/kit"
 )
 

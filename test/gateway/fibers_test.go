@@ -11,7 +11,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
-	"github.com/headroom/headroom/internal/usage"
+	"github.com/headroom/headroom/internal/fiber/usage"
 	"github.com/headroom/headroom/pkg/apis/headroom/v1alpha1"
 	"github.com/headroom/headroom/test/internal/standin"
 )

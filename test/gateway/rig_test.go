@@ -24,9 +24,9 @@ import (
 	"google.golang.org/grpc"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/headroom/headroom/internal/fiberd"
-	"github.com/headroom/headroom/internal/fiberd/caller"
-	"github.com/headroom/headroom/internal/gateway"
+	"github.com/headroom/headroom/internal/fiber/fiberd"
+	"github.com/headroom/headroom/internal/fiber/fiberd/caller"
+	"github.com/headroom/headroom/internal/fiber/gateway"
 	"github.com/headroom/headroom/pkg/apis/headroom/v1alpha1"
 	"github.com/headroom/headroom/test/internal/standin"
 )

@@ -11,12 +11,13 @@ import (
 	"testing"
 
 	"github.com/headroom/headroom/internal/cli"
-	"github.com/headroom/headroom/internal/explain"
-	"github.com/headroom/headroom/internal/state"
-	"github.com/headroom/headroom/internal/usage"
+	"github.com/headroom/headroom/internal/cli/explain"
+	"github.com/headroom/headroom/internal/fiber/usage"
+	"github.com/headroom/headroom/internal/knative/explanation"
+	"github.com/headroom/headroom/internal/knative/scaler"
+	"github.com/headroom/headroom/internal/knative/state"
 	"github.com/headroom/headroom/pkg/apis/headroom/v1alpha1"
 	"github.com/headroom/headroom/pkg/policy/inherit"
-	"github.com/headroom/headroom/pkg/scaler"
 	"github.com/headroom/headroom/test/released"
 )
 
@@ -24,7 +25,7 @@ func TestJSONFields(t *testing.T) {
 	plain := func(value any) string { return encode(t, value) }
 	released.Keep(t, "json.txt", slices.Concat(
 		fieldsOf[explain.Service](t, "explain -o json:", plain),
-		fieldsOf[map[string]explain.Decision](t, "GET :"+explain.Port+explain.Path, plain),
+		fieldsOf[map[string]explanation.Decision](t, "GET :"+explanation.Port+explanation.Path, plain),
 		fieldsOf[usage.Report](t, fmt.Sprint("GET :", usage.Port, usage.Path), plain),
 		fieldsOf[v1alpha1.FiberPoolSpec](t, "FiberPool spec", plain),
 		fieldsOf[v1alpha1.FiberPoolStatus](t, "FiberPool status", plain),

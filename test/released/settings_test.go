@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/headroom/headroom/internal/homeconfig"
+	"github.com/headroom/headroom/internal/fiber/homeconfig"
 	"github.com/headroom/headroom/pkg/apis/settings"
 	"github.com/headroom/headroom/test/released"
 )

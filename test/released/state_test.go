@@ -7,10 +7,10 @@ import (
 	"testing"
 	"time"
 
-	"github.com/headroom/headroom/internal/cluster/clustertest"
+	"github.com/headroom/headroom/internal/knative/cluster/clustertest"
+	"github.com/headroom/headroom/internal/knative/state"
 	"github.com/headroom/headroom/internal/kube"
 	"github.com/headroom/headroom/internal/kube/kubetest"
-	"github.com/headroom/headroom/internal/state"
 	"github.com/headroom/headroom/pkg/policy/inherit"
 	"github.com/headroom/headroom/test/released"
 )

@@ -11,7 +11,7 @@ import (
 	"knative.dev/serving/pkg/apis/serving"
 
 	"github.com/headroom/headroom/internal/kube"
-	"github.com/headroom/headroom/pkg/simulator"
+	"github.com/headroom/headroom/internal/sim/simulator"
 	"github.com/headroom/headroom/test/internal/kit"
 )
 

@@ -8,7 +8,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/api/resource"
 
-	"github.com/headroom/headroom/internal/round"
+	"github.com/headroom/headroom/internal/base/round"
 	"github.com/headroom/headroom/pkg/apis/headroom/v1alpha1"
 )
 

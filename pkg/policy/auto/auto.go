@@ -8,7 +8,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/headroom/headroom/internal/plausible"
+	"github.com/headroom/headroom/internal/base/plausible"
 )
 
 const (

@@ -2,7 +2,7 @@
 package fibers
 
 import (
-	"github.com/headroom/headroom/internal/round"
+	"github.com/headroom/headroom/internal/base/round"
 	"github.com/headroom/headroom/pkg/apis/settings"
 )
 

@@ -5,7 +5,7 @@ package inherit
 import (
 	"knative.dev/serving/pkg/apis/autoscaling"
 
-	"github.com/headroom/headroom/internal/round"
+	"github.com/headroom/headroom/internal/base/round"
 )
 
 // Load is traffic, in each of the units that a successor may scale on. It is

@@ -8,7 +8,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/headroom/headroom/internal/round"
+	"github.com/headroom/headroom/internal/base/round"
 	"github.com/headroom/headroom/pkg/policy/fibers"
 )
 

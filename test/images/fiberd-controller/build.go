@@ -18,7 +18,7 @@ import (
 	"k8s.io/utils/ptr"
 	"knative.dev/pkg/kmap"
 
-	"github.com/headroom/headroom/internal/fiberd"
+	"github.com/headroom/headroom/internal/fiber/fiberd"
 	"github.com/headroom/headroom/internal/kube"
 	"github.com/headroom/headroom/test/internal/standin"
 )

@@ -15,7 +15,7 @@ import (
 	"k8s.io/client-go/tools/cache"
 	"knative.dev/pkg/controller"
 
-	"github.com/headroom/headroom/internal/fiberd"
+	"github.com/headroom/headroom/internal/fiber/fiberd"
 	"github.com/headroom/headroom/internal/kube"
 	"github.com/headroom/headroom/test/internal/standin"
 )

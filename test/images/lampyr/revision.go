@@ -22,7 +22,7 @@ import (
 	revisioninformer "knative.dev/serving/pkg/client/injection/informers/serving/v1/revision"
 	revisionreconciler "knative.dev/serving/pkg/client/injection/reconciler/serving/v1/revision"
 
-	"github.com/headroom/headroom/internal/fiberd"
+	"github.com/headroom/headroom/internal/fiber/fiberd"
 	"github.com/headroom/headroom/internal/kube"
 )
 

@@ -17,7 +17,7 @@ import (
 	"k8s.io/client-go/dynamic"
 	"knative.dev/pkg/injection"
 
-	"github.com/headroom/headroom/internal/fiberd"
+	"github.com/headroom/headroom/internal/fiber/fiberd"
 	"github.com/headroom/headroom/internal/kube"
 )
 

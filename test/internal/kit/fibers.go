@@ -12,7 +12,7 @@ import (
 	servingv1 "knative.dev/serving/pkg/apis/serving/v1"
 	"sigs.k8s.io/yaml"
 
-	"github.com/headroom/headroom/internal/fiberd"
+	"github.com/headroom/headroom/internal/fiber/fiberd"
 	"github.com/headroom/headroom/internal/kube"
 	"github.com/headroom/headroom/pkg/apis/headroom/v1alpha1"
 	"github.com/headroom/headroom/test/internal/standin"

@@ -7,8 +7,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/headroom/headroom/internal/trace"
-	"github.com/headroom/headroom/pkg/simulator"
+	"github.com/headroom/headroom/internal/sim/simulator"
+	"github.com/headroom/headroom/internal/sim/trace"
 )
 
 // program is a T for a command that is no test. It need not clean up: hack/cluster.sh removes the cluster.

@@ -15,7 +15,7 @@ import (
 	"knative.dev/serving/pkg/apis/serving"
 	servingv1 "knative.dev/serving/pkg/apis/serving/v1"
 
-	"github.com/headroom/headroom/internal/annotations"
+	"github.com/headroom/headroom/internal/knative/annotations"
 )
 
 // GPU is the extended resource that nodes offer.

@@ -24,8 +24,8 @@ import (
 	"google.golang.org/protobuf/types/known/emptypb"
 	"k8s.io/client-go/util/cert"
 
-	"github.com/headroom/headroom/internal/fiberd"
-	"github.com/headroom/headroom/internal/fiberd/grantv1"
+	"github.com/headroom/headroom/internal/fiber/fiberd"
+	"github.com/headroom/headroom/internal/fiber/fiberd/grantv1"
 	"github.com/headroom/headroom/test/internal/standin/program"
 )
 

@@ -6,7 +6,7 @@ import (
 	"math/rand/v2"
 	"time"
 
-	"github.com/headroom/headroom/pkg/simulator"
+	"github.com/headroom/headroom/internal/sim/simulator"
 )
 
 // Load is a named trace, and how much of it is warm-up.

@@ -20,7 +20,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"knative.dev/pkg/system"
 
-	"github.com/headroom/headroom/internal/minheap"
+	"github.com/headroom/headroom/internal/base/minheap"
 	"github.com/headroom/headroom/test/internal/fakeapi"
 	"github.com/headroom/headroom/test/internal/scenario"
 )

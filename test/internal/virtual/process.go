@@ -44,7 +44,7 @@ import (
 	"knative.dev/serving/pkg/reconciler/serverlessservice"
 	servicereconciler "knative.dev/serving/pkg/reconciler/service"
 
-	"github.com/headroom/headroom/internal/autoscaler"
+	"github.com/headroom/headroom/internal/knative/autoscaler"
 	"github.com/headroom/headroom/test/internal/fakeapi"
 )
 

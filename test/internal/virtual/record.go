@@ -14,7 +14,7 @@ import (
 	autoscalingv1alpha1 "knative.dev/serving/pkg/apis/autoscaling/v1alpha1"
 	servingv1 "knative.dev/serving/pkg/apis/serving/v1"
 
-	"github.com/headroom/headroom/internal/explain"
+	"github.com/headroom/headroom/internal/knative/explanation"
 	"github.com/headroom/headroom/test/internal/fakeapi"
 	"github.com/headroom/headroom/test/internal/scenario"
 )
@@ -54,8 +54,8 @@ func (c *cluster) explain(r *revision) scenario.Explanation {
 		return scenario.Explanation{}
 	}
 	response, query := httptest.NewRecorder(), url.Values{"namespace": {r.key.Namespace}, "revisions": {r.key.Name}}
-	leader.explain.ServeHTTP(response, &http.Request{Method: http.MethodGet, URL: &url.URL{Path: explain.Path, RawQuery: query.Encode()}})
-	var decisions map[string]*explain.Decision
+	leader.explain.ServeHTTP(response, &http.Request{Method: http.MethodGet, URL: &url.URL{Path: explanation.Path, RawQuery: query.Encode()}})
+	var decisions map[string]*explanation.Decision
 	if err := json.Unmarshal(response.Body.Bytes(), &decisions); err != nil {
 		c.t.Errorf("headroom explain of %s: %v", r.key, err)
 	}

@@ -12,7 +12,7 @@ import (
 	"knative.dev/serving/pkg/autoscaler/bucket"
 	asmetrics "knative.dev/serving/pkg/autoscaler/metrics"
 
-	"github.com/headroom/headroom/internal/scrape"
+	"github.com/headroom/headroom/internal/knative/scrape"
 	"github.com/headroom/headroom/test/internal/fakeapi"
 	"github.com/headroom/headroom/test/internal/scenario"
 )

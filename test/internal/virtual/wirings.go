@@ -24,8 +24,8 @@ import (
 	metricreconciler "knative.dev/serving/pkg/reconciler/metric"
 	"knative.dev/serving/pkg/resources"
 
-	"github.com/headroom/headroom/internal/autoscaler"
-	"github.com/headroom/headroom/internal/scrape"
+	"github.com/headroom/headroom/internal/knative/autoscaler"
+	"github.com/headroom/headroom/internal/knative/scrape"
 )
 
 // wiring assembles an autoscaler from the clients, informers and queue-proxies of a context.

@@ -1,0 +1,160 @@
+package explain
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"strings"
+	"unicode"
+
+	"knative.dev/serving/pkg/apis/autoscaling"
+
+	"github.com/headroom/headroom/internal/base/round"
+	"github.com/headroom/headroom/internal/knative/explanation"
+	"github.com/headroom/headroom/internal/knative/scaler"
+)
+
+// String sets out each Revision's sum, a term to a line.
+func (s *Service) String() string {
+	var t text
+	t.line("Service %s in %s", s.Name, s.Namespace)
+	for _, r := range s.Revisions {
+		t.revision(r)
+	}
+	if s.Omitted > 0 {
+		t.line("")
+		t.line("Older Revisions without traffic or pods: %d. --all shows them.", s.Omitted)
+	}
+	return t.String()
+}
+
+// Gist is the same for two explanations that differ only in their loads, which change on every tick.
+func (s *Service) Gist() string {
+	var gist strings.Builder
+	for _, r := range s.Revisions {
+		d := *cmp.Or(r.Decision, &explanation.Decision{})
+		fibers := *cmp.Or(d.Fibers, &scaler.Fibers{})
+		d.Pods.Load, d.Pods.PanicLoad, fibers.Load, fibers.PanicLoad = 0, 0, 0, 0
+		r.Decision, d.Fibers = &d, &fibers
+		_ = json.NewEncoder(&gist).Encode(r) // It came as JSON.
+	}
+	return gist.String()
+}
+
+type text struct{ strings.Builder }
+
+// line keeps control characters in the cluster's messages from reaching a terminal.
+func (t *text) line(format string, args ...any) {
+	t.WriteString(strings.TrimRight(strings.Map(func(r rune) rune {
+		if unicode.IsControl(r) {
+			return ' '
+		}
+		return r
+	}, fmt.Sprintf(format, args...)), " ") + "\n")
+}
+
+func (t *text) term(name string, value any, remark string, args ...any) {
+	t.line("  %-8s %7v  %s", name, value, fmt.Sprintf(remark, args...))
+}
+
+func (t *text) note(name, format string, args ...any) {
+	t.line("  %-8s %s", name, fmt.Sprintf(format, args...))
+}
+
+func (t *text) revision(r Revision) {
+	state := "ready"
+	if !r.Ready {
+		state = strings.TrimSuffix("not ready ("+r.NotReady+")", " ()")
+	}
+	t.line("")
+	t.line("%s: %d%% of the traffic, %s", r.Name, r.TrafficPercent, state)
+	d := r.Decision
+	if d == nil {
+		t.term("Pods", r.AskedPods, "%d ready", r.ReadyPods)
+		t.note("No sum", "%s", r.NoDecision)
+		return
+	}
+	t.sum(d.Pods, "pod")
+	if r.AskedPods == d.Pods.Total {
+		t.term("Pods", d.Pods.Total, "%d ready", r.ReadyPods)
+	} else {
+		t.term("Pods", d.Pods.Total, "%d ready; the Deployment asks for %d%s", r.ReadyPods, r.AskedPods, knativesPart(r))
+	}
+	if f := d.Fibers; f != nil {
+		pool := cmp.Or(d.Pool, &explanation.Pool{})
+		t.line("")
+		t.sum(f.Sum, "fiber")
+		t.term("Fibers", f.Total, "%d ready", pool.ReadyFibers)
+		t.term("Homes", f.Homes, "%d ready; of up to %d fibers each: %s", pool.ReadyHomes, f.HomeSize, f.HomesReason)
+		if pool.WaitingFor != "" {
+			t.note("Waiting", "for homes: %s", pool.WaitingFor)
+		}
+	}
+	if m := d.Move; m != nil {
+		t.note("Move", "from %s; %s since %s", strings.Join(m.From, ", "), m.Phase, m.Since.Local().Format("15:04:05"))
+	}
+	if d.WaitingFor != "" {
+		t.note("Waiting", "for %s", d.WaitingFor)
+	}
+	if d.WarmFor > 0 {
+		t.note("Warm", "for %g%% of the Service's load", d.WarmFor)
+	}
+	if d.Parked {
+		t.note("Parked", "until its next request")
+	}
+	for _, w := range d.Warnings {
+		t.note("Warning", "%s: %s", w.Reason, w.Message)
+	}
+}
+
+func (t *text) sum(s scaler.Sum, replica string) {
+	unit := "requests at once"
+	if s.Metric == autoscaling.RPS {
+		unit = "requests a second"
+	}
+	why := s.DemandReason
+	if s.NoData {
+		t.term("Load", "-", "no metrics; target %.4g a %s", s.Target, replica)
+		if s.Demand > 0 {
+			why = cmp.Or(why, "the last one known")
+		}
+	} else {
+		t.term("Load", fmt.Sprintf("%.2f", s.Load), "%s, %.2f in the panic window; target %.4g a %s", unit, s.PanicLoad, s.Target, replica)
+		why = cmp.Or(why, stockReason(s))
+	}
+	t.term("Demand", s.Demand, "%s", why)
+	if s.Floor > 0 {
+		t.term("Floor", s.Floor, "%s", s.FloorReason)
+	}
+	if s.Buffer > 0 || s.BufferReason != "" {
+		t.term("Buffer", fmt.Sprint("+", s.Buffer), "%s", s.BufferReason)
+	}
+	if s.Bound != "" {
+		t.term("Bound", s.Total, "%s", strings.TrimSuffix(s.Bound+": "+s.BoundReason, ": "))
+	}
+}
+
+// stockReason accounts for the KPA's answer. It keeps its reasons to itself, so this names the possible ones.
+func stockReason(s scaler.Sum) string {
+	if s.Target <= 0 {
+		return ""
+	}
+	switch plain := round.Up(s.Load / s.Target); {
+	case s.Demand > plain:
+		return fmt.Sprintf("the load needs %d; the rest is panic mode, a delayed or gradual scale-down, or activation-scale", plain)
+	case s.Demand < plain:
+		return fmt.Sprintf("the load needs %d; max-scale-up-rate, or a backlog that is no demand, holds it back", plain)
+	}
+	return "load ÷ target, rounded up"
+}
+
+// knativesPart names the rule that Knative applies after the sum.
+func knativesPart(r Revision) string {
+	switch {
+	case r.AskedPods > r.Decision.Pods.Total && !r.Ready:
+		return " (initial-scale)"
+	case r.AskedPods > 0 && r.Decision.Pods.Total == 0:
+		return " (Knative's rules for scaling to zero)"
+	}
+	return ""
+}

@@ -1,0 +1,146 @@
+package caller
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/netip"
+	"strings"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/backoff"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/credentials"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/types/known/emptypb"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/headroom/headroom/internal/fiber/fiberd/grantv1"
+)
+
+const (
+	connectTimeout = 3 * time.Second
+	// replyGrace lets a home's own answer to a missed deadline arrive, which says that no fiber was left.
+	replyGrace = 200 * time.Millisecond
+)
+
+// Home is a connection to one fiberd.
+type Home struct {
+	conn   *grpc.ClientConn
+	client grantv1.FibersClient
+}
+
+// Dial returns a connection to the Pod that a token is for. It connects on first use.
+func (i Identity) Dial(token Token) (*Home, error) {
+	retry := backoff.DefaultConfig
+	retry.BaseDelay, retry.MaxDelay = 250*time.Millisecond, 3*time.Second
+	conn, err := grpc.NewClient("passthrough:///"+token.Address,
+		grpc.WithTransportCredentials(reloading{credentials.NewTLS(nil), i}), grpc.WithAuthority(token.ServerName),
+		grpc.WithConnectParams(grpc.ConnectParams{Backoff: retry, MinConnectTimeout: connectTimeout}), grpc.WithNoProxy())
+	if err != nil {
+		return nil, err
+	}
+	return &Home{conn, grantv1.NewFibersClient(conn)}, nil
+}
+
+// Close ends the connection, but no fiber.
+func (h *Home) Close() { _ = h.conn.Close() }
+
+// Fiber is a running fiber.
+type Fiber struct {
+	ID string
+	// Address is where it serves plain HTTP.
+	Address string
+}
+
+// Clone starts the fiber of a session, or finds it if it runs. With an error, the ID is set if there is a fiber to release.
+func (h *Home) Clone(ctx context.Context, jwt, session string, deadline time.Time) (Fiber, error) {
+	ctx, cancel := context.WithDeadline(ctx, deadline.Add(replyGrace))
+	defer cancel()
+	response, err := h.client.Clone(ctx, &grantv1.CloneRequest{GrantJwt: jwt, Session: session, Deadline: timestamppb.New(deadline)})
+	if err != nil {
+		return Fiber{}, err
+	}
+	address, isTCP := strings.CutPrefix(response.GetEndpoint(), "tcp://")
+	if _, err := netip.ParseAddrPort(address); !isTCP || err != nil {
+		return Fiber{ID: response.GetFiberId()}, fmt.Errorf("the fiber's endpoint %.80q is not tcp://IP:port", response.GetEndpoint())
+	}
+	return Fiber{response.GetFiberId(), address}, nil
+}
+
+// Release ends a fiber. One that is gone already is no error.
+func (h *Home) Release(ctx context.Context, id string) error {
+	if _, err := h.client.Release(ctx, &grantv1.ReleaseRequest{FiberId: id, Discard: true}); status.Code(err) != codes.NotFound {
+		return err
+	}
+	return nil
+}
+
+// Watch reports how many fibers run under a Pod's grant, until the home fails or is silent for too long.
+func (h *Home) Watch(ctx context.Context, podUID string, silence time.Duration, report func(running int32)) error {
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	hung := fmt.Errorf("the home has been silent for %v", silence)
+	watchdog := time.AfterFunc(silence, func() { cancel(hung) })
+	defer watchdog.Stop()
+	stream, err := h.client.Watch(ctx, &emptypb.Empty{})
+	for err == nil {
+		var s *grantv1.Status
+		if s, err = stream.Recv(); err == nil && s.GetGrantUid() == podUID {
+			watchdog.Reset(silence)
+			report(int32(s.GetRunning()))
+		}
+	}
+	if errors.Is(context.Cause(ctx), hung) {
+		return hung
+	}
+	return err
+}
+
+// Verdict is what a failed Clone means for the caller.
+type Verdict int
+
+const (
+	// Declined is any other refusal: the home is slow, stopping, under pressure or at fault. No fiber was left.
+	Declined Verdict = iota
+	// Full means that the home has no free slot.
+	Full
+	// RateLimited passes as the home's budget refills.
+	RateLimited
+	// RestoresBusy passes as the home's queue empties.
+	RestoresBusy
+	// BadToken calls for a new token.
+	BadToken
+	// Lost means that no answer came, so a fiber may be running.
+	Lost
+)
+
+// Judge classifies an error of Clone, and returns the wait that the home asked for. Only the text tells some apart.
+func Judge(err error) (Verdict, time.Duration) {
+	s := status.Convert(err)
+	for _, detail := range s.Details() {
+		miss, ok := detail.(*grantv1.Miss)
+		if !ok {
+			continue
+		}
+		wait := min(time.Duration(miss.GetRetryAfterS())*time.Second, longestRetry)
+		switch {
+		case strings.Contains(s.Message(), "grant at fibers.max"):
+			return Full, 0
+		case strings.Contains(s.Message(), "restores-busy:"):
+			return RestoresBusy, wait
+		case strings.Contains(s.Message(), "clone rate over"):
+			return RateLimited, wait
+		}
+		return Declined, wait
+	}
+	switch s.Code() {
+	case codes.Unauthenticated:
+		return BadToken, 0
+	case codes.Unavailable, codes.DeadlineExceeded, codes.Canceled:
+		return Lost, 0
+	default:
+		return Declined, 0
+	}
+}

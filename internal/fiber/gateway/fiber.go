@@ -1,0 +1,270 @@
+package gateway
+
+import (
+	"context"
+	"math/rand/v2"
+	"net/http"
+	"slices"
+	"strconv"
+	"sync"
+	"time"
+
+	"github.com/headroom/headroom/internal/base/round"
+	"github.com/headroom/headroom/internal/fiber/fiberd/caller"
+	"github.com/headroom/headroom/pkg/apis/headroom/v1alpha1"
+)
+
+const (
+	releaseTimeout  = 3 * time.Second
+	releaseAttempts = 3
+	// crowdedIdleTimeout replaces the idle timeout on a full home that other gateways may need.
+	crowdedIdleTimeout = 500 * time.Millisecond
+)
+
+// fiber is one slot on a home, from the decision to clone until the end of its Release.
+type fiber struct {
+	home *home
+	// cloned is closed when the next two fields are set.
+	cloned chan struct{}
+	caller.Fiber
+	err error
+
+	// Each fiber has connections of its own, because its port will be another fiber's.
+	http1, http2 func() *http.Transport
+
+	// The Gateway's mutex guards these. The Clone counts as one of the users.
+	users, requests int32
+	inOpen, spent   bool
+	idleSince       time.Time
+}
+
+// newFiber takes a slot and clones in the background, where a client that leaves cannot make it lose the reply.
+func (g *Gateway) newFiber(h *home, deadline time.Time) *fiber {
+	g.held++
+	g.sessions++
+	h.held++
+	h.peaks[0] = max(h.peaks[0], h.held)
+	f := &fiber{
+		home: h, cloned: make(chan struct{}), users: 1, spent: g.pool.Spec.Mode != v1alpha1.FiberModeReuse,
+		http1: sync.OnceValue(func() *http.Transport { return newTransport(false) }),
+		http2: sync.OnceValue(func() *http.Transport { return newTransport(true) }),
+	}
+	conn, jwt, session := h.conn, h.jwt, g.instance+"-"+strconv.FormatUint(g.sessions, 10)
+	g.workers.Go(func() {
+		f.Fiber, f.err = conn.Clone(g.ctx, jwt, session, deadline)
+		verdict, wait := caller.Judge(f.err)
+		lost := f.err != nil && verdict == caller.Lost
+		// The Clone's use ends before any request's can, so that the last request starts the Release itself.
+		// At the limit, the client's next request would otherwise find no slot to wait for.
+		g.locked(func(now time.Time) {
+			if f.err != nil {
+				g.spend(f)
+				g.pause(h, f.err, verdict, wait, now)
+			}
+			if lost {
+				h.lost++
+			} else {
+				f.users--
+				g.settle(f, now)
+			}
+		})
+		close(f.cloned)
+		if !lost {
+			return
+		}
+		id := g.findLost(h, session)
+		g.locked(func(now time.Time) {
+			f.ID = id
+			h.lost--
+			f.users--
+			g.settle(f, now)
+		})
+	})
+	return f
+}
+
+// findLost returns the fiber of a Clone whose reply never came, by cloning its name again.
+func (g *Gateway) findLost(h *home, session string) (id string) {
+	g.retry(h, func(ctx context.Context, conn *caller.Home, jwt string) error {
+		found, err := conn.Clone(ctx, jwt, session, time.Now().Add(releaseTimeout))
+		// An attach takes no slot, so "full" means that the session has no fiber.
+		if verdict, _ := caller.Judge(err); found.ID == "" && verdict != caller.Full {
+			return err
+		}
+		id = found.ID
+		return nil
+	})
+	return id
+}
+
+// retry makes a few attempts at cleaning up. If all fail, the sidecar finds the leak and replaces the home.
+func (g *Gateway) retry(h *home, attempt func(context.Context, *caller.Home, string) error) {
+	for try := 1; ; try++ {
+		g.mu.Lock()
+		conn, jwt, err, left := h.conn, h.jwt, h.problem, h.left
+		g.mu.Unlock()
+		if conn != nil {
+			ctx, cancel := context.WithTimeout(g.ctx, releaseTimeout)
+			err = attempt(ctx, conn, jwt)
+			cancel()
+		}
+		if err == nil || left {
+			return
+		}
+		if try == releaseAttempts || !g.sleep(g.ctx, time.Second) {
+			h.logs.Do(func() { g.options.Logger.Warnf("Home %s may keep a fiber that could not be released: %v", h.name, err) })
+			return
+		}
+	}
+}
+
+// pause keeps Clones off a home that has just refused one. The waits are Lampyr's.
+func (g *Gateway) pause(h *home, err error, verdict caller.Verdict, retryAfter time.Duration, now time.Time) {
+	between := func(least, most time.Duration) time.Duration { return least + rand.N(most-least) }
+	wait := max(retryAfter, time.Second)
+	switch verdict {
+	case caller.Full:
+		wait = between(50*time.Millisecond, 150*time.Millisecond) // A refused Clone spends the home's rate too.
+	case caller.RateLimited:
+		wait = between(wait/2, wait*3/2)
+	case caller.RestoresBusy:
+		wait = between(250*time.Millisecond, time.Second)
+	case caller.BadToken:
+		h.askForToken()
+	case caller.Declined, caller.Lost:
+	}
+	// Clones that were sent together fail together, and must not add up their waits.
+	if !now.Before(h.pausedUntil) || h.verdict == caller.Full {
+		h.pausedUntil, h.verdict, h.refusal = now.Add(wait), verdict, err
+	}
+	if verdict != caller.Full {
+		h.logs.Do(func() { g.options.Logger.Warnf("Home %s failed a Clone: %v", h.name, err) })
+	}
+}
+
+// use counts a request on a fiber.
+func (g *Gateway) use(f *fiber) *fiber {
+	f.users++
+	f.requests++
+	g.setOpen(f, !f.spent && f.requests < g.pool.Spec.RequestsPerFiber)
+	return f
+}
+
+// finish ends a request's use of a fiber. A broken one serves no other.
+func (g *Gateway) finish(f *fiber, broken bool) {
+	g.locked(func(now time.Time) {
+		f.users--
+		f.requests--
+		f.spent = f.spent || broken
+		g.settle(f, now)
+	})
+}
+
+func (g *Gateway) spend(f *fiber) {
+	f.spent = true
+	g.setOpen(f, false)
+}
+
+// settle offers a fiber for more requests, or releases it when its last user has gone.
+func (g *Gateway) settle(f *fiber, now time.Time) {
+	h := f.home
+	f.spent = f.spent || !g.keeps(h)
+	f.idleSince = now
+	g.setOpen(f, !f.spent && f.requests < g.pool.Spec.RequestsPerFiber)
+	if !f.spent || f.users > 0 {
+		return
+	}
+	h.releasing++
+	g.workers.Go(func() {
+		if f.ID != "" {
+			g.retry(h, func(ctx context.Context, conn *caller.Home, _ string) error { return conn.Release(ctx, f.ID) })
+			f.http1().CloseIdleConnections()
+			f.http2().CloseIdleConnections()
+		}
+		g.locked(func(time.Time) {
+			g.held--
+			h.held--
+			h.releasing--
+			if f.ID != "" && h.verdict == caller.Full {
+				h.pausedUntil = time.Time{}
+			}
+			if h.left {
+				h.leave()
+			}
+		})
+	})
+}
+
+// keeps reports whether fibers on a home may outlive their requests.
+func (g *Gateway) keeps(h *home) bool {
+	return !g.closing && h.open() && h.conn != nil && g.pool != nil && g.pool.Spec.Mode == v1alpha1.FiberModeReuse
+}
+
+func (g *Gateway) setOpen(f *fiber, open bool) {
+	switch {
+	case open && !f.inOpen:
+		g.open = append(g.open, f)
+	case !open && f.inOpen:
+		i := len(g.open) - 1 // Nearly always it is on top.
+		for g.open[i] != f {
+			i--
+		}
+		g.open = slices.Delete(g.open, i, i+1)
+	}
+	f.inOpen = open
+}
+
+// tend ages the peaks, and keeps the right number of idle fibers.
+func (g *Gateway) tend(now time.Time) {
+	for _, h := range g.homes {
+		if now.Sub(h.peakAt) >= peakPeriod {
+			h.peaks, h.peakAt = [2]int32{h.held, h.peaks[0]}, now
+		}
+	}
+	var spare, least, idle, alive int32
+	var idleTimeout time.Duration
+	shared := g.pool != nil && g.pool.Spec.Gateways > 1
+	if g.pool != nil {
+		spec := g.pool.Spec
+		share := func(n int32) int32 { return round.Up(float64(n) / float64(max(spec.Gateways, 1))) }
+		spare, least, idleTimeout = share(spec.SpareFibers), share(spec.MinFibers), time.Duration(spec.IdleTimeoutSeconds)*time.Second
+	}
+	for _, h := range g.homes {
+		if g.keeps(h) {
+			alive += h.held - h.releasing
+		}
+	}
+	for _, f := range g.open {
+		if f.requests == 0 && g.keeps(f.home) {
+			idle++
+		}
+	}
+
+	for _, f := range slices.Clone(g.open) {
+		h, timeout := f.home, idleTimeout
+		if shared && h.running >= h.size {
+			timeout = crowdedIdleTimeout
+		}
+		expired := f.users == 0 && idle > spare && alive > least && now.Sub(f.idleSince) >= timeout
+		if g.keeps(h) && expired {
+			idle, alive = idle-1, alive-1
+		} else if g.keeps(h) {
+			continue
+		}
+		g.spend(f)
+		g.settle(f, now)
+	}
+
+	// A few at a time, so that spare fibers leave the home's rate and restores to requests.
+	const perTend = 8
+	for range min(max(spare-idle, least-alive), perTend) {
+		h := g.choose(now)
+		if h == nil || !g.keeps(h) || g.waiting.Len() > 0 {
+			return
+		}
+		h.clones.AllowN(now, 1)
+		// At the bottom, so that requests take the fibers that are ready first.
+		f := g.newFiber(h, now.Add(g.options.AcquireTimeout))
+		g.open, f.inOpen = slices.Insert(g.open, 0, f), true
+	}
+}

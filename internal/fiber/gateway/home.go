@@ -1,0 +1,168 @@
+package gateway
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"golang.org/x/time/rate"
+
+	"github.com/headroom/headroom/internal/fiber/fiberd/caller"
+	"github.com/headroom/headroom/internal/fiber/usage"
+	"github.com/headroom/headroom/pkg/apis/headroom/v1alpha1"
+	"github.com/headroom/headroom/pkg/policy/fibers"
+)
+
+const (
+	// A home reports every second. After lateAfter it is ranked last, and after hungAfter it gets no Clone.
+	lateAfter, hungAfter = 2 * time.Second, 5 * time.Second
+	// peakPeriod is longer than lateAfter, so that a peak covers the moment of any fresh count.
+	peakPeriod = 3 * time.Second
+	// caller-grants allows three calls for a grant at once, then one in 10 s. The extra second is for skew.
+	tokenPeriod, tokenBurst = 11 * time.Second, 3
+	// cloneBurst is a little under a home's, so that jitter on the way does not trip its limit.
+	cloneBurst = fibers.ClonesPerSecond - 20
+)
+
+// home is one Pod of a grant. The Gateway's mutex guards what changes.
+type home struct {
+	name, podUID string
+	size         int32
+	phase        v1alpha1.HomePhase
+	// clones keeps to the home's rate, which is cheaper than being refused.
+	clones, tokens *rate.Limiter
+	// renew asks for a new token ahead of time.
+	renew      chan struct{}
+	disconnect context.CancelFunc
+	left       bool
+
+	// conn is nil while the home is out of reach, and problem says why.
+	conn    *caller.Home
+	jwt     string
+	problem error
+
+	// held counts this gateway's fibers, from before their Clone until after their Release.
+	// Some of them are being released, and some are the subject of a Clone whose reply was lost.
+	held, releasing, lost int32
+	peaks                 [2]int32
+	peakAt                time.Time
+	// running is the home's own count at heardAt, and others what was not ours of it.
+	running, others int32
+	heardAt         time.Time
+
+	// After a failed Clone, the home is left alone for a while.
+	pausedUntil time.Time
+	verdict     caller.Verdict
+	refusal     error
+	logs        rate.Sometimes
+}
+
+// connect starts to follow a home. Previous is the one on the grant's last Pod, or nil.
+func (g *Gateway) connect(status v1alpha1.Home, previous *home) *home {
+	h := &home{
+		name: status.Name, podUID: status.PodUID, size: status.Fibers, problem: errors.New("it has no token yet"),
+		clones: rate.NewLimiter(fibers.ClonesPerSecond, cloneBurst), tokens: rate.NewLimiter(rate.Every(tokenPeriod), tokenBurst),
+		renew: make(chan struct{}, 1), logs: rate.Sometimes{Interval: 5 * time.Second},
+	}
+	if previous != nil {
+		h.tokens = previous.tokens // The limit is for the grant.
+	}
+	ctx, cancel := context.WithCancel(g.ctx)
+	h.disconnect = cancel
+	g.workers.Go(func() { g.keepToken(ctx, h) })
+	return h
+}
+
+// leave ends the connection once the last fiber has been released.
+func (h *home) leave() {
+	if h.left = true; h.held == 0 {
+		h.disconnect()
+	}
+}
+
+func (h *home) open() bool {
+	return !h.left && (h.phase == v1alpha1.HomeReady || h.phase == v1alpha1.HomeUnready)
+}
+
+func (h *home) askForToken() {
+	select {
+	case h.renew <- struct{}{}:
+	default:
+	}
+}
+
+func (h *home) usage(now time.Time) usage.Home {
+	use := usage.Home{Held: h.held, Peak: max(h.peaks[0], h.peaks[1]), Open: h.open()}
+	if running := h.running; h.conn != nil && now.Sub(h.heardAt) < lateAfter {
+		use.Running = &running
+	}
+	return use
+}
+
+// keepToken gets the home's token and renews it at half its life. The old one stays in use until then.
+func (g *Gateway) keepToken(ctx context.Context, h *home) {
+	var address string
+	unwatch := func() {}
+	defer func() { unwatch() }()
+	for h.tokens.Wait(ctx) == nil {
+		token, err := g.options.Issuer.Token(ctx, g.options.Namespace, h.name, h.podUID)
+		if err != nil {
+			g.report(ctx, h, fmt.Errorf("getting a token: %w", err), address == "")
+			// The first retry is soon: a new grant is refused until the controller's cache has it.
+			wait := 500 * time.Millisecond
+			if refused := new(caller.RefusedError); errors.As(err, &refused) {
+				wait = max(wait, refused.RetryAfter)
+			}
+			g.sleep(ctx, wait)
+			continue
+		}
+		g.locked(func(time.Time) { h.jwt = token.JWT })
+		if token.Address != address {
+			unwatch()
+			address, unwatch = token.Address, g.startWatch(ctx, h, token)
+		}
+		select {
+		case <-ctx.Done():
+		case <-h.renew:
+		// By the token's own lifetime, so that the two clocks need not agree.
+		case <-time.After(token.ExpiresAt.Sub(token.IssuedAt) / 2):
+		}
+	}
+}
+
+// startWatch keeps a Watch open. It is the home's heartbeat too: no Clone goes to a home that does not answer it.
+func (g *Gateway) startWatch(ctx context.Context, h *home, token caller.Token) (stop func()) {
+	conn, err := g.options.Issuer.Identity.Dial(token)
+	if err != nil {
+		g.report(ctx, h, fmt.Errorf("connecting: %w", err), true)
+		return func() {}
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		defer conn.Close()
+		for ok := true; ok; ok = g.sleep(ctx, 250*time.Millisecond) {
+			err := conn.Watch(ctx, h.podUID, hungAfter, func(running int32) {
+				g.locked(func(now time.Time) {
+					h.conn, h.problem, h.heardAt, h.running, h.others = conn, nil, now, running, max(running-h.held, 0)
+				})
+			})
+			g.report(ctx, h, fmt.Errorf("watching %s: %w", token.Address, err), true)
+		}
+	}()
+	return func() { cancel(); <-done }
+}
+
+// report logs a home's problem when it is new. If it is fatal, the home gets no Clone until its Watch answers.
+func (g *Gateway) report(ctx context.Context, h *home, problem error, fatal bool) {
+	g.locked(func(time.Time) {
+		if ctx.Err() == nil && (h.problem == nil || h.problem.Error() != problem.Error()) {
+			g.options.Logger.Warnf("Home %s: %v", h.name, problem)
+		}
+		if fatal {
+			h.conn, h.problem = nil, problem
+		}
+	})
+}

@@ -1,0 +1,183 @@
+package gateway
+
+import (
+	"context"
+	"errors"
+	"io"
+	"net"
+	"net/http"
+	"net/http/httptrace"
+	"net/http/httputil"
+	"net/url"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"go.uber.org/zap"
+	apiconfig "knative.dev/serving/pkg/apis/config"
+
+	"github.com/headroom/headroom/internal/fiber/fiberd/caller"
+)
+
+// statusClientLeft is only ever seen in a proxy's metrics.
+const statusClientLeft = 499
+
+var errSent = errors.New("the fiber closed its connection after it was sent the request")
+
+// exchange is one request's way through the gateway.
+type exchange struct {
+	fiber *fiber
+	// broken means that the fiber has failed, or may still be at work on a request that was given up.
+	broken bool
+	// sent is set once any of the request may have reached a fiber.
+	sent atomic.Bool
+}
+
+type exchangeKey struct{}
+
+func exchangeOf(r *http.Request) *exchange { return r.Context().Value(exchangeKey{}).(*exchange) }
+
+// unavailableError means that the request reached no fiber, so a client can safely try again.
+type unavailableError struct{ error }
+
+func (e unavailableError) Unwrap() error { return e.error }
+
+// ServeHTTP implements http.Handler.
+func (g *Gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	ctx, cancel := context.WithTimeout(r.Context(), g.timeout())
+	defer cancel()
+	e, aborted := &exchange{}, true
+	// Deferred, because the proxy panics to abort a response that breaks off.
+	defer func() {
+		if e.fiber != nil {
+			g.finish(e.fiber, e.broken || aborted)
+		}
+	}()
+	ctx = httptrace.WithClientTrace(context.WithValue(ctx, exchangeKey{}, e), &httptrace.ClientTrace{
+		GotConn: func(httptrace.GotConnInfo) { e.sent.Store(true) },
+	})
+	if r.ProtoMajor == 1 && r.ContentLength != 0 {
+		_ = http.NewResponseController(w).EnableFullDuplex() // A fiber may answer while it still reads.
+	}
+	g.proxy.ServeHTTP(w, r.WithContext(ctx))
+	aborted = false
+}
+
+func (g *Gateway) timeout() time.Duration {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if g.pool == nil || g.pool.Spec.TimeoutSeconds <= 0 {
+		return apiconfig.DefaultRevisionTimeoutSeconds * time.Second
+	}
+	return time.Duration(g.pool.Spec.TimeoutSeconds) * time.Second
+}
+
+func (g *Gateway) newProxy() httputil.ReverseProxy {
+	return httputil.ReverseProxy{
+		// The fiber gets the request as a container in the gateway's place would.
+		Rewrite: func(p *httputil.ProxyRequest) {
+			p.Out.URL.Scheme, p.Out.URL.RawQuery = "http", p.In.URL.RawQuery
+			for _, name := range []string{"Forwarded", "X-Forwarded-For", "X-Forwarded-Host", "X-Forwarded-Proto"} {
+				if values, ok := p.In.Header[name]; ok {
+					p.Out.Header[name] = values
+				}
+			}
+		},
+		Transport: roundTripper(g.roundTrip), BufferPool: &buffers{}, ErrorHandler: g.fail,
+		ErrorLog: zap.NewStdLog(g.options.Logger.Desugar()),
+	}
+}
+
+type roundTripper func(*http.Request) (*http.Response, error)
+
+func (f roundTripper) RoundTrip(r *http.Request) (*http.Response, error) { return f(r) }
+
+// roundTrip tries another fiber only while nothing has been sent, as when an idle one has died.
+func (g *Gateway) roundTrip(r *http.Request) (*http.Response, error) {
+	e := exchangeOf(r)
+	if r.Body != nil {
+		r.Body = io.NopCloser(r.Body) // It must survive a failed dial. The proxy closes it.
+	}
+	var w waiter
+	for giveUpAt := (time.Time{}); ; {
+		f, err := g.acquire(r.Context(), &w)
+		if err != nil {
+			return nil, unavailableError{err}
+		}
+		transport := f.http1
+		if r.ProtoMajor == 2 {
+			transport = f.http2
+		}
+		e.fiber, r.URL.Host = f, f.Address
+		response, err := transport().RoundTrip(r)
+		if e.broken = err != nil && (r.Context().Err() == nil || e.sent.Load()); !e.broken || e.sent.Load() {
+			return response, err
+		}
+		if giveUpAt.IsZero() {
+			giveUpAt = time.Now().Add(g.options.AcquireTimeout)
+		} else if time.Now().After(giveUpAt) {
+			return nil, unavailableError{err}
+		}
+		g.locked(func(now time.Time) {
+			// A fiber that is dead on arrival speaks against its home.
+			if w.cloning {
+				g.pause(f.home, err, caller.Declined, 0, now)
+			}
+		})
+		g.finish(f, true)
+		e.fiber, e.broken = nil, false
+	}
+}
+
+func (g *Gateway) fail(w http.ResponseWriter, r *http.Request, err error) {
+	status, text := http.StatusBadGateway, "the fiber failed"
+	switch {
+	case errors.Is(r.Context().Err(), context.Canceled):
+		w.WriteHeader(statusClientLeft)
+		return
+	case errors.As(err, new(unavailableError)):
+		// The cause names Pods and addresses, so it goes to the log only.
+		status, text = http.StatusServiceUnavailable, "no fiber is available"
+		w.Header().Set("Retry-After", "1")
+	case r.Context().Err() != nil:
+		status, text = http.StatusGatewayTimeout, "the Revision's timeout has passed"
+	}
+	g.refusals.Do(func() { g.options.Logger.Warnf("Answering %d: %v", status, err) })
+	http.Error(w, text, status)
+}
+
+func newTransport(http2 bool) *http.Transport {
+	t := &http.Transport{
+		DialContext:        (&net.Dialer{Timeout: time.Second}).DialContext,
+		DisableCompression: true, MaxIdleConnsPerHost: 1 << 10,
+		// Shorter than common servers keep a connection, so that none closes just as it is used.
+		IdleConnTimeout: 4 * time.Second,
+		// net/http sends an idempotent request again if a kept connection breaks,
+		// and has no switch against that. But it asks for the proxy before every attempt.
+		Proxy: func(r *http.Request) (*url.URL, error) {
+			if exchangeOf(r).sent.Load() {
+				return nil, errSent
+			}
+			return nil, nil
+		},
+	}
+	if http2 {
+		t.Protocols = new(http.Protocols)
+		t.Protocols.SetUnencryptedHTTP2(true)
+	}
+	return t
+}
+
+// buffers spares each response a new 32 KiB.
+type buffers struct{ pool sync.Pool }
+
+type buffer = [32 << 10]byte
+
+func (b *buffers) Get() []byte {
+	if pooled, ok := b.pool.Get().(*buffer); ok {
+		return pooled[:]
+	}
+	return new(buffer)[:]
+}
+
+func (b *buffers) Put(used []byte) { b.pool.Put((*buffer)(used)) }

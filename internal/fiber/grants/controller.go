@@ -1,0 +1,136 @@
+// Package grants keeps a FiberPool's CapacityGrants in line with its spec. It
+// decides nothing about scale, and never changes a grant's spec: that would
+// kill its fibers. Homes are added, drained and deleted whole.
+package grants
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/dynamic"
+	"knative.dev/pkg/controller"
+	"knative.dev/pkg/logging"
+	"knative.dev/serving/pkg/apis/serving"
+
+	"github.com/headroom/headroom/internal/fiber/fiberd"
+	"github.com/headroom/headroom/internal/fiber/homeconfig"
+	"github.com/headroom/headroom/internal/fiber/usage"
+	"github.com/headroom/headroom/internal/kube"
+	"github.com/headroom/headroom/pkg/apis/headroom/v1alpha1"
+)
+
+// The marks on a grant. They are metadata, so they roll nothing, and a format to keep.
+const (
+	poolLabel = "headroom.dev/pool"
+	// shapeAnnotation is a hash of the spec that the grant was made with.
+	shapeAnnotation = "headroom.dev/shape"
+	// servingAnnotation is set once the home has been offered to gateways.
+	servingAnnotation = "headroom.dev/serving"
+	// drainingAnnotation is the time, in RFC 3339, since when the home has taken no new fibers.
+	drainingAnnotation = "headroom.dev/draining-since"
+	// retiredAnnotation says why a home must be replaced, and never reused.
+	retiredAnnotation = "headroom.dev/retired"
+)
+
+// workers is high because a pass mostly waits, and a tenant's gateways decide for how long.
+const workers = 64
+
+type reconciler struct {
+	client    dynamic.Interface
+	namespace string
+
+	pools       *kube.Cache[v1alpha1.FiberPool]
+	grants      *kube.Cache[fiberd.CapacityGrant]
+	deployments *kube.Cache[appsv1.Deployment]
+	pods        *kube.Cache[corev1.Pod]
+	configMaps  *kube.Cache[corev1.ConfigMap]
+
+	now   func() time.Time
+	usage func(context.Context, *v1alpha1.FiberPool) (usage.Reports, error)
+	// memories maps each pool's key to its *memory. Only one worker has a key at a time.
+	memories sync.Map
+	// orphanedAt maps the name of each pool that is gone and has left grants to the time that this was seen.
+	orphanedAt sync.Map
+}
+
+// Run reconciles until the context ends. It finds config-fibers in the given namespace.
+func Run(ctx context.Context, client dynamic.Interface, namespace string) error {
+	r := newReconciler(client, namespace)
+	impl := controller.NewContext(ctx, r, controller.ControllerOptions{WorkQueueName: "headroom.grants", Logger: logging.FromContext(ctx)})
+	enqueueOwner := func(namespace, grant string) {
+		if g := r.grants.Get(namespace, grant); g != nil {
+			impl.EnqueueKey(types.NamespacedName{Namespace: namespace, Name: g.Labels[poolLabel]})
+		}
+	}
+	r.pools.OnChange(func(pool *v1alpha1.FiberPool) { impl.Enqueue(pool) })
+	r.grants.OnChange(func(g *fiberd.CapacityGrant) {
+		impl.EnqueueKey(types.NamespacedName{Namespace: g.Namespace, Name: g.Labels[poolLabel]})
+	})
+	r.deployments.OnChange(func(d *appsv1.Deployment) { enqueueOwner(d.Namespace, d.Labels[fiberd.GrantLabel]) })
+	r.pods.OnChange(func(pod *corev1.Pod) { enqueueOwner(pod.Namespace, pod.Labels[fiberd.GrantLabel]) })
+	r.configMaps.OnChange(func(*corev1.ConfigMap) {
+		if _, err := r.config(); err != nil {
+			logging.FromContext(ctx).Warnf("Making no new homes until this is mended: %v", err)
+		}
+		for _, pool := range r.pools.List("") {
+			impl.Enqueue(pool)
+		}
+	})
+	r.start(ctx)
+	return impl.RunContext(ctx, workers)
+}
+
+func newReconciler(client dynamic.Interface, namespace string) *reconciler {
+	workloads := metav1.ListOptions{LabelSelector: fiberd.WorkloadSelector}
+	return &reconciler{
+		client: client, namespace: namespace, now: time.Now,
+		pools:       kube.FiberPools.In(client, "").Cache(metav1.ListOptions{}),
+		grants:      kube.Grants.In(client, "").Cache(metav1.ListOptions{LabelSelector: poolLabel}),
+		deployments: kube.Deployments.In(client, "").Cache(workloads),
+		pods:        kube.Pods.In(client, "").Cache(workloads),
+		configMaps:  kube.ConfigMaps.In(client, namespace).Cache(metav1.ListOptions{FieldSelector: "metadata.name=" + homeconfig.Name}),
+		usage: func(ctx context.Context, pool *v1alpha1.FiberPool) (usage.Reports, error) {
+			gateways, err := kube.Pods.In(client, pool.Namespace).List(ctx, serving.RevisionLabelKey+"="+pool.Name)
+			if err != nil {
+				return nil, err
+			}
+			return usage.Collect(ctx, gateways, usage.Port, len(pool.Status.Homes))
+		},
+	}
+}
+
+func (r *reconciler) start(ctx context.Context) {
+	go r.pools.Run(ctx)
+	go r.grants.Run(ctx)
+	go r.deployments.Run(ctx)
+	go r.pods.Run(ctx)
+	go r.configMaps.Run(ctx)
+}
+
+// answered reports whether every cache has been read, or denied.
+func (r *reconciler) answered() bool {
+	return r.pools.Answered() && r.grants.Answered() && r.deployments.Answered() && r.pods.Answered() && r.configMaps.Answered()
+}
+
+func (r *reconciler) blind() error {
+	return errors.Join(r.grants.Err(), r.deployments.Err(), r.pods.Err())
+}
+
+// config returns usable timeouts even with an error.
+func (r *reconciler) config() (homeconfig.Config, error) {
+	if cm := r.configMaps.Get(r.namespace, homeconfig.Name); cm != nil {
+		return homeconfig.Parse(cm.Data)
+	}
+	defaults, _ := homeconfig.Parse(nil)
+	if err := r.configMaps.Err(); err != nil {
+		return defaults, err
+	}
+	return defaults, fmt.Errorf("the ConfigMap %s/%s does not exist", r.namespace, homeconfig.Name)
+}

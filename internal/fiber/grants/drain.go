@@ -1,0 +1,74 @@
+package grants
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/sets"
+	"knative.dev/pkg/logging"
+
+	"github.com/headroom/headroom/internal/fiber/usage"
+	"github.com/headroom/headroom/pkg/apis/headroom/v1alpha1"
+)
+
+// leakCheckPeriod is longer than a gateway's peak lasts, so that two checks are independent.
+const leakCheckPeriod = 10 * time.Second
+
+// askGateways returns the gateways' use of the homes if it matters now and is known.
+func (p *pass) askGateways(ctx context.Context, homes []*home, wanted int) usage.Reports {
+	if !slices.ContainsFunc(homes, func(h *home) bool { return h.serving }) {
+		return nil
+	}
+	checkLeaks := p.reached(p.memory.leakCheckAt)
+	if !checkLeaks && len(homes) <= wanted && !slices.ContainsFunc(homes, (*home).draining) {
+		return nil
+	}
+	reports, err := p.usage(ctx, p.pool)
+	if err != nil {
+		logging.FromContext(ctx).Debugf("Draining by the clock: %v", err)
+	}
+	if checkLeaks {
+		p.memory.leakCheckAt = p.now.Add(leakCheckPeriod)
+		p.reached(p.memory.leakCheckAt)
+		p.retireLeaking(homes, reports)
+	}
+	return reports
+}
+
+// retireLeaking has a home replaced if it runs fibers that no gateway holds.
+// fiberd can neither list nor expire them, so they would keep their slots for ever.
+func (p *pass) retireLeaking(homes []*home, reports usage.Reports) {
+	suspects := sets.New[string]()
+	for _, h := range homes {
+		if leaked := reports.Leaked(h.grant.Name); leaked > 0 && h.retired == "" {
+			if suspects.Insert(h.grant.Name); p.memory.suspects.Has(h.grant.Name) {
+				h.retired = fmt.Sprintf("at least %d of its fibers belong to no gateway", leaked)
+			}
+		}
+	}
+	p.memory.suspects = suspects
+}
+
+// finishDraining removes a draining home when the gateways have left it or, without word from them, when no request can be left.
+func (p *pass) finishDraining(homes []*home, reports usage.Reports) {
+	for _, h := range homes {
+		if !h.draining() || h.remove {
+			continue
+		}
+		// Gateways follow the status, so the drain begins only when that says so. A mark may be older.
+		if !p.memory.announced(h.grant.Name, v1alpha1.HomeDraining) {
+			h.drainingSince = wholeSecondFrom(p.reconciler.now())
+		} else {
+			timeout := time.Duration(p.pool.Spec.TimeoutSeconds) * time.Second
+			h.remove = reports.Unused(h.grant.Name) || p.reached(h.drainingSince.Add(timeout))
+		}
+		if !h.remove {
+			p.reached(p.now.Add(waitPeriod))
+		}
+	}
+}
+
+// wholeSecondFrom rounds up, because the mark holds whole seconds and a drain must not end early.
+func wholeSecondFrom(t time.Time) time.Time { return t.Add(time.Second - 1).Truncate(time.Second) }

@@ -1,0 +1,149 @@
+// Package resize changes a Revision's limit on fibers and follows the change
+// until it is in force, on Lampyr and on stock Knative.
+package resize
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"strconv"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/dynamic"
+	"knative.dev/serving/pkg/apis/autoscaling"
+	servingv1 "knative.dev/serving/pkg/apis/serving/v1"
+
+	"github.com/headroom/headroom/internal/fiber/fiberd"
+	"github.com/headroom/headroom/internal/kube"
+	"github.com/headroom/headroom/pkg/apis/headroom/v1alpha1"
+	"github.com/headroom/headroom/pkg/apis/settings"
+)
+
+// The same bounds as those of ly scale.
+const (
+	Timeout              = 4 * time.Minute
+	UnschedulableTimeout = 30 * time.Second
+)
+
+const (
+	// LampyrTemplate marks a Revision as Lampyr's.
+	LampyrTemplate = "lampyr.dev/fiberd-template"
+	// MaxFibers is the limit on stock Knative, and the ceiling on Lampyr.
+	MaxFibers = settings.Prefix + "max-fibers"
+)
+
+// Progress is how a change stands. With neither Done nor Failed, it is still under way.
+type Progress struct {
+	Done, Failed bool
+	Message      string
+}
+
+// Lever is the means to change one Revision's limit.
+type Lever struct {
+	client   dynamic.Interface
+	revision metav1.ObjectMeta
+	// Lampyr means that a change replaces the home, and so drops requests.
+	Lampyr bool
+	// Key is the annotation that holds the limit.
+	Key string
+}
+
+// For returns a Revision's Lever.
+func For(client dynamic.Interface, revision *servingv1.Revision) (Lever, error) {
+	l := Lever{client: client, revision: revision.ObjectMeta, Key: MaxFibers}
+	switch {
+	case revision.Annotations[LampyrTemplate] != "":
+		l.Lampyr, l.Key = true, autoscaling.MaxScaleAnnotationKey
+	case revision.Annotations[settings.Prefix+"fiber-template"] == "":
+		return l, fmt.Errorf("the Revision %s has no fibers: it has neither %sfiber-template nor %s", revision.Name, settings.Prefix, LampyrTemplate)
+	}
+	return l, nil
+}
+
+// Value returns the annotation as it was when the Revision was read, or "" if it had none.
+func (l Lever) Value() string { return l.revision.Annotations[l.Key] }
+
+// Set writes the limit on the Revision's own metadata, which makes no new
+// Revision, together with other annotations. It fails with a conflict if the
+// Revision has changed since it was read. An empty value removes the limit.
+func (l Lever) Set(ctx context.Context, value string, others map[string]string) error {
+	annotations := map[string]string{l.Key: value}
+	maps.Copy(annotations, others)
+	_, err := kube.Revisions.In(l.client, l.revision.Namespace).AnnotateVersion(ctx, l.revision.Name, l.revision.ResourceVersion, annotations)
+	return err
+}
+
+// Format returns a limit as an annotation's value.
+func Format(limit int32) string { return strconv.Itoa(int(limit)) }
+
+// Check asks the API server whether a limit that was set at since is in force. If it cannot tell, the change is still under way.
+func (l Lever) Check(ctx context.Context, limit int32, since, now time.Time) Progress {
+	var progress Progress
+	var err error
+	if l.Lampyr {
+		progress, err = l.checkGrant(ctx, limit, since, now)
+	} else {
+		progress, err = l.checkPool(ctx, limit)
+	}
+	if err != nil {
+		return Progress{Message: "waiting: " + err.Error()}
+	}
+	return progress
+}
+
+func (l Lever) checkGrant(ctx context.Context, limit int32, since, now time.Time) (Progress, error) {
+	namespace, name := l.revision.Namespace, l.revision.Name
+	grant, err := kube.Grants.In(l.client, namespace).Get(ctx, name)
+	if err != nil {
+		return Progress{}, err
+	}
+	if grant.Spec.Fibers.Max != limit {
+		return Progress{Message: "waiting for Lampyr to change the grant"}, nil
+	}
+	// Read after the grant, as the safe test demands.
+	deployment, err := kube.Deployments.In(l.client, namespace).Get(ctx, fiberd.WorkloadPrefix+name)
+	if apierrors.IsNotFound(err) {
+		deployment = nil
+	} else if err != nil {
+		return Progress{}, err
+	}
+	if grant.Serves(deployment) {
+		return Progress{Done: true}, nil
+	}
+	// The first status after an edit can still carry the verdict on the rollout before.
+	if c := grant.Failure(); c != nil && (c.Type == fiberd.ConditionReady || deployment != nil && kube.GaveUp(deployment)) {
+		return Progress{Failed: true, Message: c.Reason + ": " + c.Message}, nil
+	}
+	pods, err := kube.Pods.In(l.client, namespace).List(ctx, fiberd.GrantUIDLabel+"="+string(grant.UID))
+	if err != nil {
+		return Progress{}, err
+	}
+	for _, pod := range pods {
+		if c := kube.Unschedulable(pod); c != nil {
+			// For a moment this can be the Pod from before the change.
+			return Progress{Failed: min(now.Sub(c.LastTransitionTime.Time), now.Sub(since)) >= UnschedulableTimeout, Message: c.Reason + ": " + c.Message}, nil
+		}
+	}
+	return Progress{Message: "waiting for the new home"}, nil
+}
+
+// checkPool leaves the judgement of grants to the sidecar, which withdraws those that fail.
+func (l Lever) checkPool(ctx context.Context, limit int32) (Progress, error) {
+	pool, err := kube.FiberPools.In(l.client, l.revision.Namespace).Get(ctx, l.revision.Name)
+	if err != nil {
+		return Progress{}, err
+	}
+	ready := meta.FindStatusCondition(pool.Status.Conditions, v1alpha1.ConditionReady)
+	switch {
+	case pool.Spec.MaxFibers != limit:
+		return Progress{Message: "waiting for the autoscaler"}, nil
+	case ready == nil || pool.Status.ObservedGeneration != pool.Generation:
+		return Progress{Message: "waiting for the grant sidecar"}, nil
+	case ready.Status == metav1.ConditionFalse:
+		return Progress{Failed: true, Message: ready.Reason + ": " + ready.Message}, nil
+	}
+	return Progress{Done: ready.Status == metav1.ConditionTrue, Message: ready.Message}, nil
+}

@@ -1,0 +1,94 @@
+// Package annotations checks a Revision's autoscaling annotations, Knative's and Headroom's, without a cluster.
+package annotations
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/agnivade/levenshtein"
+	"knative.dev/serving/pkg/apis/autoscaling"
+	asconfig "knative.dev/serving/pkg/autoscaler/config"
+	"knative.dev/serving/pkg/autoscaler/config/autoscalerconfig"
+
+	"github.com/headroom/headroom/internal/knative/state"
+	"github.com/headroom/headroom/pkg/apis/settings"
+)
+
+var knativeKeys = slices.Concat[[]string](
+	autoscaling.ClassAnnotation, autoscaling.InitialScaleAnnotation, autoscaling.MaxScaleAnnotation, autoscaling.MinScaleAnnotation,
+	autoscaling.MetricAnnotation, autoscaling.MetricAggregationAlgorithmAnnotation, autoscaling.ActivationScale,
+	autoscaling.PanicThresholdPercentageAnnotation, autoscaling.PanicWindowPercentageAnnotation, autoscaling.ScaleDownDelayAnnotation,
+	autoscaling.ScaleToZeroPodRetentionPeriodAnnotation, autoscaling.TargetAnnotation, autoscaling.TargetBurstCapacityAnnotation,
+	autoscaling.TargetUtilizationPercentageAnnotation, autoscaling.WindowAnnotation,
+)
+
+// Cluster is the config-autoscaler that annotations are checked against.
+type Cluster struct {
+	defaults settings.Settings
+	knative  *autoscalerconfig.Config
+}
+
+// AnyCluster has the defaults, and allows what some cluster may.
+func AnyCluster() Cluster { return ClusterWith(map[string]string{"allow-zero-initial-scale": "true"}) }
+
+// ClusterWith reads the data of config-autoscaler. What is wrong there gives way to the defaults.
+func ClusterWith(data map[string]string) (c Cluster) {
+	c.defaults, _ = settings.FromConfigMap(data)
+	var err error
+	if c.knative, err = asconfig.NewConfigFromMap(data); err != nil {
+		c.knative = AnyCluster().knative
+	}
+	return c
+}
+
+// Prefixed returns settings as annotations, whether or not their names have the prefix.
+func Prefixed(values map[string]string) map[string]string {
+	prefixed := map[string]string{}
+	for name, value := range values {
+		prefixed[settings.Prefix+strings.TrimPrefix(name, settings.Prefix)] = value
+	}
+	return prefixed
+}
+
+// Unapplied rewords problems for values that nothing runs with yet, and so nothing ignores.
+func Unapplied(problems []settings.Problem) []settings.Problem {
+	for i := range problems {
+		problems[i].Message = strings.TrimPrefix(problems[i].Message, "Ignoring ")
+	}
+	return problems
+}
+
+// Check returns what is wrong with the annotations.
+func (c Cluster) Check(annotations map[string]string) []settings.Problem {
+	_, problems := c.defaults.WithAnnotations(annotations)
+	problems = Unapplied(problems)
+	reported := map[string]bool{}
+	for _, problem := range problems {
+		reported[problem.Key] = true
+	}
+	for _, key := range slices.Sorted(maps.Keys(annotations)) {
+		if slices.Contains(state.Keys, key) {
+			problems = append(problems, settings.Problem{Key: key, Message: state.Reserved(key)})
+		}
+		name, ours := strings.CutPrefix(key, settings.Prefix)
+		if !ours || settings.Known(name) || slices.Contains(knativeKeys, key) || reported[key] {
+			continue
+		}
+		message := fmt.Sprintf("%.120q is no annotation of Knative or Headroom", key)
+		if i := slices.IndexFunc(knativeKeys, func(known string) bool {
+			return len(key) < 2*len(known) && levenshtein.ComputeDistance(strings.ToLower(key), known) <= 2
+		}); i >= 0 {
+			message += ": did you mean " + knativeKeys[i] + "?"
+		}
+		problems = append(problems, settings.Problem{Key: key, Message: message})
+	}
+	if err := autoscaling.ValidateAnnotations(context.Background(), c.knative, annotations); err != nil {
+		for _, one := range err.WrappedErrors() {
+			problems = append(problems, settings.Problem{Key: append(one.Paths, "")[0], Message: strings.Join(strings.Fields(one.Error()), " ")})
+		}
+	}
+	return problems
+}

@@ -1,0 +1,140 @@
+package autoscaler
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"sync"
+
+	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/metric"
+	"go.uber.org/zap"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	netconfig "knative.dev/networking/pkg/config"
+	kubeclient "knative.dev/pkg/client/injection/kube/client"
+	"knative.dev/pkg/configmap"
+	"knative.dev/pkg/controller"
+	"knative.dev/pkg/injection/clients/dynamicclient"
+	"knative.dev/pkg/logging"
+	"knative.dev/pkg/logging/logkey"
+	"knative.dev/pkg/reconciler"
+	"knative.dev/pkg/system"
+	autoscalingv1alpha1 "knative.dev/serving/pkg/apis/autoscaling/v1alpha1"
+	"knative.dev/serving/pkg/apis/serving"
+	asmetrics "knative.dev/serving/pkg/autoscaler/metrics"
+	"knative.dev/serving/pkg/autoscaler/scaling"
+	"knative.dev/serving/pkg/reconciler/autoscaling/kpa"
+	metricreconciler "knative.dev/serving/pkg/reconciler/metric"
+	"knative.dev/serving/pkg/resources"
+
+	"github.com/headroom/headroom/internal/knative/cluster"
+	"github.com/headroom/headroom/internal/knative/decision"
+	"github.com/headroom/headroom/internal/knative/scaledown"
+	"github.com/headroom/headroom/internal/knative/scaler"
+	"github.com/headroom/headroom/internal/knative/scrape"
+)
+
+// scalingWorkers is how many Revisions Knative's reconciler scales at once. Each waits for its
+// writes, so with stock's 2 a few slow ones hold up every Revision that wakes.
+const scalingWorkers = 16
+
+// Parts is everything between a stat and a write to the API. Run adds the ports and the election, and the virtual cluster its models of them.
+type Parts struct {
+	// Team is told of this replica's buckets.
+	Team reconciler.LeaderAware
+	// Controllers are to be run after Start.
+	Controllers []*controller.Impl
+
+	view      *cluster.View
+	deciders  *scaler.Deciders
+	decisions *controller.Impl
+	// forwarding is held while a stat is on its way, so that the probe notices one that is stuck.
+	forwarding sync.Mutex
+
+	logger *zap.SugaredLogger
+	meters metric.MeterProvider
+}
+
+// Assemble wires the Parts to the clients and informers of the context, which must not be running yet.
+func Assemble(ctx context.Context, watcher configmap.Watcher, meters metric.MeterProvider) (*Parts, error) {
+	p := &Parts{logger: logging.FromContext(ctx), meters: meters}
+	scrapers, err := p.scraperFactory(ctx)
+	if err != nil {
+		return nil, err
+	}
+	p.deciders = scaler.NewDeciders(ctx, p.logger, scrapers, p.scalerOptions)
+	if p.view, err = cluster.NewView(ctx, watcher, p.deciders); err != nil {
+		return nil, err
+	}
+	p.view.OnChange(p.deciders.Inform)
+
+	p.decisions = decision.NewController(ctx, watcher, p.view, p.deciders)
+	idleFirst := scaledown.NewDeciders(ctx, p.deciders, dynamicclient.Get(ctx), p.view)
+	p.view.DrainingLoad = idleFirst.DrainingLoad
+	pods := kpa.NewController(p.view.WithReplicaCounts(p.view.WithReadinessGate(ctx)), watcher, idleFirst)
+	pods.Concurrency = scalingWorkers
+	p.Controllers = []*controller.Impl{pods, metricreconciler.NewController(ctx, watcher, p.deciders.Collector()), p.decisions}
+	p.Team = NewTeam(p.deciders, p.Controllers)
+	return p, nil
+}
+
+// Start follows the start of the context's informers, and runs the caches that Headroom adds.
+func (p *Parts) Start(ctx context.Context) { p.view.Start(ctx) }
+
+// Accept takes an activator's stat for a Revision that this replica owns.
+func (p *Parts) Accept(ctx context.Context, message asmetrics.StatMessage) {
+	p.deciders.Accept(ctx, message)
+}
+
+// Explain answers headroom explain, and leaves every other request to next.
+func (p *Parts) Explain(next http.Handler) http.Handler {
+	return explainer{p.view, p.deciders}.handler(next)
+}
+
+func (p *Parts) scalerOptions(decider *scaling.Decider) (scaler.Options, error) {
+	for _, label := range []string{serving.ConfigurationLabelKey, serving.RevisionLabelKey} {
+		if decider.Labels[label] == "" {
+			return scaler.Options{}, fmt.Errorf("PodAutoscaler %s has no label %s", decider.Name, label)
+		}
+	}
+	key := types.NamespacedName{Namespace: decider.Namespace, Name: decider.Name}
+	logger, notify := p.logger.With(logkey.Key, key.String()), decision.Notify(p.decisions, key)
+	return scaler.Options{
+		World: p.view.World(key), Meters: p.meters, Logger: logger,
+		Pods:       resources.NewPodAccessor(p.view.PodLister(), key.Namespace, decider.Labels[serving.RevisionLabelKey]),
+		Attributes: attribute.NewSet(revisionAttributes(&decider.ObjectMeta)...),
+		OnReport: func(previous, current *scaler.Report) {
+			if current.Steering && previous.Pods.Total != current.Pods.Total {
+				logger.Infof("Pods: %v", current.Pods)
+			}
+			notify(previous, current)
+		},
+	}, nil
+}
+
+// scraperFactory reads config-network once, as stock does.
+func (p *Parts) scraperFactory(ctx context.Context) (asmetrics.StatsScraperFactory, error) {
+	cm, err := kubeclient.Get(ctx).CoreV1().ConfigMaps(system.Namespace()).Get(ctx, netconfig.ConfigMapName, metav1.GetOptions{})
+	if err != nil {
+		return nil, fmt.Errorf("reading %s: %w", netconfig.ConfigMapName, err)
+	}
+	network, err := netconfig.NewConfigFromMap(cm.Data)
+	if err != nil {
+		return nil, fmt.Errorf("parsing %s: %w", netconfig.ConfigMapName, err)
+	}
+	return func(m *autoscalingv1alpha1.Metric, logger *zap.SugaredLogger) (asmetrics.StatsScraper, error) {
+		revision := m.Labels[serving.RevisionLabelKey]
+		switch {
+		case m.Spec.ScrapeTarget == "":
+			return nil, nil // The activator sees every request.
+		case revision == "":
+			return nil, fmt.Errorf("the Metric %s has no label %s", m.Name, serving.RevisionLabelKey)
+		}
+		pods := resources.NewPodAccessor(p.view.PodLister(), m.Namespace, revision)
+		if injected := scrape.From(ctx); injected != nil {
+			return injected.Scraper(m, pods), nil
+		}
+		return asmetrics.NewStatsScraper(m, revision, pods, network.EnableMeshPodAddressability, network.MeshCompatibilityMode, logger, p.meters), nil
+	}, nil
+}

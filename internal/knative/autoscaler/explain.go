@@ -1,0 +1,71 @@
+package autoscaler
+
+import (
+	"encoding/json"
+	"net/http"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/headroom/headroom/internal/knative/cluster"
+	"github.com/headroom/headroom/internal/knative/decision"
+	"github.com/headroom/headroom/internal/knative/explanation"
+	"github.com/headroom/headroom/pkg/apis/headroom/v1alpha1"
+)
+
+// explainer tells of this replica's decisions, to headroom explain and as metrics.
+type explainer struct {
+	view    *cluster.View
+	scalers interface {
+		cluster.Scalers
+		Keys() []types.NamespacedName
+		Parked(types.NamespacedName) bool
+	}
+}
+
+// decision returns nil for a Revision that this replica does not scale.
+func (e explainer) decision(key types.NamespacedName) *explanation.Decision {
+	report, pa := e.scalers.Report(key), e.view.Autoscaler(key)
+	if report == nil || pa == nil {
+		return nil
+	}
+	d := &explanation.Decision{Pods: report.Pods, Fibers: report.Fibers, WaitingFor: report.Waiting, WarmFor: report.WarmFor, Parked: e.scalers.Parked(key)}
+	if plan := report.State.Plan; plan.Active() {
+		d.Move = &explanation.Move{Phase: string(plan.Phase), Since: plan.Since, From: plan.From()}
+	}
+	if pool := e.view.Pools.Get(key.Namespace, key.Name); pool == nil && d.Fibers != nil {
+		d.Pool = &explanation.Pool{WaitingFor: "its FiberPool is not written; if that lasts, the Event FibersUnavailable says why"}
+	} else if d.Fibers != nil {
+		d.Pool = &explanation.Pool{ReadyFibers: pool.Status.ReadyFibers, ReadyHomes: pool.Status.ReadyHomes}
+		if ready := meta.FindStatusCondition(pool.Status.Conditions, v1alpha1.ConditionReady); ready == nil {
+			d.Pool.WaitingFor = "no grant sidecar has answered"
+		} else if ready.Status != metav1.ConditionTrue {
+			d.Pool.WaitingFor = strings.TrimSuffix(ready.Reason+": "+ready.Message, ": ")
+		}
+	}
+	for _, notice := range decision.Notices(e.view, pa, report) {
+		if notice.Warning {
+			d.Warnings = append(d.Warnings, explanation.Warning{Reason: notice.Reason, Message: notice.Message})
+		}
+	}
+	return d
+}
+
+// handler answers on explanation.Path, and leaves every other request to next.
+func (e explainer) handler(next http.Handler) http.Handler {
+	mux := http.NewServeMux()
+	mux.Handle("/", next)
+	mux.HandleFunc("GET "+explanation.Path, func(w http.ResponseWriter, r *http.Request) {
+		query, decisions := r.URL.Query(), map[string]*explanation.Decision{}
+		for name := range strings.SplitSeq(query.Get("revisions"), ",") {
+			if d := e.decision(types.NamespacedName{Namespace: query.Get("namespace"), Name: name}); d != nil {
+				decisions[name] = d
+			}
+		}
+		w.Header().Set("Content-Type", "application/json")
+		_ = json.NewEncoder(w).Encode(decisions) // The asker has left.
+	})
+	return mux
+}

@@ -1,0 +1,101 @@
+package autoscaler
+
+import (
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+	"go.opentelemetry.io/otel/attribute"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/headroom/headroom/internal/knative/cluster/clustertest"
+	"github.com/headroom/headroom/internal/knative/explanation"
+	"github.com/headroom/headroom/internal/knative/scaler"
+	"github.com/headroom/headroom/internal/kube/kubetest"
+	"github.com/headroom/headroom/pkg/policy/inherit"
+)
+
+// twoScalers has app-1 parked, and app-2 at work.
+type twoScalers struct{ clustertest.Scalers }
+
+func (twoScalers) Keys() []types.NamespacedName {
+	return []types.NamespacedName{clustertest.Key("app-1"), clustertest.Key("app-2")}
+}
+func (twoScalers) Parked(key types.NamespacedName) bool { return key.Name == "app-1" }
+
+func newExplainer(t *testing.T) explainer {
+	scalers := clustertest.Scalers{"app-1": {}, "app-2": {
+		Pods:    scaler.Sum{NoData: true, Demand: 1, Floor: 6, Buffer: 2, Total: 5, Bound: "room", BoundReason: "a quota"},
+		State:   scaler.State{Plan: inherit.Plan{Phase: inherit.Growing, Claims: map[string]inherit.Claim{"app": {From: []string{"app-1"}}}}},
+		Waiting: "5 pods", Notices: []scaler.Notice{{Reason: "Inheriting"}},
+	}}
+	_, view := clustertest.New(t, kubetest.New(t), scalers, slices.Concat(clustertest.Revision(3, "True", 1, ""),
+		clustertest.Revision(1, "True", 0, "autoscaling.knative.dev/scale-buffer: ten"), clustertest.Revision(2, "Unknown", 1, ""))...)
+	return explainer{view, twoScalers{scalers}}
+}
+
+func TestServesItsOwnDecisionsBesideProfiling(t *testing.T) {
+	handler := newExplainer(t).handler(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "profile") }))
+	for url, pattern := range map[string]string{
+		explanation.Path + "?namespace=shop&revisions=app-2,app-3": `^{"app-2":{"pods":{[^}]*"boundReason":"a quota"},"move":{"phase":"Growing",[^}]*"from":\["app-1"\]},"waitingFor":"5 pods"}}\n$`,
+		explanation.Path + "?namespace=shop&revisions=app-1":       `"parked":true,"warnings":\[{"reason":"InvalidSetting"`,
+		explanation.Path + "?namespace=other&revisions=app-1":      `^{}\n$`,
+		"/debug/pprof/heap": `^profile$`,
+	} {
+		response := httptest.NewRecorder()
+		if handler.ServeHTTP(response, httptest.NewRequest(http.MethodGet, url, nil)); !regexp.MustCompile(pattern).Match(response.Body.Bytes()) {
+			t.Errorf("%s gives %s", url, response.Body)
+		}
+	}
+}
+
+func TestMetrics(t *testing.T) {
+	var got []string
+	newExplainer(t).observe(func(name string, value int32, attributes ...attribute.KeyValue) {
+		if gauges[name] == "" {
+			t.Errorf("%s is no gauge", name)
+		}
+		var labels []string
+		for _, a := range attributes {
+			labels = append(labels, a.Value.AsString())
+		}
+		got = append(got, fmt.Sprint(name, " ", strings.TrimPrefix(strings.Join(labels, ","), "shop,,app,"), " ", value))
+	})
+	if diff := cmp.Diff([]string{
+		"revision.warnings app-1,InvalidSetting 1", "revision.held app-2 1",
+		"revision.pods.demand app-2 1", "revision.pods.floor app-2 6", "revision.pods.buffer app-2 2", "revision.pods.wanted app-2 5",
+		"revision.withheld app-2,pods,room 3", "revision.blind app-2 1", "revisions active 1", "revisions parked 1",
+	}, got); diff != "" {
+		t.Errorf("(-want +got):\n%s", diff)
+	}
+}
+
+func TestWarnsOfAnotherKnative(t *testing.T) {
+	modules, _ := os.ReadFile("../../../go.mod")
+	// Knative 1.N is the module's v0.(N+27).
+	module, _ := strconv.Atoi(string(regexp.MustCompile(`knative.dev/serving v0\.(\d+)`).FindSubmatch(modules)[1]))
+	if pinned := fmt.Sprint("1.", module-27); pinned != knativeMinor {
+		t.Fatalf("go.mod pins Knative %s, but knativeMinor is %s", pinned, knativeMinor)
+	}
+	for version, writes := range map[string][]string{
+		knativeMinor + ".9": nil, "devel": nil, "": nil,
+		"1.2.1":  {"create events config-autoscaler.…runs Knative Serving 1.2, but…UntriedKnativeVersion…Warning"},
+		"v1.9.0": {"create events…Serving 1.9,"},
+	} {
+		client := kubetest.New(t)
+		ctx, _ := clustertest.New(t, client, nil)
+		warnOfOtherKnative(ctx, &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{
+			Namespace: "system", Name: "config-autoscaler", Labels: map[string]string{versionLabel: version},
+		}})
+		client.Want(t, writes...)
+	}
+}

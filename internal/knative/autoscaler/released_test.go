@@ -1,0 +1,61 @@
+package autoscaler
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+
+	sdkmetric "go.opentelemetry.io/otel/sdk/metric"
+	"go.opentelemetry.io/otel/sdk/metric/metricdata"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/headroom/headroom/internal/knative/cluster/clustertest"
+	"github.com/headroom/headroom/internal/knative/scaler"
+	"github.com/headroom/headroom/internal/kube/kubetest"
+	"github.com/headroom/headroom/test/released"
+)
+
+// everyGauge has one Revision, whose Report should give every metric a value.
+type everyGauge struct{ clustertest.Scalers }
+
+func (everyGauge) Keys() []types.NamespacedName {
+	return []types.NamespacedName{clustertest.Key("app-1")}
+}
+func (everyGauge) Parked(types.NamespacedName) bool { return false }
+
+func TestReleasedMetrics(t *testing.T) {
+	scalers := clustertest.Scalers{"app-1": {
+		Pods:   scaler.Sum{Demand: 6, Total: 5, Bound: "room"},
+		Fibers: &scaler.Fibers{Sum: scaler.Sum{Demand: 200, Total: 100, Bound: "max-fibers"}},
+	}}
+	_, view := clustertest.New(t, kubetest.New(t), scalers, clustertest.Revision(1, "True", 1, "autoscaling.knative.dev/scale-buffer: ten")...)
+	reader := sdkmetric.NewManualReader()
+	if err := (explainer{view, everyGauge{scalers}}).registerMetrics(sdkmetric.NewMeterProvider(sdkmetric.WithReader(reader))); err != nil {
+		t.Fatal(err)
+	}
+	var collected metricdata.ResourceMetrics
+	if err := reader.Collect(t.Context(), &collected); err != nil {
+		t.Fatal(err)
+	}
+	var lines []string
+	for _, scope := range collected.ScopeMetrics {
+		for _, m := range scope.Metrics {
+			// A unit, or another kind, changes the name in Prometheus.
+			kind, _, _ := strings.Cut(strings.TrimPrefix(fmt.Sprintf("%T", m.Data), "metricdata."), "[")
+			lines = append(lines, fmt.Sprintf("%s is a %s with the unit %q", m.Name, kind, m.Unit))
+			gauge, _ := m.Data.(metricdata.Gauge[int64])
+			for _, point := range gauge.DataPoints {
+				for _, a := range point.Attributes.ToSlice() {
+					lines = append(lines, fmt.Sprintf("%s has %s=%q", m.Name, a.Key, a.Value.Emit()))
+				}
+			}
+		}
+	}
+	for name := range gauges {
+		if released.Recording() && !slices.ContainsFunc(lines, func(line string) bool { return strings.HasPrefix(line, "headroom."+name+" has ") }) {
+			t.Fatalf("the Report gives %s no value, so the release would be recorded without it", name)
+		}
+	}
+	released.Keep(t, "metrics.txt", lines)
+}

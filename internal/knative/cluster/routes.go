@@ -1,0 +1,210 @@
+package cluster
+
+import (
+	"encoding/json"
+	"maps"
+	"slices"
+	"strconv"
+	"sync"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/ptr"
+	"knative.dev/networking/pkg/apis/networking"
+	netv1alpha1 "knative.dev/networking/pkg/apis/networking/v1alpha1"
+	"knative.dev/serving/pkg/apis/serving"
+	servingv1 "knative.dev/serving/pkg/apis/serving/v1"
+	"knative.dev/serving/pkg/reconciler/route/traffic"
+
+	"github.com/headroom/headroom/internal/base/plausible"
+	"github.com/headroom/headroom/internal/kube"
+	"github.com/headroom/headroom/pkg/policy/inherit"
+)
+
+// history remembers each Route's split from before its last change. A move to
+// a Ready Revision reaches the status within milliseconds, so no tick sees the
+// spec and the status disagree.
+type history struct{ changes sync.Map }
+
+type change struct {
+	before inherit.Shares
+	at     time.Time
+}
+
+// historyLife is long enough for a plan to be made, and shorter than any plan.
+const historyLife = 5 * time.Second
+
+func (h *history) before(route *servingv1.Route, now time.Time) inherit.Shares {
+	if entry, ok := h.changes.Load(keyOf(route)); ok && now.Sub(entry.(*change).at) < historyLife {
+		return entry.(*change).before
+	}
+	return nil
+}
+
+func (h *history) record(route *servingv1.Route, before inherit.Shares, now time.Time) {
+	key, entry := keyOf(route), &change{before, now}
+	h.changes.Store(key, entry)
+	time.AfterFunc(historyLife, func() { h.changes.CompareAndDelete(key, entry) })
+}
+
+func (v *View) routeChanged(previous, route *servingv1.Route) {
+	if previous == nil {
+		return
+	}
+	before, status := statusShares(previous), statusShares(route)
+	moved := !maps.Equal(before, status)
+	if moved {
+		v.history.record(route, before, v.now())
+	}
+	if moved || previous.Generation != route.Generation {
+		concerned := v.shares(route, nil).Spec
+		maps.Copy(concerned, before)
+		maps.Copy(concerned, status)
+		for name := range concerned {
+			v.announce(route.Namespace, name)
+		}
+	}
+}
+
+func routeRevisions(object any) ([]string, error) {
+	route := object.(*servingv1.Route)
+	var keys []string
+	for _, target := range slices.Concat(route.Spec.Traffic, route.Status.Traffic) {
+		if target.RevisionName != "" {
+			keys = append(keys, route.Namespace+"/"+target.RevisionName)
+		}
+	}
+	return keys, nil
+}
+
+func routeConfigurations(object any) ([]string, error) {
+	route := object.(*servingv1.Route)
+	var keys []string
+	for _, target := range route.Spec.Traffic {
+		if target.ConfigurationName != "" {
+			keys = append(keys, route.Namespace+"/"+target.ConfigurationName)
+		}
+	}
+	return keys, nil
+}
+
+func (v *View) routesBy(index, namespace, name string) []*servingv1.Route {
+	return kube.ByIndex[servingv1.Route](v.routes.GetIndexer(), index, namespace+"/"+name)
+}
+
+func statusShares(route *servingv1.Route) inherit.Shares {
+	return fractions(route.Status.Traffic, func(target *servingv1.TrafficTarget) string { return target.RevisionName })
+}
+
+// fractions adds up whole percentages first, so that equal splits compare equal.
+func fractions(targets []servingv1.TrafficTarget, revision func(*servingv1.TrafficTarget) string) inherit.Shares {
+	shares := inherit.Shares{}
+	for i := range targets {
+		if name := revision(&targets[i]); name != "" {
+			shares[name] += float64(ptr.Deref(targets[i].Percent, 0))
+		}
+	}
+	for name := range shares {
+		shares[name] = plausible.Within(shares[name]/100, 1)
+	}
+	return shares
+}
+
+// shares reads a Route on behalf of the Revision that is being sized, which may be nil.
+func (v *View) shares(route *servingv1.Route, sized *servingv1.Revision) inherit.Route {
+	r := inherit.Route{Name: route.Name, Status: statusShares(route), Before: v.history.before(route, v.now()), Ready: route.IsReady()}
+	r.Spec = fractions(route.Spec.Traffic, func(target *servingv1.TrafficTarget) string {
+		if target.RevisionName != "" {
+			return target.RevisionName
+		}
+		name := v.latest(route, target.ConfigurationName, sized)
+		if sized != nil && name == sized.Name && ptr.Deref(target.Percent, 0) > 1 {
+			r.Gradual = v.gradual(route, target, name)
+		}
+		return name
+	})
+	for _, target := range route.Status.Traffic {
+		if target.Tag != "" {
+			r.Tagged = append(r.Tagged, target.RevisionName)
+		}
+	}
+	return r
+}
+
+// routedLatest returns the newest Revision of a Configuration that has traffic as its latest, or nil.
+func (v *View) routedLatest(route *servingv1.Route, configuration string) *servingv1.Revision {
+	var newest *servingv1.Revision
+	for _, target := range route.Status.Traffic {
+		revision := v.Revision(types.NamespacedName{Namespace: route.Namespace, Name: target.RevisionName})
+		if ptr.Deref(target.LatestRevision, false) && revision != nil && configurationOf(revision) == configuration {
+			newest = newer(newest, revision)
+		}
+	}
+	return newest
+}
+
+// latest returns the Revision that a latestRevision target stands for. That is
+// the sized one whenever turning Ready would give it the traffic, even if a newer
+// one is starting or it looks failed for a moment: it must not do so undersized.
+func (v *View) latest(route *servingv1.Route, configuration string, sized *servingv1.Revision) string {
+	newest, ours := v.routedLatest(route, configuration), sized != nil && configurationOf(sized) == configuration
+	for _, revision := range v.siblings(route.Namespace, configuration) {
+		if revision.IsReady() || !ours && !revision.IsFailed() {
+			newest = newer(newest, revision)
+		}
+	}
+	if ours {
+		newest = newer(newest, sized)
+	}
+	if newest == nil {
+		return ""
+	}
+	return newest.Name
+}
+
+// gradual returns the pace at which a latestRevision target moves to a new Revision, or nil if at once.
+func (v *View) gradual(route *servingv1.Route, target *servingv1.TrafficTarget, revision string) *inherit.Gradual {
+	duration := route.RolloutDuration()
+	if duration == 0 {
+		duration = time.Duration(v.rolloutDuration.Load())
+	}
+	ingress := get[netv1alpha1.Ingress](v.ingresses, keyOf(route))
+	if duration < time.Second || ingress == nil {
+		return nil
+	}
+	var rollout traffic.Rollout
+	if json.Unmarshal([]byte(ingress.Annotations[networking.RolloutAnnotationKey]), &rollout) != nil {
+		return nil // Knative then has nothing to step from either.
+	}
+	for _, c := range rollout.Configurations {
+		if c == nil || c.ConfigurationName != target.ConfigurationName || c.Tag != "" || len(c.Revisions) == 0 {
+			continue
+		}
+		switch step := c.StepParams; {
+		case c.Revisions[len(c.Revisions)-1].RevisionName != revision:
+			return &inherit.Gradual{Duration: duration}
+		case len(c.Revisions) > 1:
+			return &inherit.Gradual{
+				Duration: duration, NextStep: time.Unix(0, step.NextStepTime),
+				StepEvery: time.Duration(step.StepDuration), StepShare: float64(step.StepSize) / 100,
+			}
+		}
+	}
+	return nil
+}
+
+func configurationOf(revision *servingv1.Revision) string {
+	return revision.Labels[serving.ConfigurationLabelKey]
+}
+
+func generation(revision *servingv1.Revision) int {
+	n, _ := strconv.Atoi(revision.Labels[serving.ConfigurationGenerationLabelKey]) // Knative sets it.
+	return n
+}
+
+func newer(a, b *servingv1.Revision) *servingv1.Revision {
+	if a == nil || generation(b) > generation(a) {
+		return b
+	}
+	return a
+}

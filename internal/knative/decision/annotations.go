@@ -1,0 +1,79 @@
+package decision
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"math"
+	"strconv"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/types"
+	autoscalingv1alpha1 "knative.dev/serving/pkg/apis/autoscaling/v1alpha1"
+
+	"github.com/headroom/headroom/internal/base/round"
+	"github.com/headroom/headroom/internal/knative/scaler"
+	"github.com/headroom/headroom/internal/knative/state"
+	"github.com/headroom/headroom/internal/kube"
+	"github.com/headroom/headroom/pkg/policy/auto"
+	"github.com/headroom/headroom/pkg/policy/inherit"
+)
+
+// annotate writes the annotations that say something new, and removes those
+// that say nothing. It returns whether one of them will need another look.
+func (r *reconciler) annotate(ctx context.Context, pa *autoscalingv1alpha1.PodAutoscaler, report *scaler.Report) (revisit bool, err error) {
+	key, changes := types.NamespacedName{Namespace: pa.Namespace, Name: pa.Name}, map[string]string{}
+	if err := update(changes, pa, state.Stored, report.State, !sameState(report.State, scaler.State{}), sameState); err != nil {
+		return false, err
+	}
+	watched := r.view.Watched(key)
+	if err := update(changes, pa, state.Load, report.Source.Load, watched && report.Source.Quality != inherit.Guessed, sameLoad); err != nil {
+		return false, err
+	}
+	warm := ""
+	if report.WarmFor > 0 {
+		warm = strconv.FormatFloat(report.WarmFor, 'f', -1, 64)
+	}
+	if pa.Annotations[state.WarmKey] != warm {
+		changes[state.WarmKey] = warm
+	}
+	maps.DeleteFunc(changes, func(annotation, _ string) bool { return !r.view.OursToWrite(key, annotation) })
+	if len(changes) > 0 {
+		if _, err := kube.Autoscalers.In(r.client, pa.Namespace).Annotate(ctx, pa.Name, changes); err != nil && !apierrors.IsNotFound(err) {
+			return false, fmt.Errorf("storing state: %w", err)
+		}
+	}
+	return watched, nil
+}
+
+func update[T any](changes map[string]string, pa *autoscalingv1alpha1.PodAutoscaler, a state.Annotation[T], value T, wanted bool, same func(a, b T) bool) (err error) {
+	stored, readable := a.Read(pa.Annotations)
+	value = a.Bound(value) // Or it would never equal what is read back.
+	if _, present := pa.Annotations[a.Key]; !wanted && present {
+		changes[a.Key] = ""
+	} else if wanted && (!readable || !same(stored, value)) {
+		changes[a.Key], err = a.Format(value)
+	}
+	return err
+}
+
+// sameState ignores the noise of a measurement, which would cost a write on every tick.
+func sameState(x, y scaler.State) bool {
+	a, b := x.Plan, y.Plan
+	return a.Phase == b.Phase && a.Since.Equal(b.Since) && a.ArrivedAt.Equal(b.ArrivedAt) && a.Guessed == b.Guessed &&
+		a.Shortfall == b.Shortfall && len(a.Claims) == len(b.Claims) && sameLoad(a.Expected(), b.Expected()) && sameLearning(x.Learned, y.Learned)
+}
+
+func sameLearning(a, b auto.Summary) bool {
+	// The level moves all the time, and a restart finds it again within seconds.
+	similar := func(x, y float64) bool { return math.Abs(x-y) <= 0.2*max(a.Peak, b.Peak)+1 }
+	return (a == auto.Summary{}) == (b == auto.Summary{}) && similar(a.Level/2, b.Level/2) && similar(a.Rise, b.Rise) && similar(a.Peak, b.Peak) &&
+		math.Abs(a.ServiceSeconds-b.ServiceSeconds) <= max(a.ServiceSeconds, b.ServiceSeconds)/3 &&
+		math.Abs(a.StartupSeconds-b.StartupSeconds) <= max(a.StartupSeconds, b.StartupSeconds)/3+1
+}
+
+func sameLoad(a, b inherit.Load) bool {
+	return round.Up(a.Pods) == round.Up(b.Pods) && near(a.InFlight, b.InFlight) && near(a.Arrivals, b.Arrivals)
+}
+
+func near(a, b float64) bool { return math.Abs(a-b) <= max(0.1*max(a, b), 0.5) }

@@ -1,0 +1,87 @@
+// Package decision writes what a Scaler decided to the API: its state on the
+// PodAutoscaler, its fibers as a FiberPool, and its reasons as Events. Pods are
+// scaled by Knative's own reconciler, so no failure here stops that.
+package decision
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/dynamic"
+	"knative.dev/pkg/configmap"
+	"knative.dev/pkg/controller"
+	"knative.dev/pkg/injection/clients/dynamicclient"
+	"knative.dev/pkg/logging"
+	autoscalingv1alpha1 "knative.dev/serving/pkg/apis/autoscaling/v1alpha1"
+	asconfig "knative.dev/serving/pkg/autoscaler/config"
+	painformer "knative.dev/serving/pkg/client/injection/informers/autoscaling/v1alpha1/podautoscaler"
+
+	"github.com/headroom/headroom/internal/knative/cluster"
+	"github.com/headroom/headroom/internal/knative/scaler"
+	"github.com/headroom/headroom/internal/kube"
+	"github.com/headroom/headroom/pkg/apis/settings"
+)
+
+type reconciler struct {
+	client  dynamic.Interface
+	view    *cluster.View
+	scalers cluster.Scalers
+	now     func() time.Time
+	// told maps each Revision to the set of its current Events that exist already.
+	told sync.Map
+}
+
+// NewController returns the controller. It needs no elector of its own,
+// because only a Revision's leader has a Report for it.
+func NewController(ctx context.Context, watcher configmap.Watcher, view *cluster.View, scalers cluster.Scalers) *controller.Impl {
+	logger := logging.FromContext(ctx).Named("decision")
+	r := &reconciler{client: dynamicclient.Get(ctx), view: view, scalers: scalers, now: time.Now}
+	impl := controller.NewContext(ctx, r, controller.ControllerOptions{WorkQueueName: "headroom.decision", Logger: logger})
+
+	autoscalers := painformer.Get(ctx).Informer()
+	kube.OnChange(autoscalers, func(_, pa *autoscalingv1alpha1.PodAutoscaler) { impl.Enqueue(pa) })
+	view.OnChange(impl.EnqueueKey)
+	watcher.Watch(asconfig.ConfigName, func(cm *corev1.ConfigMap) {
+		impl.GlobalResync(autoscalers)
+		go r.reportConfigMap(ctx, cm)
+	})
+	return impl
+}
+
+// reportConfigMap warns once about a bad default, not once for every Revision.
+func (r *reconciler) reportConfigMap(ctx context.Context, cm *corev1.ConfigMap) {
+	_, problems := settings.FromConfigMap(cm.Data)
+	for _, problem := range problems {
+		logging.FromContext(ctx).Warnf("%s: %s", cm.Name, problem.Message)
+		if err := event(kube.AboutConfigMap(cm), invalid(problem)).Emit(ctx, r.client, r.now()); err != nil {
+			logging.FromContext(ctx).Warnf("Reporting a bad value in %s: %v", cm.Name, err)
+		}
+	}
+}
+
+// Notify returns the scaler.Options.OnReport that wakes the controller when there may be something to write.
+func Notify(impl *controller.Impl, key types.NamespacedName) func(previous, current *scaler.Report) {
+	return func(a, b *scaler.Report) {
+		if !sameState(a.State, b.State) || !sameCounts(a.Pods, b.Pods) || !sameFibers(a.Fibers, b.Fibers) ||
+			a.Source.Load.Pods != b.Source.Load.Pods || a.Source.Quality != b.Source.Quality ||
+			a.WarmFor != b.WarmFor || a.Waiting != b.Waiting || !slices.Equal(a.Notices, b.Notices) {
+			impl.EnqueueKey(key)
+		}
+	}
+}
+
+func sameCounts(a, b scaler.Sum) bool {
+	a.Load, a.PanicLoad, b.Load, b.PanicLoad = 0, 0, 0, 0
+	return a == b
+}
+
+func sameFibers(a, b *scaler.Fibers) bool {
+	if a == nil || b == nil {
+		return a == b
+	}
+	return sameCounts(a.Sum, b.Sum) && a.Homes == b.Homes && a.HomeSize == b.HomeSize
+}

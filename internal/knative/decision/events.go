@@ -1,0 +1,76 @@
+package decision
+
+import (
+	"context"
+	"errors"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"knative.dev/pkg/logging"
+	autoscalingv1alpha1 "knative.dev/serving/pkg/apis/autoscaling/v1alpha1"
+
+	"github.com/headroom/headroom/internal/knative/cluster"
+	"github.com/headroom/headroom/internal/knative/scaler"
+	"github.com/headroom/headroom/internal/knative/state"
+	"github.com/headroom/headroom/internal/kube"
+	"github.com/headroom/headroom/pkg/apis/settings"
+)
+
+const reasonNoFibers = "FibersUnavailable"
+
+// Notices returns what holds for a Revision now: its Report's notices, and what is wrong with its settings.
+func Notices(view *cluster.View, pa *autoscalingv1alpha1.PodAutoscaler, report *scaler.Report) (notices []scaler.Notice) {
+	inForce, problems := view.Settings(pa)
+	for _, problem := range problems {
+		notices = append(notices, invalid(problem))
+	}
+	for _, key := range view.Reserved(types.NamespacedName{Namespace: pa.Namespace, Name: pa.Name}) {
+		notices = append(notices, scaler.Notice{Warning: true, Reason: "ReservedAnnotation", Message: state.Reserved(key), Subject: key})
+	}
+	if inForce.Fibers.Template != "" {
+		if err := poolObstacle(view, pa); err != nil {
+			notices = append(notices, fibersUnavailable(err))
+		}
+	}
+	return append(notices, report.Notices...)
+}
+
+func invalid(problem settings.Problem) scaler.Notice {
+	return scaler.Notice{Warning: true, Reason: "InvalidSetting", Message: problem.Message, Subject: problem.Message}
+}
+
+func fibersUnavailable(err error) scaler.Notice {
+	return scaler.Notice{Warning: true, Reason: reasonNoFibers, Message: "No FiberPool can be written: " + err.Error()}
+}
+
+func event(about corev1.ObjectReference, n scaler.Notice) kube.Event {
+	return kube.Event{About: about, Warning: n.Warning, Reason: n.Reason, Message: n.Message, Subject: n.Subject}
+}
+
+// tell emits the notices that are new, as Events on the Revision.
+func (r *reconciler) tell(ctx context.Context, pa *autoscalingv1alpha1.PodAutoscaler, notices []scaler.Notice) error {
+	owner := metav1.GetControllerOf(pa)
+	about := corev1.ObjectReference{APIVersion: owner.APIVersion, Kind: owner.Kind, Namespace: pa.Namespace, Name: owner.Name, UID: owner.UID}
+	key := types.NamespacedName{Namespace: pa.Namespace, Name: pa.Name}
+	entry, _ := r.told.LoadAndDelete(key)
+	before, _ := entry.(sets.Set[string])
+	told := sets.New[string]()
+	var errs []error
+	for _, notice := range notices {
+		e := event(about, notice)
+		if !before.Has(e.Name()) {
+			if err := e.Emit(ctx, r.client, r.now()); err != nil {
+				errs = append(errs, err)
+				continue
+			}
+			logging.FromContext(ctx).Infof("%s: %s", e.Reason, e.Message)
+		}
+		told.Insert(e.Name())
+	}
+	if len(told) > 0 {
+		r.told.Store(key, told)
+	}
+	return errors.Join(errs...)
+}

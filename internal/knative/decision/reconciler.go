@@ -1,0 +1,57 @@
+package decision
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"runtime/debug"
+	"slices"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/tools/cache"
+	"knative.dev/pkg/controller"
+	pkgreconciler "knative.dev/pkg/reconciler"
+
+	"github.com/headroom/headroom/internal/knative/scaler"
+)
+
+// revisitPeriod paces the look at things that end without an event, such as a published load.
+const revisitPeriod = 5 * time.Second
+
+// Reconcile implements controller.Reconciler.
+func (r *reconciler) Reconcile(ctx context.Context, name string) (err error) {
+	defer func() {
+		if fault := recover(); fault != nil {
+			// Left alone, it would end the process, and with it the scaling of every Revision.
+			err = controller.NewPermanentError(fmt.Errorf("a fault in Headroom: %v\n%s", fault, debug.Stack()))
+		}
+	}()
+	ctx, cancel := context.WithTimeout(ctx, pkgreconciler.DefaultTimeout)
+	defer cancel()
+	parsed, err := cache.ParseObjectName(name)
+	if err != nil {
+		return controller.NewPermanentError(err)
+	}
+	key := parsed.AsNamespacedName()
+	pa, report := r.view.Autoscaler(key), r.scalers.Report(key)
+	if pa == nil || report == nil || pa.DeletionTimestamp != nil || metav1.GetControllerOf(pa) == nil {
+		r.told.Delete(key)
+		return controller.NewSkipKey(name)
+	}
+	inForce, _ := r.view.Settings(pa)
+	notices := Notices(r.view, pa, report)
+	revisit, annotateErr := r.annotate(ctx, pa, report)
+	poolErr := r.reconcilePool(ctx, pa, inForce.Fibers, report)
+	if apierrors.IsForbidden(poolErr) {
+		notices, poolErr = append(notices, fibersUnavailable(poolErr)), nil
+	}
+	if err := errors.Join(annotateErr, poolErr, r.tell(ctx, pa, notices)); err != nil {
+		return err
+	}
+	if revisit || slices.ContainsFunc(notices, func(n scaler.Notice) bool { return n.Reason == reasonNoFibers }) {
+		return controller.NewRequeueAfter(revisitPeriod)
+	}
+	return nil
+}

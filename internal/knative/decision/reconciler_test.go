@@ -1,0 +1,123 @@
+package decision
+
+import (
+	"errors"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"knative.dev/pkg/controller"
+
+	"github.com/headroom/headroom/internal/knative/cluster/clustertest"
+	"github.com/headroom/headroom/internal/knative/scaler"
+	"github.com/headroom/headroom/internal/kube/kubetest"
+	"github.com/headroom/headroom/pkg/policy/inherit"
+)
+
+func TestWrites(t *testing.T) {
+	template := "example.com/app@sha256:" + strings.Repeat("1", 64)
+	fibers := `autoscaling.knative.dev/fiber-template: "` + template + `"`
+	decided := scaler.Report{Fibers: &scaler.Fibers{Sum: scaler.Sum{Total: 30, Buffer: 5}, Homes: 1, HomeSize: 100}}
+	pool := func(fibers, homes string) string {
+		return `{apiVersion: headroom.dev/v1alpha1, kind: FiberPool, metadata: {namespace: shop, name: app-1, ownerReferences: [{uid: app-1, controller: true}]},
+			spec: {fibers: ` + fibers + `, spareFibers: 5, maxFibers: 100, homes: ` + homes + `, homeSize: 100, gateways: 1, template: "` + template + `",
+			mode: fresh, requestsPerFiber: 1, idleTimeoutSeconds: 30, timeoutSeconds: 42}}`
+	}
+	growing := func(pods float64) scaler.Report {
+		return scaler.Report{State: scaler.State{Plan: inherit.Plan{Phase: inherit.Growing, Claims: map[string]inherit.Claim{"app": {Load: inherit.Load{Pods: pods}, Share: 1}}}}}
+	}
+	const stored = `headroom.dev/state: '{"version":1,"value":{"plan":{"phase":"Growing","claims":{"app":{"load":{"pods":6},"share":1}}}}}'`
+	const annotate = "patch podautoscalers app-1 "
+	busy := scaler.Report{Source: inherit.Source{Load: inherit.Load{Pods: 6}}}
+
+	for name, c := range map[string]struct {
+		annotations, pool string
+		// template puts the annotations on the Revision too.
+		template bool
+		report   scaler.Report
+		// successor is "here" or "elsewhere", if a newer Revision is starting.
+		successor string
+		noCRD     bool
+		writes    []string
+	}{
+		"steady":                          {report: busy},
+		"stores a plan":                   {report: growing(6), writes: []string{annotate + `…headroom.dev/state…Growing`}},
+		"but not its noise":               {annotations: stored, report: growing(5.5)},
+		"removes it when it ends":         {annotations: stored, writes: []string{annotate + `{"metadata":{"annotations":{"headroom.dev/state":null}}}`}},
+		"publishes load for another":      {report: busy, successor: "elsewhere", writes: []string{annotate + `…headroom.dev/load…pods\":6`}},
+		"but not for itself":              {report: busy, successor: "here"},
+		"says when it is warm":            {report: scaler.Report{WarmFor: 50}, writes: []string{annotate + `…"headroom.dev/warm":"50"`}},
+		"makes a pool":                    {annotations: fibers, report: decided, writes: []string{`create fiberpools app-1 …"uid":"app-1"…"fibers":30…"timeoutSeconds":42`}},
+		"leaves a current pool":           {annotations: fibers, report: decided, pool: pool("30", "1")},
+		"updates a pool":                  {annotations: fibers, report: decided, pool: pool("20", "1"), writes: []string{`patch fiberpools app-1 …"fibers":30`}},
+		"empties a pool with no template": {pool: pool("30", "1"), writes: []string{`patch fiberpools app-1 …"fibers":0…"homes":0`}},
+		"and then deletes it":             {pool: pool("0", "0"), writes: []string{"delete fiberpools app-1"}},
+		"warns without the CRD":           {annotations: fibers, noCRD: true, writes: []string{`create events …not installed…FibersUnavailable…Warning`}},
+		"warns of state in a template, and leaves it": {
+			annotations: stored, template: true, report: growing(20), writes: []string{`create events app-1.…headroom.dev/state is Headroom's own…ReservedAnnotation…Warning`},
+		},
+		"warns of a load or warmth there too": {
+			annotations: `headroom.dev/load: x, headroom.dev/warm: "50"`, template: true, writes: []string{`create events …headroom.dev/load`, `create events …headroom.dev/warm`},
+		},
+		"does not store for ever what reads back smaller": {annotations: strings.Replace(stored, `"pods":6`, `"pods":1e7`, 1), report: growing(1e9)},
+		"warns of a bad value": {
+			annotations: `autoscaling.knative.dev/scale-buffer: ten`, writes: []string{`create events app-1.…"kind":"Revision"…scale-buffer: \"ten\"…InvalidSetting…Warning`},
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			objects := append(clustertest.Revision(1, "True", 6, c.annotations),
+				clustertest.Route(`{configurationName: app, percent: 100}`, `{revisionName: app-1, latestRevision: true, percent: 100}`))
+			if c.template {
+				objects[0] = clustertest.Annotated(objects[0], c.annotations)
+			}
+			scalers := clustertest.Scalers{"app-1": &c.report}
+			if c.successor != "" {
+				objects = append(objects, clustertest.Revision(2, "Unknown", 1, "")...)
+			}
+			if c.successor == "here" {
+				scalers["app-2"] = nil
+			}
+			client := kubetest.New(t, slices.DeleteFunc([]string{objects[1], c.pool}, func(text string) bool { return text == "" })...)
+			if c.noCRD {
+				client.Fail("list", "fiberpools", apierrors.NewNotFound(schema.GroupResource{}, ""))
+			}
+			ctx, view := clustertest.New(t, client, scalers, objects...)
+			r := &reconciler{client: client, view: view, scalers: scalers, now: time.Now}
+			reconcile := func(writes ...string) {
+				t.Helper()
+				err := r.Reconcile(ctx, "shop/app-1")
+				if requeue, _ := controller.IsRequeueKey(err); err != nil && !requeue {
+					t.Fatal(err)
+				}
+				client.Want(t, writes...)
+			}
+			if reconcile(c.writes...); strings.HasPrefix(name, "warns") {
+				reconcile()
+			}
+		})
+	}
+}
+
+func TestAFailedWriteIsRetriedAndStopsNoOther(t *testing.T) {
+	client := kubetest.New(t)
+	client.Fail("patch", "podautoscalers", errors.New("timeout"))
+	scalers := clustertest.Scalers{"app-1": {WarmFor: 10, Notices: []scaler.Notice{{Reason: "Inheriting"}}}}
+	ctx, view := clustertest.New(t, client, scalers, clustertest.Revision(1, "True", 1, "")...)
+	if err := (&reconciler{client: client, view: view, scalers: scalers, now: time.Now}).Reconcile(ctx, "shop/app-1"); err == nil || !strings.Contains(err.Error(), "timeout") {
+		t.Errorf("got %v", err)
+	}
+	client.Want(t, "patch podautoscalers", "create events")
+}
+
+func TestAFaultEndsOnlyItsOwnReconciliation(t *testing.T) {
+	scalers := clustertest.Scalers{"app-1": {WarmFor: 10}}
+	ctx, view := clustertest.New(t, kubetest.New(t), scalers, clustertest.Revision(1, "True", 1, "")...)
+	withoutClient := &reconciler{view: view, scalers: scalers, now: time.Now}
+	if err := withoutClient.Reconcile(ctx, "shop/app-1"); !controller.IsPermanentError(err) {
+		t.Errorf("got %v", err)
+	}
+}

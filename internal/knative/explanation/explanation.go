@@ -1,0 +1,53 @@
+// Package explanation is the autoscaler's answer to headroom explain. The JSON of its types is a format to keep.
+package explanation
+
+import (
+	"time"
+
+	"github.com/headroom/headroom/internal/knative/scaler"
+)
+
+// Where the autoscaler answers. The port is the one that stock Knative has for profiling.
+// The query names a namespace and, with commas, its revisions. The answer maps
+// those that this replica scales to their Decisions.
+const (
+	Port = "8008"
+	Path = "/headroom/v1/decisions"
+)
+
+// Decision is the autoscaler's latest for one Revision.
+type Decision struct {
+	// Autoscaler is the Pod that made it.
+	Autoscaler string         `json:"autoscaler,omitempty"`
+	Pods       scaler.Sum     `json:"pods"`
+	Fibers     *scaler.Fibers `json:"fibers,omitempty"`
+	Pool       *Pool          `json:"pool,omitempty"`
+	Move       *Move          `json:"move,omitempty"`
+	// WaitingFor says what keeps the Revision unready, if Headroom does.
+	WaitingFor string `json:"waitingFor,omitempty"`
+	// WarmFor is the warm-for-percentage whose pods are all ready.
+	WarmFor  float64   `json:"warmFor,omitempty"`
+	Parked   bool      `json:"parked,omitempty"`
+	Warnings []Warning `json:"warnings,omitempty"`
+}
+
+// Pool is what the grant sidecar has made of the decision on fibers.
+type Pool struct {
+	ReadyFibers int32 `json:"readyFibers"`
+	ReadyHomes  int32 `json:"readyHomes"`
+	// WaitingFor is why not all homes serve.
+	WaitingFor string `json:"waitingFor,omitempty"`
+}
+
+// Move is a traffic move towards the Revision.
+type Move struct {
+	Phase string    `json:"phase"`
+	Since time.Time `json:"since"`
+	From  []string  `json:"from"`
+}
+
+// Warning is something that is wrong now. Its Reason is that of an Event.
+type Warning struct {
+	Reason  string `json:"reason"`
+	Message string `json:"message"`
+}

@@ -1,0 +1,128 @@
+package scaledown
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"slices"
+	"strconv"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+	netheader "knative.dev/networking/pkg/http/header"
+	asmetrics "knative.dev/serving/pkg/autoscaler/metrics"
+	"knative.dev/serving/pkg/networking"
+
+	"github.com/headroom/headroom/internal/base/plausible"
+)
+
+const scrapeTimeout, drainPeriod = time.Second, 2 * time.Second
+
+var transport = &http.Transport{DisableKeepAlives: true}
+
+// scrapeQueueProxy returns one pod's load in the last second. Knative's collector keeps no figure for a single pod.
+func scrapeQueueProxy(ctx context.Context, pod *corev1.Pod) (asmetrics.Stat, error) {
+	var stat asmetrics.Stat
+	url := "http://" + net.JoinHostPort(pod.Status.PodIP, strconv.Itoa(networking.AutoscalingQueueMetricsPort)) + "/metrics"
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
+	if err != nil {
+		return stat, err
+	}
+	request.Header.Set("Accept", netheader.ProtobufMIMEType)
+	response, err := transport.RoundTrip(request)
+	if err != nil {
+		return stat, err
+	}
+	defer response.Body.Close()
+	body, err := io.ReadAll(io.LimitReader(response.Body, 4<<10))
+	if err != nil || response.StatusCode != http.StatusOK {
+		return stat, fmt.Errorf("the queue-proxy answered %s", response.Status)
+	}
+	return stat, stat.Unmarshal(body)
+}
+
+// scrapeAll leaves out the pods that give no plausible answer in time.
+func (d *Deciders) scrapeAll(ctx context.Context, pods []*corev1.Pod) map[types.UID]asmetrics.Stat {
+	ctx, cancel := context.WithTimeout(ctx, scrapeTimeout)
+	defer cancel()
+	stats := map[types.UID]asmetrics.Stat{}
+	var mu sync.Mutex
+	var scrapes errgroup.Group
+	scrapes.SetLimit(parallelism)
+	for _, pod := range pods {
+		scrapes.Go(func() error {
+			stat, err := d.scrape(ctx, pod)
+			if err == nil && plausible.Stat(stat) == nil {
+				mu.Lock()
+				defer mu.Unlock()
+				stats[pod.UID] = stat
+			}
+			return nil
+		})
+	}
+	_ = scrapes.Wait()
+	return stats
+}
+
+// drain is the load on a Revision's terminating pods.
+type drain struct {
+	// last is each pod's latest answer, and lasting the lesser of its last two.
+	last, lasting map[types.UID]float64
+}
+
+// DrainingLoad returns how many requests an activator still counts for a
+// Revision with a buffer, although terminating pods serve them. It never blocks.
+func (d *Deciders) DrainingLoad(key types.NamespacedName) (load float64) {
+	pods := d.terminating(key)
+	if len(pods) == 0 {
+		return 0
+	}
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if d.draining[key] == nil {
+		d.draining[key] = &drain{last: map[types.UID]float64{}, lasting: map[types.UID]float64{}}
+		go d.followDrain(key, d.draining[key])
+	}
+	for _, pod := range pods {
+		load += d.draining[key].lasting[pod.UID]
+	}
+	return load
+}
+
+func (d *Deciders) terminating(key types.NamespacedName) []*corev1.Pod {
+	return slices.DeleteFunc(d.revisions.Pods(key), func(pod *corev1.Pod) bool {
+		return pod.DeletionTimestamp == nil || pod.Status.Phase != corev1.PodRunning ||
+			// The user's container may stay long after the last request.
+			slices.ContainsFunc(pod.Status.ContainerStatuses, func(c corev1.ContainerStatus) bool {
+				return c.Name == "queue-proxy" && c.State.Terminated != nil
+			})
+	})
+}
+
+// followDrain keeps a pod's last answer when it gives no more: a queue-proxy
+// may close its metrics port first, and then exits with its last request.
+func (d *Deciders) followDrain(key types.NamespacedName, state *drain) {
+	for pods := d.terminating(key); len(pods) > 0 && d.ctx.Err() == nil; pods = d.terminating(key) {
+		stats := d.scrapeAll(d.ctx, pods)
+		last, lasting := map[types.UID]float64{}, map[types.UID]float64{}
+		d.mu.Lock()
+		for _, pod := range pods {
+			last[pod.UID] = state.last[pod.UID]
+			if stat, answered := stats[pod.UID]; answered {
+				last[pod.UID] = stat.AverageProxiedConcurrentRequests
+			}
+			lasting[pod.UID] = min(state.last[pod.UID], last[pod.UID])
+		}
+		state.last, state.lasting = last, lasting
+		d.mu.Unlock()
+		time.Sleep(drainPeriod)
+	}
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	delete(d.draining, key)
+}

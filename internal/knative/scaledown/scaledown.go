@@ -1,0 +1,173 @@
+// Package scaledown makes a Revision with a buffer give up its idle pods first.
+// Kubernetes would as readily remove one that is hours into a request, which
+// then holds its GPU while it drains and leaves the buffer one short.
+package scaledown
+
+import (
+	"cmp"
+	"context"
+	"math"
+	"slices"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/dynamic"
+	"knative.dev/pkg/logging"
+	asmetrics "knative.dev/serving/pkg/autoscaler/metrics"
+	"knative.dev/serving/pkg/autoscaler/scaling"
+	kparesources "knative.dev/serving/pkg/reconciler/autoscaling/kpa/resources"
+
+	"github.com/headroom/headroom/internal/knative/scrape"
+	"github.com/headroom/headroom/internal/kube"
+)
+
+const (
+	// firstToGo is the deletion cost of a chosen pod. Any other value is a user's, and stays.
+	firstToGo = "-1000001"
+	// longestHold bounds the delay of a scale-down, whatever becomes of the scrapes and the writes.
+	longestHold = 3 * time.Second
+	// propagation lets the ReplicaSet controller see the costs before it sees the new count.
+	propagation = 100 * time.Millisecond
+	// choiceLife is how long a choice of pods stands for their present load.
+	choiceLife  = 2 * time.Second
+	parallelism = 32
+)
+
+// Revisions is what this package needs to know of the cluster.
+type Revisions interface {
+	// Buffered returns the replica count and bounds of a Revision that has a buffer of pods, and false for any other.
+	Buffered(types.NamespacedName) (replicas, minScale, maxScale int32, ok bool)
+	Pods(types.NamespacedName) []*corev1.Pod
+}
+
+// Deciders holds a lower answer back until the pods that should go are marked.
+type Deciders struct {
+	kparesources.Deciders
+	ctx       context.Context
+	client    dynamic.Interface
+	revisions Revisions
+	scrape    func(context.Context, *corev1.Pod) (asmetrics.Stat, error)
+	inform    func(types.NamespacedName)
+
+	mu      sync.Mutex
+	choices map[types.NamespacedName]*choice
+	// draining holds what is known of the terminating pods of each Revision that has some.
+	draining map[types.NamespacedName]*drain
+}
+
+// choice is the marking of pods for one scale-down.
+type choice struct {
+	keep int32
+	done bool
+}
+
+// NewDeciders wraps the Deciders of Knative's reconciler. Its work ends with the context.
+func NewDeciders(ctx context.Context, inner kparesources.Deciders, client dynamic.Interface, revisions Revisions) *Deciders {
+	d := &Deciders{
+		Deciders: inner, ctx: ctx, client: client, revisions: revisions, scrape: scrapeQueueProxy,
+		choices: map[types.NamespacedName]*choice{}, draining: map[types.NamespacedName]*drain{},
+	}
+	if injected := scrape.From(ctx); injected != nil {
+		d.scrape = injected.Scrape
+	}
+	return d
+}
+
+// Watch implements the KPA reconciler's Deciders.
+func (d *Deciders) Watch(inform func(types.NamespacedName)) {
+	d.inform = inform
+	d.Deciders.Watch(inform)
+}
+
+// Get implements the KPA reconciler's Deciders.
+func (d *Deciders) Get(ctx context.Context, namespace, name string) (*scaling.Decider, error) {
+	decider, err := d.Deciders.Get(ctx, namespace, name)
+	if err != nil || decider.Status.DesiredScale < 0 {
+		return decider, err
+	}
+	key := types.NamespacedName{Namespace: namespace, Name: name}
+	replicas, least, most, buffered := d.revisions.Buffered(key)
+	keep := min(max(decider.Status.DesiredScale, least), cmp.Or(most, math.MaxInt32))
+	if !buffered || keep == 0 || keep >= replicas {
+		return decider, nil
+	}
+	// Kubernetes takes the pods that are not ready first, whatever their cost.
+	ready := slices.DeleteFunc(d.revisions.Pods(key), func(pod *corev1.Pod) bool { return kube.Ready(pod) == nil })
+	if len(ready) <= int(keep) {
+		return decider, nil
+	}
+
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	c := d.choices[key]
+	if c == nil {
+		c = &choice{keep: keep}
+		d.choices[key] = c
+		go d.choose(key, c, ready)
+	}
+	// It goes no lower than the marks reach. A further step gets a choice of its own.
+	if c.done {
+		decider.Status.DesiredScale = max(decider.Status.DesiredScale, min(c.keep, replicas))
+	} else {
+		decider.Status.DesiredScale = replicas
+	}
+	return decider, nil
+}
+
+func (d *Deciders) choose(key types.NamespacedName, c *choice, ready []*corev1.Pod) {
+	ctx, cancel := context.WithTimeout(d.ctx, longestHold-propagation)
+	defer cancel()
+	if err := d.mark(ctx, ready, len(ready)-int(c.keep)); err != nil {
+		logging.FromContext(ctx).Warnf("%s may lose a busy pod: %v", key, err)
+	}
+	for _, step := range []struct {
+		after time.Duration
+		do    func()
+	}{
+		{propagation, func() { c.done = true }},
+		{choiceLife, func() { delete(d.choices, key) }},
+	} {
+		time.Sleep(step.after)
+		d.mu.Lock()
+		step.do()
+		d.mu.Unlock()
+		d.inform(key)
+	}
+}
+
+// mark gives the least loaded pods the lowest cost, and takes it from those that an earlier choice gave it to.
+func (d *Deciders) mark(ctx context.Context, pods []*corev1.Pod, count int) error {
+	stats := d.scrapeAll(ctx, pods)
+	load := func(pod *corev1.Pod) float64 {
+		if stat, answered := stats[pod.UID]; answered {
+			return stat.AverageConcurrentRequests
+		}
+		return math.MaxFloat64
+	}
+	slices.SortFunc(pods, func(a, b *corev1.Pod) int {
+		return cmp.Or(cmp.Compare(load(a), load(b)), b.CreationTimestamp.Compare(a.CreationTimestamp.Time), cmp.Compare(a.Name, b.Name))
+	})
+	var writes errgroup.Group
+	writes.SetLimit(parallelism)
+	for i, pod := range pods {
+		have, want := pod.Annotations[corev1.PodDeletionCost], ""
+		if _, answered := stats[pod.UID]; i < count && answered {
+			want = firstToGo
+		}
+		if have == want || have != "" && have != firstToGo {
+			continue
+		}
+		writes.Go(func() error {
+			_, err := kube.Pods.In(d.client, pod.Namespace).Annotate(ctx, pod.Name, map[string]string{corev1.PodDeletionCost: want})
+			if apierrors.IsNotFound(err) {
+				return nil
+			}
+			return err
+		})
+	}
+	return writes.Wait()
+}

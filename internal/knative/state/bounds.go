@@ -1,0 +1,78 @@
+package state
+
+import (
+	"strings"
+	"time"
+
+	"github.com/headroom/headroom/internal/base/plausible"
+	"github.com/headroom/headroom/internal/knative/scaler"
+	"github.com/headroom/headroom/pkg/policy/auto"
+	"github.com/headroom/headroom/pkg/policy/inherit"
+)
+
+const (
+	// longestText is in bytes. Stored texts are repeated in Events and in headroom explain.
+	longestText = 4 << 10
+	// longestService is in seconds. It is a quotient, which is vast while requests run and hardly any has ended.
+	longestService = 1e9
+	// longestMemory is how long auto remembers a burst at the longest start-up.
+	longestMemory = 10 * plausible.LongestStartup
+)
+
+// AsOf moves the times that lie too far ahead to the present, since a wait that counts from one of them would not end.
+func AsOf(s scaler.State, now time.Time) scaler.State {
+	for _, t := range []*time.Time{&s.Plan.Since, &s.Plan.MeasuredAt, &s.Plan.ArrivedAt} {
+		*t = plausible.NotAfter(*t, now)
+	}
+	if s.Learned.Expires.After(now.Add(longestMemory)) {
+		s.Learned.Expires = now
+	}
+	return s
+}
+
+func boundState(s scaler.State) scaler.State {
+	return scaler.State{Plan: boundPlan(s.Plan), Learned: boundSummary(s.Learned)}
+}
+
+func boundPlan(p inherit.Plan) inherit.Plan {
+	switch p.Phase {
+	case inherit.Proving, inherit.Standby, inherit.Growing, inherit.Holding:
+	default:
+		return inherit.Plan{}
+	}
+	p.Own, p.Startup, p.Shortfall = boundLoad(p.Own), plausible.Within(p.Startup, plausible.LongestStartup), boundText(p.Shortfall)
+	if p.Claims == nil {
+		return p
+	}
+	claims := make(map[string]inherit.Claim, len(p.Claims))
+	for route, claim := range p.Claims {
+		bounded := inherit.Claim{Load: boundLoad(claim.Load), Share: plausible.Within(claim.Share, 1)}
+		left := longestText
+		for _, name := range claim.From {
+			if left -= len(name) + 1; left >= 0 {
+				bounded.From = append(bounded.From, name)
+			}
+		}
+		claims[route] = bounded
+	}
+	p.Claims = claims
+	return p
+}
+
+func boundLoad(l inherit.Load) inherit.Load {
+	for _, x := range []*float64{&l.Pods, &l.Concurrency, &l.RPS, &l.InFlight, &l.Arrivals} {
+		*x = plausible.Load(*x)
+	}
+	return l
+}
+
+func boundSummary(s auto.Summary) auto.Summary {
+	s.Level, s.Rise, s.Peak = plausible.Load(s.Level), plausible.Load(s.Rise), plausible.Load(s.Peak)
+	s.ServiceSeconds = plausible.Within(s.ServiceSeconds, longestService)
+	s.StartupSeconds = plausible.Within(s.StartupSeconds, plausible.LongestStartup.Seconds())
+	return s
+}
+
+func boundText(text string) string {
+	return strings.ToValidUTF8(text[:min(len(text), longestText)], "")
+}
