@@ -16,12 +16,11 @@ import (
 	kparesources "knative.dev/serving/pkg/reconciler/autoscaling/kpa/resources"
 	asresources "knative.dev/serving/pkg/reconciler/autoscaling/resources"
 
+	"github.com/headroom/headroom/internal/decide"
 	"github.com/headroom/headroom/internal/knative/scaler"
 	"github.com/headroom/headroom/pkg/apis/headroom/v1alpha1"
 	"github.com/headroom/headroom/pkg/apis/settings"
-	"github.com/headroom/headroom/pkg/policy/inherit"
 	"github.com/headroom/headroom/pkg/policy/limit"
-	"github.com/headroom/headroom/pkg/policy/room"
 )
 
 const (
@@ -116,12 +115,9 @@ func (g *Governor) Observe(s Sample, now time.Time) limit.Move {
 // world shows the Scaler a Revision with one pod and one home.
 type world struct{ *Governor }
 
-func (w world) Revision() scaler.Revision {
-	return scaler.Revision{Settings: w.options.Settings, Replicas: 1, Pods: scaler.Pods{Ready: 1}, Initialized: true, Pool: &w.pool}
+func (w world) Look(time.Time) decide.Surroundings {
+	return decide.Surroundings{Revision: decide.Revision{Settings: w.options.Settings, Replicas: 1, Pods: decide.Pods{Ready: 1}, Initialized: true, Pool: &w.pool}}
 }
-
-func (world) Traffic() inherit.Traffic { return inherit.Traffic{} }
-func (world) Room() room.Snapshot      { return room.Snapshot{} }
 
 func (w world) StableAndPanicConcurrency(_ types.NamespacedName, now time.Time) (float64, float64, error) {
 	return w.stable.WindowAverage(now), w.panic.WindowAverage(now), nil

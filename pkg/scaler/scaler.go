@@ -7,10 +7,15 @@ import (
 	"context"
 	"time"
 
+	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/metric"
 	"go.uber.org/zap"
+	"k8s.io/apimachinery/pkg/types"
 	asmetrics "knative.dev/serving/pkg/autoscaler/metrics"
 	"knative.dev/serving/pkg/autoscaler/scaling"
+	"knative.dev/serving/pkg/resources"
 
+	"github.com/headroom/headroom/internal/decide"
 	"github.com/headroom/headroom/internal/knative/scaler"
 )
 
@@ -19,31 +24,54 @@ type (
 	Scaler = scaler.Scaler
 	// Deciders is Knative's MultiScaler and collector, running a Scaler for each Revision that is not parked.
 	Deciders = scaler.Deciders
-	// Options are the parts of a Scaler.
-	Options = scaler.Options
-	// World is what a Scaler can know beyond metrics.
-	World = scaler.World
 	// Revision is the state of the Revision that is being scaled.
-	Revision = scaler.Revision
+	Revision = decide.Revision
 	// Pods sums up a Revision's pods.
-	Pods = scaler.Pods
+	Pods = decide.Pods
 	// State is what must outlive an autoscaler.
-	State = scaler.State
+	State = decide.State
 	// Report is a decision with its reasons.
-	Report = scaler.Report
+	Report = decide.Report
 	// Sum is the arithmetic behind a number of pods or fibers.
-	Sum = scaler.Sum
+	Sum = decide.Sum
 	// Fibers is the decision for a FiberPool.
-	Fibers = scaler.Fibers
+	Fibers = decide.Fibers
 	// Notice is the content of an Event.
-	Notice = scaler.Notice
+	Notice = decide.Notice
 )
 
+// Options are the parts of a Scaler.
+type Options struct {
+	Key     types.NamespacedName
+	Spec    scaling.DeciderSpec
+	World   World
+	Metrics asmetrics.MetricClient
+	// Pods counts ready pods for the stock KPA that Deciders put in the place of a Scaler that overruns.
+	// It should run nothing of the World's. If it is nil, the World is asked all the same.
+	Pods resources.EndpointsCounter
+	// Meters and Attributes are for the stock KPA's gauges.
+	Meters     metric.MeterProvider
+	Attributes attribute.Set
+	Logger     *zap.SugaredLogger
+	// OnReport, if set, hears of each decision. It must not call the Scaler.
+	OnReport func(previous, current *Report)
+}
+
+func (o Options) internal() scaler.Options {
+	return scaler.Options{
+		Key: o.Key, Spec: o.Spec, World: &world{World: o.World}, Metrics: o.Metrics, Pods: o.Pods,
+		Meters: o.Meters, Attributes: o.Attributes, Logger: o.Logger, OnReport: o.OnReport,
+	}
+}
+
 // New returns a Scaler that has made its first decision.
-func New(o Options, now time.Time) *Scaler { return scaler.New(o, now) }
+func New(o Options, now time.Time) *Scaler { return scaler.New(o.internal(), now) }
 
 // NewDeciders returns Deciders that run until the context ends. For each new
 // Revision, options supplies all of its Scaler's Options but Key, Spec and Metrics.
 func NewDeciders(ctx context.Context, logger *zap.SugaredLogger, scrapers asmetrics.StatsScraperFactory, options func(*scaling.Decider) (Options, error)) *Deciders {
-	return scaler.NewDeciders(ctx, logger, scrapers, options)
+	return scaler.NewDeciders(ctx, logger, scrapers, func(decider *scaling.Decider) (scaler.Options, error) {
+		o, err := options(decider)
+		return o.internal(), err
+	})
 }

@@ -14,10 +14,10 @@ import (
 	"github.com/headroom/headroom/internal/cli/explain"
 	"github.com/headroom/headroom/internal/fiber/usage"
 	"github.com/headroom/headroom/internal/knative/explanation"
-	"github.com/headroom/headroom/internal/knative/scaler"
 	"github.com/headroom/headroom/internal/knative/state"
 	"github.com/headroom/headroom/pkg/apis/headroom/v1alpha1"
 	"github.com/headroom/headroom/pkg/policy/inherit"
+	"github.com/headroom/headroom/pkg/scaler"
 	"github.com/headroom/headroom/test/released"
 )
 

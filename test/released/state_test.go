@@ -108,7 +108,7 @@ func wantWhole[T any](t *testing.T, name string, annotation state.Annotation[T],
 // restarted describes what a new Scaler is given, and what it makes of a move although it knows no load.
 func restarted(t *testing.T, name string, fixture autoscaler) []string {
 	_, view := clustertest.New(t, kubetest.New(t), nil, inCluster(t, fixture.Annotations)...)
-	found := view.World(clustertest.Key("app-1")).Revision()
+	found := view.World(clustertest.Key("app-1")).Look(fixture.At).Revision
 	lines := describe(name+":", found.Stored)
 	if !found.Stored.Plan.Active() {
 		return lines
@@ -126,7 +126,7 @@ func restarted(t *testing.T, name string, fixture autoscaler) []string {
 // seenBySuccessor describes the load as a Revision on another replica gets it.
 func seenBySuccessor(t *testing.T, name string, fixture autoscaler) []string {
 	_, view := clustertest.New(t, kubetest.New(t), nil, append(inCluster(t, fixture.Annotations), clustertest.Revision(2, "Unknown", 1, "")...)...)
-	source := view.World(clustertest.Key("app-2")).Traffic().Sources["app-1"]
+	source := view.World(clustertest.Key("app-2")).Look(fixture.At).Traffic.Sources["app-1"]
 	return append(describe(name+":", source.Load), fmt.Sprint(name, ": measured: ", source.Quality == inherit.Measured))
 }
 

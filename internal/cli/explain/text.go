@@ -10,8 +10,8 @@ import (
 	"knative.dev/serving/pkg/apis/autoscaling"
 
 	"github.com/headroom/headroom/internal/base/round"
+	"github.com/headroom/headroom/internal/decide"
 	"github.com/headroom/headroom/internal/knative/explanation"
-	"github.com/headroom/headroom/internal/knative/scaler"
 )
 
 // String sets out each Revision's sum, a term to a line.
@@ -33,7 +33,7 @@ func (s *Service) Gist() string {
 	var gist strings.Builder
 	for _, r := range s.Revisions {
 		d := *cmp.Or(r.Decision, &explanation.Decision{})
-		fibers := *cmp.Or(d.Fibers, &scaler.Fibers{})
+		fibers := *cmp.Or(d.Fibers, &decide.Fibers{})
 		d.Pods.Load, d.Pods.PanicLoad, fibers.Load, fibers.PanicLoad = 0, 0, 0, 0
 		r.Decision, d.Fibers = &d, &fibers
 		_ = json.NewEncoder(&gist).Encode(r) // It came as JSON.
@@ -107,7 +107,7 @@ func (t *text) revision(r Revision) {
 	}
 }
 
-func (t *text) sum(s scaler.Sum, replica string) {
+func (t *text) sum(s decide.Sum, replica string) {
 	unit := "requests at once"
 	if s.Metric == autoscaling.RPS {
 		unit = "requests a second"
@@ -135,7 +135,7 @@ func (t *text) sum(s scaler.Sum, replica string) {
 }
 
 // stockReason accounts for the KPA's answer. It keeps its reasons to itself, so this names the possible ones.
-func stockReason(s scaler.Sum) string {
+func stockReason(s decide.Sum) string {
 	if s.Target <= 0 {
 		return ""
 	}

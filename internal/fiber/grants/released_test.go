@@ -23,9 +23,9 @@ import (
 	"knative.dev/pkg/controller"
 	"knative.dev/pkg/logging"
 
+	"github.com/headroom/headroom/internal/decide"
 	"github.com/headroom/headroom/internal/knative/cluster/clustertest"
 	"github.com/headroom/headroom/internal/knative/decision"
-	"github.com/headroom/headroom/internal/knative/scaler"
 	"github.com/headroom/headroom/internal/kube"
 	"github.com/headroom/headroom/internal/kube/kubetest"
 	"github.com/headroom/headroom/pkg/apis/headroom/v1alpha1"
@@ -144,7 +144,7 @@ func releasedPool(t *testing.T, settings string, fibers, spare, homes, size int3
 		annotations += fmt.Sprintf(", autoscaling.knative.dev/%s: %q", name, value)
 	}
 	scalers := clustertest.Scalers{"app-1": {
-		Pods: scaler.Sum{Total: 2}, Fibers: &scaler.Fibers{Sum: scaler.Sum{Total: fibers, Buffer: spare}, Homes: homes, HomeSize: size},
+		Pods: decide.Sum{Total: 2}, Fibers: &decide.Fibers{Sum: decide.Sum{Total: fibers, Buffer: spare}, Homes: homes, HomeSize: size},
 	}}
 	client := kubetest.New(t)
 	ctx, view := clustertest.New(t, client, scalers, clustertest.Revision(1, "True", 2, annotations)...)

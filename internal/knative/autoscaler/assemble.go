@@ -28,6 +28,7 @@ import (
 	metricreconciler "knative.dev/serving/pkg/reconciler/metric"
 	"knative.dev/serving/pkg/resources"
 
+	"github.com/headroom/headroom/internal/decide"
 	"github.com/headroom/headroom/internal/knative/cluster"
 	"github.com/headroom/headroom/internal/knative/decision"
 	"github.com/headroom/headroom/internal/knative/scaledown"
@@ -104,7 +105,7 @@ func (p *Parts) scalerOptions(decider *scaling.Decider) (scaler.Options, error) 
 		World: p.view.World(key), Meters: p.meters, Logger: logger,
 		Pods:       resources.NewPodAccessor(p.view.PodLister(), key.Namespace, decider.Labels[serving.RevisionLabelKey]),
 		Attributes: attribute.NewSet(revisionAttributes(&decider.ObjectMeta)...),
-		OnReport: func(previous, current *scaler.Report) {
+		OnReport: func(previous, current *decide.Report) {
 			if current.Steering && previous.Pods.Total != current.Pods.Total {
 				logger.Infof("Pods: %v", current.Pods)
 			}

@@ -17,9 +17,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/headroom/headroom/internal/decide"
 	"github.com/headroom/headroom/internal/knative/cluster/clustertest"
 	"github.com/headroom/headroom/internal/knative/explanation"
-	"github.com/headroom/headroom/internal/knative/scaler"
 	"github.com/headroom/headroom/internal/kube/kubetest"
 	"github.com/headroom/headroom/pkg/policy/inherit"
 )
@@ -34,9 +34,9 @@ func (twoScalers) Parked(key types.NamespacedName) bool { return key.Name == "ap
 
 func newExplainer(t *testing.T) explainer {
 	scalers := clustertest.Scalers{"app-1": {}, "app-2": {
-		Pods:    scaler.Sum{NoData: true, Demand: 1, Floor: 6, Buffer: 2, Total: 5, Bound: "room", BoundReason: "a quota"},
-		State:   scaler.State{Plan: inherit.Plan{Phase: inherit.Growing, Claims: map[string]inherit.Claim{"app": {From: []string{"app-1"}}}}},
-		Waiting: "5 pods", Notices: []scaler.Notice{{Reason: "Inheriting"}},
+		Pods:    decide.Sum{NoData: true, Demand: 1, Floor: 6, Buffer: 2, Total: 5, Bound: "room", BoundReason: "a quota"},
+		State:   decide.State{Plan: inherit.Plan{Phase: inherit.Growing, Claims: map[string]inherit.Claim{"app": {From: []string{"app-1"}}}}},
+		Waiting: "5 pods", Notices: []decide.Notice{{Reason: "Inheriting"}},
 	}}
 	_, view := clustertest.New(t, kubetest.New(t), scalers, slices.Concat(clustertest.Revision(3, "True", 1, ""),
 		clustertest.Revision(1, "True", 0, "autoscaling.knative.dev/scale-buffer: ten"), clustertest.Revision(2, "Unknown", 1, ""))...)

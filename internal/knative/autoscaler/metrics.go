@@ -11,8 +11,8 @@ import (
 	"knative.dev/serving/pkg/apis/serving"
 	servingmetrics "knative.dev/serving/pkg/metrics"
 
+	"github.com/headroom/headroom/internal/decide"
 	"github.com/headroom/headroom/internal/knative/explanation"
-	"github.com/headroom/headroom/internal/knative/scaler"
 )
 
 // gauges describes Headroom's metrics, by their names after "headroom.".
@@ -112,7 +112,7 @@ func (set observer) decision(d *explanation.Decision) {
 	set("homes.ready", d.Pool.ReadyHomes)
 }
 
-func (set observer) sum(replicas string, s scaler.Sum) {
+func (set observer) sum(replicas string, s decide.Sum) {
 	set(replicas+".demand", s.Demand)
 	set(replicas+".floor", s.Floor)
 	set(replicas+".buffer", s.Buffer)

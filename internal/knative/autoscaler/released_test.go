@@ -10,8 +10,8 @@ import (
 	"go.opentelemetry.io/otel/sdk/metric/metricdata"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/headroom/headroom/internal/decide"
 	"github.com/headroom/headroom/internal/knative/cluster/clustertest"
-	"github.com/headroom/headroom/internal/knative/scaler"
 	"github.com/headroom/headroom/internal/kube/kubetest"
 	"github.com/headroom/headroom/test/released"
 )
@@ -26,8 +26,8 @@ func (everyGauge) Parked(types.NamespacedName) bool { return false }
 
 func TestReleasedMetrics(t *testing.T) {
 	scalers := clustertest.Scalers{"app-1": {
-		Pods:   scaler.Sum{Demand: 6, Total: 5, Bound: "room"},
-		Fibers: &scaler.Fibers{Sum: scaler.Sum{Demand: 200, Total: 100, Bound: "max-fibers"}},
+		Pods:   decide.Sum{Demand: 6, Total: 5, Bound: "room"},
+		Fibers: &decide.Fibers{Sum: decide.Sum{Demand: 200, Total: 100, Bound: "max-fibers"}},
 	}}
 	_, view := clustertest.New(t, kubetest.New(t), scalers, clustertest.Revision(1, "True", 1, "autoscaling.knative.dev/scale-buffer: ten")...)
 	reader := sdkmetric.NewManualReader()

@@ -59,8 +59,8 @@ func (v *View) needsThreshold(pa *autoscalingv1alpha1.PodAutoscaler) bool {
 	if report := v.scalers.Report(keyOf(pa)); report != nil {
 		return report.State.Plan.Active()
 	}
-	world := v.World(keyOf(pa))
-	return world.Revision().Settings.Inherit.Enabled && inherit.Plan{}.Follow(world.Traffic(), 0, 0, v.now()).Active()
+	around := v.World(keyOf(pa)).Look(v.now())
+	return around.Revision.Settings.Inherit.Enabled && inherit.Plan{}.Follow(around.Traffic, 0, 0, v.now()).Active()
 }
 
 type gatedPodInformer struct {

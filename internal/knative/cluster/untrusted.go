@@ -11,7 +11,7 @@ import (
 	servingv1 "knative.dev/serving/pkg/apis/serving/v1"
 
 	"github.com/headroom/headroom/internal/base/plausible"
-	"github.com/headroom/headroom/internal/knative/scaler"
+	"github.com/headroom/headroom/internal/decide"
 	"github.com/headroom/headroom/internal/knative/state"
 	"github.com/headroom/headroom/pkg/apis/headroom/v1alpha1"
 	"github.com/headroom/headroom/pkg/apis/settings"
@@ -44,9 +44,9 @@ func (v *View) revisionChanged(previous, revision *servingv1.Revision) {
 }
 
 // storedOn returns the state that an autoscaler has left on a PodAutoscaler.
-func (v *View) storedOn(pa *autoscalingv1alpha1.PodAutoscaler) scaler.State {
+func (v *View) storedOn(pa *autoscalingv1alpha1.PodAutoscaler) decide.State {
 	if !v.OursToWrite(keyOf(pa), state.Stored.Key) {
-		return scaler.State{}
+		return decide.State{}
 	}
 	stored, _ := state.Stored.Read(pa.Annotations)
 	return state.AsOf(stored, v.now())

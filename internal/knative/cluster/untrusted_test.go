@@ -17,6 +17,7 @@ import (
 	"knative.dev/serving/pkg/autoscaler/scaling"
 	painformer "knative.dev/serving/pkg/client/injection/informers/autoscaling/v1alpha1/podautoscaler"
 
+	"github.com/headroom/headroom/internal/decide"
 	"github.com/headroom/headroom/internal/knative/cluster/clustertest"
 	"github.com/headroom/headroom/internal/knative/scaler"
 	"github.com/headroom/headroom/internal/knative/state"
@@ -33,7 +34,7 @@ func TestWhatATemplateSaysIsNotBelieved(t *testing.T) {
 			first[0] = clustertest.Annotated(first[0], annotations)
 		}
 		_, view := clustertest.New(t, kubetest.New(t), nil, slices.Concat(onFirst, first, revision(2, "Unknown", 1, ""))...)
-		own, source := view.World(key("app-1")).Revision().Stored, view.World(key("app-2")).Traffic().Sources["app-1"]
+		own, source := view.World(key("app-1")).Look(time.Now()).Revision.Stored, view.World(key("app-2")).Look(time.Now()).Traffic.Sources["app-1"]
 		believed := []bool{own.Plan.Active(), own.Learned.Peak == 7, source.Learned.Peak == 7, source.Claims != nil, source.Load.Pods == 3}
 		if slices.Contains(believed, fromTemplate) {
 			t.Errorf("from a template: %v; believed: %v", fromTemplate, believed)
@@ -103,7 +104,7 @@ func FuzzDecision(f *testing.F) {
 			quiet := zap.NewNop().Sugar()
 			s := scaler.New(scaler.Options{
 				Key: key("app-2"), World: view.World(key("app-2")), Metrics: steady{}, Meters: noop.NewMeterProvider(), Logger: quiet,
-				OnReport: func(_, report *scaler.Report) { checkReport(t, report) },
+				OnReport: func(_, report *decide.Report) { checkReport(t, report) },
 				Spec: scaling.DeciderSpec{
 					MaxScaleUpRate: 1000, MaxScaleDownRate: 2, ScalingMetric: "concurrency", TargetValue: 0.7, TotalValue: 1,
 					PanicThreshold: 2, StableWindow: 6 * time.Second, InitialScale: 1, Reachable: true,
@@ -123,11 +124,11 @@ func FuzzDecision(f *testing.F) {
 	})
 }
 
-func checkReport(t *testing.T, report *scaler.Report) {
+func checkReport(t *testing.T, report *decide.Report) {
 	if _, err := json.Marshal(report); err != nil {
 		t.Errorf("%v in %+v", err, report)
 	}
-	sums := []scaler.Sum{report.Pods}
+	sums := []decide.Sum{report.Pods}
 	if report.Fibers != nil {
 		sums = append(sums, report.Fibers.Sum)
 	}
@@ -136,7 +137,7 @@ func checkReport(t *testing.T, report *scaler.Report) {
 			t.Errorf("a count has overflowed: %v", sum)
 		}
 	}
-	if slices.ContainsFunc(report.Notices, func(n scaler.Notice) bool { return n.Reason == "HeadroomFailed" }) {
+	if slices.ContainsFunc(report.Notices, func(n decide.Notice) bool { return n.Reason == "HeadroomFailed" }) {
 		t.Errorf("Headroom failed: %+v", report)
 	}
 }

@@ -30,7 +30,7 @@ import (
 	revisioninformer "knative.dev/serving/pkg/client/injection/informers/serving/v1/revision"
 	routeinformer "knative.dev/serving/pkg/client/injection/informers/serving/v1/route"
 
-	"github.com/headroom/headroom/internal/knative/scaler"
+	"github.com/headroom/headroom/internal/decide"
 	"github.com/headroom/headroom/internal/kube"
 	"github.com/headroom/headroom/pkg/apis/headroom/v1alpha1"
 	"github.com/headroom/headroom/pkg/apis/settings"
@@ -42,7 +42,7 @@ const byRevision, byConfiguration = "revision", "configuration"
 // Scalers is what this replica knows first-hand.
 type Scalers interface {
 	// Report returns the latest decision for a Revision that this replica scales, or nil.
-	Report(types.NamespacedName) *scaler.Report
+	Report(types.NamespacedName) *decide.Report
 	// Owns reports whether this replica is the one to scale a Revision.
 	Owns(types.NamespacedName) bool
 }

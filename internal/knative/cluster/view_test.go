@@ -16,8 +16,8 @@ import (
 	painformer "knative.dev/serving/pkg/client/injection/informers/autoscaling/v1alpha1/podautoscaler"
 	"knative.dev/serving/pkg/resources"
 
+	"github.com/headroom/headroom/internal/decide"
 	"github.com/headroom/headroom/internal/knative/cluster/clustertest"
-	"github.com/headroom/headroom/internal/knative/scaler"
 	"github.com/headroom/headroom/internal/kube/kubetest"
 	"github.com/headroom/headroom/pkg/policy/inherit"
 )
@@ -32,9 +32,7 @@ var (
 func traffic(t *testing.T, name string, scalers clustertest.Scalers, objects ...[]string) inherit.Traffic {
 	t.Helper()
 	_, view := clustertest.New(t, kubetest.New(t), scalers, slices.Concat(objects...)...)
-	world := view.World(key(name))
-	world.Revision()
-	return world.Traffic()
+	return view.World(key(name)).Look(time.Now()).Traffic
 }
 
 func TestWhoTheLatestRevisionIs(t *testing.T) {
@@ -101,7 +99,7 @@ func TestReadinessGate(t *testing.T) {
 	const pod = `{apiVersion: v1, kind: Pod, metadata: {namespace: shop, name: pod, labels: {serving.knative.dev/revision: app-2}},
 		status: {phase: Running, conditions: [{type: Ready, status: "True"}]}}`
 	for phase, want := range map[inherit.Phase]int{inherit.Growing: 0, inherit.Holding: 1} {
-		scalers := clustertest.Scalers{"app-2": {State: scaler.State{Plan: inherit.Plan{Phase: phase}}}}
+		scalers := clustertest.Scalers{"app-2": {State: decide.State{Plan: inherit.Plan{Phase: phase}}}}
 		ctx, view := clustertest.New(t, kubetest.New(t), scalers, append(revision(2, "Unknown", 1, `autoscaling.knative.dev/initial-scale: "0"`), pod)...)
 		ctx = view.WithReadinessGate(ctx)
 		gated, _ := resources.NewPodAccessor(podinformer.Get(ctx, serving.RevisionUID).Lister(), "shop", "app-2").ReadyCount()

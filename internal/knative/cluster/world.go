@@ -9,6 +9,7 @@ import (
 	autoscalingv1alpha1 "knative.dev/serving/pkg/apis/autoscaling/v1alpha1"
 
 	"github.com/headroom/headroom/internal/base/plausible"
+	"github.com/headroom/headroom/internal/decide"
 	"github.com/headroom/headroom/internal/knative/scaler"
 	"github.com/headroom/headroom/internal/kube"
 	"github.com/headroom/headroom/pkg/apis/headroom/v1alpha1"
@@ -25,15 +26,24 @@ type world struct {
 	parsedFrom *autoscalingv1alpha1.PodAutoscaler
 	parsedWith *config
 	settings   settings.Settings
-	stored     scaler.State
+	stored     decide.State
 }
 
 // World returns the surroundings of one Revision.
 func (v *View) World(key types.NamespacedName) scaler.World { return &world{View: v, key: key} }
 
-func (w *world) Revision() scaler.Revision {
+func (w *world) Look(time.Time) decide.Surroundings {
+	around := decide.Surroundings{Revision: w.revision()}
+	if decide.FollowsTraffic(around.Revision.Settings) {
+		around.Traffic = w.Traffic()
+	}
+	around.Room = w.Room()
+	return around
+}
+
+func (w *world) revision() decide.Revision {
 	pa, config := w.Autoscaler(w.key), w.config.Load()
-	rev := scaler.Revision{Pods: summarize(w.Pods(w.key), w.now())}
+	rev := decide.Revision{Pods: summarize(w.Pods(w.key), w.now())}
 	if pa == nil {
 		return rev
 	}
@@ -89,8 +99,8 @@ func starting(pa *autoscalingv1alpha1.PodAutoscaler) bool {
 	return pa != nil && !pa.Status.IsScaleTargetInitialized() && !failed(pa)
 }
 
-func summarize(pods []*corev1.Pod, now time.Time) scaler.Pods {
-	var summary scaler.Pods
+func summarize(pods []*corev1.Pod, now time.Time) decide.Pods {
+	var summary decide.Pods
 	var startups []time.Duration
 	for _, pod := range pods {
 		if c := kube.Unschedulable(pod); c != nil {

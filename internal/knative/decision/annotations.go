@@ -12,7 +12,7 @@ import (
 	autoscalingv1alpha1 "knative.dev/serving/pkg/apis/autoscaling/v1alpha1"
 
 	"github.com/headroom/headroom/internal/base/round"
-	"github.com/headroom/headroom/internal/knative/scaler"
+	"github.com/headroom/headroom/internal/decide"
 	"github.com/headroom/headroom/internal/knative/state"
 	"github.com/headroom/headroom/internal/kube"
 	"github.com/headroom/headroom/pkg/policy/auto"
@@ -21,9 +21,9 @@ import (
 
 // annotate writes the annotations that say something new, and removes those
 // that say nothing. It returns whether one of them will need another look.
-func (r *reconciler) annotate(ctx context.Context, pa *autoscalingv1alpha1.PodAutoscaler, report *scaler.Report) (revisit bool, err error) {
+func (r *reconciler) annotate(ctx context.Context, pa *autoscalingv1alpha1.PodAutoscaler, report *decide.Report) (revisit bool, err error) {
 	key, changes := types.NamespacedName{Namespace: pa.Namespace, Name: pa.Name}, map[string]string{}
-	if err := update(changes, pa, state.Stored, report.State, !sameState(report.State, scaler.State{}), sameState); err != nil {
+	if err := update(changes, pa, state.Stored, report.State, !sameState(report.State, decide.State{}), sameState); err != nil {
 		return false, err
 	}
 	watched := r.view.Watched(key)
@@ -58,7 +58,7 @@ func update[T any](changes map[string]string, pa *autoscalingv1alpha1.PodAutosca
 }
 
 // sameState ignores the noise of a measurement, which would cost a write on every tick.
-func sameState(x, y scaler.State) bool {
+func sameState(x, y decide.State) bool {
 	a, b := x.Plan, y.Plan
 	return a.Phase == b.Phase && a.Since.Equal(b.Since) && a.ArrivedAt.Equal(b.ArrivedAt) && a.Guessed == b.Guessed &&
 		a.Shortfall == b.Shortfall && len(a.Claims) == len(b.Claims) && sameLoad(a.Expected(), b.Expected()) && sameLearning(x.Learned, y.Learned)

@@ -20,8 +20,8 @@ import (
 	asconfig "knative.dev/serving/pkg/autoscaler/config"
 	painformer "knative.dev/serving/pkg/client/injection/informers/autoscaling/v1alpha1/podautoscaler"
 
+	"github.com/headroom/headroom/internal/decide"
 	"github.com/headroom/headroom/internal/knative/cluster"
-	"github.com/headroom/headroom/internal/knative/scaler"
 	"github.com/headroom/headroom/internal/kube"
 	"github.com/headroom/headroom/pkg/apis/settings"
 )
@@ -64,8 +64,8 @@ func (r *reconciler) reportConfigMap(ctx context.Context, cm *corev1.ConfigMap) 
 }
 
 // Notify returns the scaler.Options.OnReport that wakes the controller when there may be something to write.
-func Notify(impl *controller.Impl, key types.NamespacedName) func(previous, current *scaler.Report) {
-	return func(a, b *scaler.Report) {
+func Notify(impl *controller.Impl, key types.NamespacedName) func(previous, current *decide.Report) {
+	return func(a, b *decide.Report) {
 		if !sameState(a.State, b.State) || !sameCounts(a.Pods, b.Pods) || !sameFibers(a.Fibers, b.Fibers) ||
 			a.Source.Load.Pods != b.Source.Load.Pods || a.Source.Quality != b.Source.Quality ||
 			a.WarmFor != b.WarmFor || a.Waiting != b.Waiting || !slices.Equal(a.Notices, b.Notices) {
@@ -74,12 +74,12 @@ func Notify(impl *controller.Impl, key types.NamespacedName) func(previous, curr
 	}
 }
 
-func sameCounts(a, b scaler.Sum) bool {
+func sameCounts(a, b decide.Sum) bool {
 	a.Load, a.PanicLoad, b.Load, b.PanicLoad = 0, 0, 0, 0
 	return a == b
 }
 
-func sameFibers(a, b *scaler.Fibers) bool {
+func sameFibers(a, b *decide.Fibers) bool {
 	if a == nil || b == nil {
 		return a == b
 	}

@@ -11,8 +11,8 @@ import (
 	"knative.dev/pkg/logging"
 	autoscalingv1alpha1 "knative.dev/serving/pkg/apis/autoscaling/v1alpha1"
 
+	"github.com/headroom/headroom/internal/decide"
 	"github.com/headroom/headroom/internal/knative/cluster"
-	"github.com/headroom/headroom/internal/knative/scaler"
 	"github.com/headroom/headroom/internal/knative/state"
 	"github.com/headroom/headroom/internal/kube"
 	"github.com/headroom/headroom/pkg/apis/settings"
@@ -21,13 +21,13 @@ import (
 const reasonNoFibers = "FibersUnavailable"
 
 // Notices returns what holds for a Revision now: its Report's notices, and what is wrong with its settings.
-func Notices(view *cluster.View, pa *autoscalingv1alpha1.PodAutoscaler, report *scaler.Report) (notices []scaler.Notice) {
+func Notices(view *cluster.View, pa *autoscalingv1alpha1.PodAutoscaler, report *decide.Report) (notices []decide.Notice) {
 	inForce, problems := view.Settings(pa)
 	for _, problem := range problems {
 		notices = append(notices, invalid(problem))
 	}
 	for _, key := range view.Reserved(types.NamespacedName{Namespace: pa.Namespace, Name: pa.Name}) {
-		notices = append(notices, scaler.Notice{Warning: true, Reason: "ReservedAnnotation", Message: state.Reserved(key), Subject: key})
+		notices = append(notices, decide.Notice{Warning: true, Reason: "ReservedAnnotation", Message: state.Reserved(key), Subject: key})
 	}
 	if inForce.Fibers.Template != "" {
 		if err := poolObstacle(view, pa); err != nil {
@@ -37,20 +37,20 @@ func Notices(view *cluster.View, pa *autoscalingv1alpha1.PodAutoscaler, report *
 	return append(notices, report.Notices...)
 }
 
-func invalid(problem settings.Problem) scaler.Notice {
-	return scaler.Notice{Warning: true, Reason: "InvalidSetting", Message: problem.Message, Subject: problem.Message}
+func invalid(problem settings.Problem) decide.Notice {
+	return decide.Notice{Warning: true, Reason: "InvalidSetting", Message: problem.Message, Subject: problem.Message}
 }
 
-func fibersUnavailable(err error) scaler.Notice {
-	return scaler.Notice{Warning: true, Reason: reasonNoFibers, Message: "No FiberPool can be written: " + err.Error()}
+func fibersUnavailable(err error) decide.Notice {
+	return decide.Notice{Warning: true, Reason: reasonNoFibers, Message: "No FiberPool can be written: " + err.Error()}
 }
 
-func event(about corev1.ObjectReference, n scaler.Notice) kube.Event {
+func event(about corev1.ObjectReference, n decide.Notice) kube.Event {
 	return kube.Event{About: about, Warning: n.Warning, Reason: n.Reason, Message: n.Message, Subject: n.Subject}
 }
 
 // tell emits the notices that are new, as Events on the Revision.
-func (r *reconciler) tell(ctx context.Context, pa *autoscalingv1alpha1.PodAutoscaler, notices []scaler.Notice) error {
+func (r *reconciler) tell(ctx context.Context, pa *autoscalingv1alpha1.PodAutoscaler, notices []decide.Notice) error {
 	owner := metav1.GetControllerOf(pa)
 	about := corev1.ObjectReference{APIVersion: owner.APIVersion, Kind: owner.Kind, Namespace: pa.Namespace, Name: owner.Name, UID: owner.UID}
 	key := types.NamespacedName{Namespace: pa.Namespace, Name: pa.Name}

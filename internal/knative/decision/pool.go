@@ -15,8 +15,8 @@ import (
 	apiconfig "knative.dev/serving/pkg/apis/config"
 	"knative.dev/serving/pkg/apis/serving"
 
+	"github.com/headroom/headroom/internal/decide"
 	"github.com/headroom/headroom/internal/knative/cluster"
-	"github.com/headroom/headroom/internal/knative/scaler"
 	"github.com/headroom/headroom/internal/kube"
 	"github.com/headroom/headroom/pkg/apis/headroom/v1alpha1"
 	"github.com/headroom/headroom/pkg/apis/settings"
@@ -37,7 +37,7 @@ func poolObstacle(view *cluster.View, pa *autoscalingv1alpha1.PodAutoscaler) err
 }
 
 // reconcilePool makes the FiberPool match the Report, where there can be one.
-func (r *reconciler) reconcilePool(ctx context.Context, pa *autoscalingv1alpha1.PodAutoscaler, s settings.Fibers, report *scaler.Report) error {
+func (r *reconciler) reconcilePool(ctx context.Context, pa *autoscalingv1alpha1.PodAutoscaler, s settings.Fibers, report *decide.Report) error {
 	if poolObstacle(r.view, pa) != nil {
 		return nil // Notices tells of it.
 	}
@@ -73,7 +73,7 @@ func (r *reconciler) reconcilePool(ctx context.Context, pa *autoscalingv1alpha1.
 	return ignore(err, apierrors.IsAlreadyExists)
 }
 
-func (r *reconciler) poolSpec(pa *autoscalingv1alpha1.PodAutoscaler, s settings.Fibers, fibers *scaler.Fibers) v1alpha1.FiberPoolSpec {
+func (r *reconciler) poolSpec(pa *autoscalingv1alpha1.PodAutoscaler, s settings.Fibers, fibers *decide.Fibers) v1alpha1.FiberPoolSpec {
 	spec := v1alpha1.FiberPoolSpec{
 		Fibers: fibers.Total, SpareFibers: fibers.Buffer, MaxFibers: s.Max, Homes: fibers.Homes, HomeSize: fibers.HomeSize,
 		Template: s.Template, Memory: s.Memory, Mode: s.Mode, RequestsPerFiber: s.RequestsPerFiber,

@@ -14,7 +14,7 @@ import (
 	"knative.dev/pkg/controller"
 	pkgreconciler "knative.dev/pkg/reconciler"
 
-	"github.com/headroom/headroom/internal/knative/scaler"
+	"github.com/headroom/headroom/internal/decide"
 )
 
 // revisitPeriod paces the look at things that end without an event, such as a published load.
@@ -50,7 +50,7 @@ func (r *reconciler) Reconcile(ctx context.Context, name string) (err error) {
 	if err := errors.Join(annotateErr, poolErr, r.tell(ctx, pa, notices)); err != nil {
 		return err
 	}
-	if revisit || slices.ContainsFunc(notices, func(n scaler.Notice) bool { return n.Reason == reasonNoFibers }) {
+	if revisit || slices.ContainsFunc(notices, func(n decide.Notice) bool { return n.Reason == reasonNoFibers }) {
 		return controller.NewRequeueAfter(revisitPeriod)
 	}
 	return nil

@@ -11,8 +11,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"knative.dev/pkg/controller"
 
+	"github.com/headroom/headroom/internal/decide"
 	"github.com/headroom/headroom/internal/knative/cluster/clustertest"
-	"github.com/headroom/headroom/internal/knative/scaler"
 	"github.com/headroom/headroom/internal/kube/kubetest"
 	"github.com/headroom/headroom/pkg/policy/inherit"
 )
@@ -20,24 +20,24 @@ import (
 func TestWrites(t *testing.T) {
 	template := "example.com/app@sha256:" + strings.Repeat("1", 64)
 	fibers := `autoscaling.knative.dev/fiber-template: "` + template + `"`
-	decided := scaler.Report{Fibers: &scaler.Fibers{Sum: scaler.Sum{Total: 30, Buffer: 5}, Homes: 1, HomeSize: 100}}
+	decided := decide.Report{Fibers: &decide.Fibers{Sum: decide.Sum{Total: 30, Buffer: 5}, Homes: 1, HomeSize: 100}}
 	pool := func(fibers, homes string) string {
 		return `{apiVersion: headroom.dev/v1alpha1, kind: FiberPool, metadata: {namespace: shop, name: app-1, ownerReferences: [{uid: app-1, controller: true}]},
 			spec: {fibers: ` + fibers + `, spareFibers: 5, maxFibers: 100, homes: ` + homes + `, homeSize: 100, gateways: 1, template: "` + template + `",
 			mode: fresh, requestsPerFiber: 1, idleTimeoutSeconds: 30, timeoutSeconds: 42}}`
 	}
-	growing := func(pods float64) scaler.Report {
-		return scaler.Report{State: scaler.State{Plan: inherit.Plan{Phase: inherit.Growing, Claims: map[string]inherit.Claim{"app": {Load: inherit.Load{Pods: pods}, Share: 1}}}}}
+	growing := func(pods float64) decide.Report {
+		return decide.Report{State: decide.State{Plan: inherit.Plan{Phase: inherit.Growing, Claims: map[string]inherit.Claim{"app": {Load: inherit.Load{Pods: pods}, Share: 1}}}}}
 	}
 	const stored = `headroom.dev/state: '{"version":1,"value":{"plan":{"phase":"Growing","claims":{"app":{"load":{"pods":6},"share":1}}}}}'`
 	const annotate = "patch podautoscalers app-1 "
-	busy := scaler.Report{Source: inherit.Source{Load: inherit.Load{Pods: 6}}}
+	busy := decide.Report{Source: inherit.Source{Load: inherit.Load{Pods: 6}}}
 
 	for name, c := range map[string]struct {
 		annotations, pool string
 		// template puts the annotations on the Revision too.
 		template bool
-		report   scaler.Report
+		report   decide.Report
 		// successor is "here" or "elsewhere", if a newer Revision is starting.
 		successor string
 		noCRD     bool
@@ -49,7 +49,7 @@ func TestWrites(t *testing.T) {
 		"removes it when it ends":         {annotations: stored, writes: []string{annotate + `{"metadata":{"annotations":{"headroom.dev/state":null}}}`}},
 		"publishes load for another":      {report: busy, successor: "elsewhere", writes: []string{annotate + `…headroom.dev/load…pods\":6`}},
 		"but not for itself":              {report: busy, successor: "here"},
-		"says when it is warm":            {report: scaler.Report{WarmFor: 50}, writes: []string{annotate + `…"headroom.dev/warm":"50"`}},
+		"says when it is warm":            {report: decide.Report{WarmFor: 50}, writes: []string{annotate + `…"headroom.dev/warm":"50"`}},
 		"makes a pool":                    {annotations: fibers, report: decided, writes: []string{`create fiberpools app-1 …"uid":"app-1"…"fibers":30…"timeoutSeconds":42`}},
 		"leaves a current pool":           {annotations: fibers, report: decided, pool: pool("30", "1")},
 		"updates a pool":                  {annotations: fibers, report: decided, pool: pool("20", "1"), writes: []string{`patch fiberpools app-1 …"fibers":30`}},
@@ -105,7 +105,7 @@ func TestWrites(t *testing.T) {
 func TestAFailedWriteIsRetriedAndStopsNoOther(t *testing.T) {
 	client := kubetest.New(t)
 	client.Fail("patch", "podautoscalers", errors.New("timeout"))
-	scalers := clustertest.Scalers{"app-1": {WarmFor: 10, Notices: []scaler.Notice{{Reason: "Inheriting"}}}}
+	scalers := clustertest.Scalers{"app-1": {WarmFor: 10, Notices: []decide.Notice{{Reason: "Inheriting"}}}}
 	ctx, view := clustertest.New(t, client, scalers, clustertest.Revision(1, "True", 1, "")...)
 	if err := (&reconciler{client: client, view: view, scalers: scalers, now: time.Now}).Reconcile(ctx, "shop/app-1"); err == nil || !strings.Contains(err.Error(), "timeout") {
 		t.Errorf("got %v", err)

@@ -4,7 +4,7 @@ package explanation
 import (
 	"time"
 
-	"github.com/headroom/headroom/internal/knative/scaler"
+	"github.com/headroom/headroom/internal/decide"
 )
 
 // Where the autoscaler answers. The port is the one that stock Knative has for profiling.
@@ -19,8 +19,8 @@ const (
 type Decision struct {
 	// Autoscaler is the Pod that made it.
 	Autoscaler string         `json:"autoscaler,omitempty"`
-	Pods       scaler.Sum     `json:"pods"`
-	Fibers     *scaler.Fibers `json:"fibers,omitempty"`
+	Pods       decide.Sum     `json:"pods"`
+	Fibers     *decide.Fibers `json:"fibers,omitempty"`
 	Pool       *Pool          `json:"pool,omitempty"`
 	Move       *Move          `json:"move,omitempty"`
 	// WaitingFor says what keeps the Revision unready, if Headroom does.

@@ -17,6 +17,7 @@ import (
 	kparesources "knative.dev/serving/pkg/reconciler/autoscaling/kpa/resources"
 
 	"github.com/headroom/headroom/internal/base/plausible"
+	"github.com/headroom/headroom/internal/decide"
 )
 
 // Deciders is Knative's MultiScaler and collector, running a Scaler for each Revision
@@ -37,8 +38,8 @@ type entry struct {
 	*supervisor
 	// urgent counts the stats that wait for a decision between ticks.
 	urgent atomic.Int32
-	// gate keeps a stat or an update from slipping in while the Revision is being parked. It is not held during a decision.
-	gate sync.Mutex
+	// turnstile keeps a stat or an update from slipping in while the Revision is being parked. It is not held during a decision.
+	turnstile sync.Mutex
 	// parked stands in for the MultiScaler's Decider while it has none.
 	parked    *scaling.Decider
 	checkedAt time.Time
@@ -82,7 +83,7 @@ func (d *Deciders) newEntry(decider *scaling.Decider) error {
 	}
 	key, onReport := keyOf(decider), o.OnReport
 	o.Key, o.Spec, o.Metrics = key, decider.Spec, d.collector
-	o.OnReport = func(previous, current *Report) {
+	o.OnReport = func(previous, current *decide.Report) {
 		if d.entry(key) == nil {
 			return // No listener could find the Report.
 		}
@@ -100,7 +101,7 @@ func (d *Deciders) newEntry(decider *scaling.Decider) error {
 	d.mu.Lock()
 	d.entries[key] = e
 	d.mu.Unlock()
-	o.OnReport(&Report{}, e.latest())
+	o.OnReport(&decide.Report{}, e.latest())
 	return nil
 }
 
@@ -193,7 +194,7 @@ func (d *Deciders) Delete(ctx context.Context, namespace, name string) {
 	d.mu.Unlock()
 	d.multi.Delete(ctx, namespace, name)
 	unlock()
-	e.close() // It waits for a scrape of metrics, and that for the gate.
+	e.close() // It waits for a scrape of metrics, and that for the turnstile.
 }
 
 // Accept takes an activator's stat for a Revision that this replica owns. All Revisions' stats come through one loop, so it waits for no decision.
@@ -237,7 +238,7 @@ func (d *Deciders) decideNow(ctx context.Context, e *entry) {
 		return
 	}
 	decider.Status = status
-	_, _ = d.multi.Update(ctx, decider) // It cannot fail: the Decider exists, and its gate is held.
+	_, _ = d.multi.Update(ctx, decider) // It cannot fail: the Decider exists, and its turnstile is locked.
 	d.Inform(key)
 }
 
@@ -255,13 +256,13 @@ func (d *Deciders) entry(key types.NamespacedName) *entry {
 	return d.entries[key]
 }
 
-// lock returns a Revision's entry with its gate held, or nil.
+// lock returns a Revision's entry with its turnstile locked, or nil.
 func (d *Deciders) lock(key types.NamespacedName) (e *entry, unlock func()) {
 	for e = d.entry(key); e != nil; e = d.entry(key) {
-		if e.gate.Lock(); e == d.entry(key) {
-			return e, e.gate.Unlock
+		if e.turnstile.Lock(); e == d.entry(key) {
+			return e, e.turnstile.Unlock
 		}
-		e.gate.Unlock() // It was deleted meanwhile.
+		e.turnstile.Unlock() // It was deleted meanwhile.
 	}
 	return nil, func() {}
 }
@@ -274,7 +275,7 @@ func (d *Deciders) Keys() []types.NamespacedName {
 }
 
 // Report returns the latest decision for a Revision that this replica scales, or nil.
-func (d *Deciders) Report(key types.NamespacedName) *Report {
+func (d *Deciders) Report(key types.NamespacedName) *decide.Report {
 	if e := d.entry(key); e != nil && d.Owns(key) {
 		return e.latest()
 	}

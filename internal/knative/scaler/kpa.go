@@ -8,14 +8,11 @@ import (
 	"go.opentelemetry.io/otel/metric"
 	"go.uber.org/zap"
 	"k8s.io/apimachinery/pkg/types"
+	asmetrics "knative.dev/serving/pkg/autoscaler/metrics"
 	"knative.dev/serving/pkg/autoscaler/scaling"
-)
 
-// reading is one metric's window averages, or the reason that there are none.
-type reading struct {
-	stable, panic float64
-	err           error
-}
+	"github.com/headroom/headroom/internal/decide"
+)
 
 // kpa is Knative's KPA, shown only the replicas that it would have without
 // Headroom. It removes at most half of the ready replicas at a time and panics
@@ -23,12 +20,11 @@ type reading struct {
 type kpa struct {
 	stock scaling.UniScaler
 	// The stock KPA reads these two back through the methods at the end of this file.
-	reading reading
-	shown   int32
+	load  decide.Signal[decide.Averages]
+	shown int32
 
-	// demand is the latest valid answer, and valid whether the last tick gave one.
+	// demand is the latest valid answer.
 	demand int32
-	valid  bool
 	// base and spare are the last decision. Of the spare replicas, hidden are ready.
 	base, spare, hidden int32
 	// propped is how many replicas stand whatever the load, or 0 where Headroom adds none.
@@ -48,7 +44,7 @@ func newKPA(attributes attribute.Set, meters metric.MeterProvider, key types.Nam
 	return k
 }
 
-func (k *kpa) tick(logger *zap.SugaredLogger, now time.Time, spec scaling.DeciderSpec, r reading, ready int32) scaling.ScaleResult {
+func (k *kpa) tick(logger *zap.SugaredLogger, now time.Time, spec scaling.DeciderSpec, load decide.Signal[decide.Averages], ready int32) scaling.ScaleResult {
 	// Spare replicas stay hidden while demand grows into them. The KPA sees its
 	// capacity rise when the new ones are ready, just when stock would.
 	if k.spare > 0 {
@@ -57,14 +53,14 @@ func (k *kpa) tick(logger *zap.SugaredLogger, now time.Time, spec scaling.Decide
 		// A buffer that has ended stays hidden until its replicas are gone.
 		k.hidden = min(k.hidden, max(ready-k.base, 0))
 	}
-	k.reading, k.shown = r, ready-k.hidden
+	k.load, k.shown = load, ready-k.hidden
 	if k.propped > 0 && k.shown <= k.propped {
 		// Half of min-scale is no demand, and must get no buffer on top.
 		spec.MaxScaleDownRate = math.Inf(1)
 	}
 	k.stock.Update(&spec)
 	result := k.stock.Scale(logger, now)
-	if k.valid = result.ScaleValid; !k.valid {
+	if !result.ScaleValid {
 		return result
 	}
 	if now.Before(k.keepOneUntil) {
@@ -72,14 +68,15 @@ func (k *kpa) tick(logger *zap.SugaredLogger, now time.Time, spec scaling.Decide
 	}
 	k.demand = result.DesiredPodCount
 	if k.hidden > 0 && spec.TargetBurstCapacity > 0 {
-		result.ExcessBurstCapacity = int32(math.Floor(float64(ready)*spec.TotalValue - spec.TargetBurstCapacity - r.panic))
+		averages, _ := load.Value()
+		result.ExcessBurstCapacity = int32(math.Floor(float64(ready)*spec.TotalValue - spec.TargetBurstCapacity - averages.Panic))
 	}
 	return result
 }
 
 // settle records the decision that was made from the KPA's answer, and the minimum in force.
-func (k *kpa) settle(sum Sum, least int32) {
-	k.base = min(max(sum.base(), least), sum.Total)
+func (k *kpa) settle(sum decide.Sum, least int32) {
+	k.base = min(max(sum.Demand, sum.Floor, least), sum.Total)
 	k.spare, k.propped = sum.Total-k.base, 0
 	if sum.Buffer > 0 || sum.Floor > 0 {
 		k.propped = max(least, sum.Floor)
@@ -90,9 +87,12 @@ func (k *kpa) ReadyCount() (int, error)    { return int(k.shown), nil }
 func (k *kpa) NotReadyCount() (int, error) { return 0, nil }
 
 func (k *kpa) StableAndPanicConcurrency(types.NamespacedName, time.Time) (float64, float64, error) {
-	return k.reading.stable, k.reading.panic, k.reading.err
+	if load, known := k.load.Value(); known {
+		return load.Stable, load.Panic, nil
+	}
+	return 0, 0, asmetrics.ErrNoData
 }
 
-func (k *kpa) StableAndPanicRPS(types.NamespacedName, time.Time) (float64, float64, error) {
-	return k.reading.stable, k.reading.panic, k.reading.err
+func (k *kpa) StableAndPanicRPS(key types.NamespacedName, now time.Time) (float64, float64, error) {
+	return k.StableAndPanicConcurrency(key, now)
 }

@@ -80,14 +80,14 @@ func (d *Deciders) wakeUnlessAtRest(ctx context.Context, key types.NamespacedNam
 	return e != nil && !e.atRest() && d.wake(ctx, e)
 }
 
-// wake gives a parked Revision its tickers back, and returns whether it was parked. It needs the gate.
+// wake gives a parked Revision its tickers back, and returns whether it was parked. It needs the entry's turnstile.
 func (d *Deciders) wake(ctx context.Context, e *entry) bool {
 	decider := e.parked
 	if decider == nil {
 		return false
 	}
 	e.parked = nil
-	// Create resets the status, and Update restores it. Neither can fail: the entry exists, and its gate is held.
+	// Create resets the status, and Update restores it. Neither can fail: the entry exists, and its turnstile is locked.
 	_, _ = d.multi.Create(ctx, decider)
 	_, _ = d.multi.Update(ctx, decider)
 	return true
@@ -96,10 +96,10 @@ func (d *Deciders) wake(ctx context.Context, e *entry) bool {
 // noteRest follows a decision. Only a tick counts towards rest, and anything may end it.
 func (s *Scaler) noteRest(now time.Time, ticks int) {
 	empty := func(r reading) bool { return errors.Is(r.err, asmetrics.ErrNoData) || r == reading{} }
-	rev, report := s.revision, s.Report()
+	rev, report := &s.around.Revision, s.Report()
 	if rev.Replicas == 0 && rev.Pods.Ready == 0 && s.pods.demand == 0 && report.Pods.Total == 0 && !s.steering &&
-		(report.Fibers == nil || report.Fibers.Homes == 0) && !s.move.plan.Active() && rev.Settings.Inherit.WarmFor == 0 &&
-		empty(s.concurrency) && empty(s.rps) && now.Sub(s.heardAt) > s.spec.StableWindow+bucketSlack {
+		(report.Fibers == nil || report.Fibers.Homes == 0) && !report.State.Plan.Active() && rev.Settings.Inherit.WarmFor == 0 &&
+		empty(s.meter.concurrency) && empty(s.meter.rps) && now.Sub(s.meter.heardAt) > s.spec.StableWindow+bucketSlack {
 		s.restingTicks = min(s.restingTicks+ticks, ticksToRest)
 	} else {
 		s.restingTicks = 0

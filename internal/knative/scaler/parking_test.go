@@ -18,8 +18,7 @@ import (
 	asmetrics "knative.dev/serving/pkg/autoscaler/metrics"
 	"knative.dev/serving/pkg/autoscaler/scaling"
 
-	"github.com/headroom/headroom/pkg/policy/inherit"
-	"github.com/headroom/headroom/pkg/policy/room"
+	"github.com/headroom/headroom/internal/decide"
 )
 
 var parkedKey = types.NamespacedName{Namespace: "shop", Name: "app-1"}
@@ -32,7 +31,7 @@ type lot struct {
 	metric   *autoscalingv1alpha1.Metric
 
 	mu       sync.Mutex
-	rev      Revision
+	rev      decide.Revision
 	scraped  asmetrics.Stat
 	reads    int
 	informed int
@@ -77,18 +76,15 @@ func (l *lot) change(f func()) {
 	f()
 }
 
-func (l *lot) Revision() (rev Revision) {
-	l.change(func() { rev, l.reads = l.rev, l.reads+1 })
-	return rev
+func (l *lot) Look(time.Time) (around decide.Surroundings) {
+	l.change(func() { around.Revision, l.reads = l.rev, l.reads+1 })
+	return around
 }
 
 func (l *lot) Scrape(time.Duration) (stat asmetrics.Stat, _ error) {
 	l.change(func() { stat = l.scraped })
 	return stat, nil
 }
-
-func (*lot) Traffic() inherit.Traffic { return inherit.Traffic{} }
-func (*lot) Room() room.Snapshot      { return room.Snapshot{} }
 
 func (l *lot) status() scaling.DeciderStatus {
 	synctest.Wait()
@@ -175,7 +171,7 @@ func TestParkingChangesNoDecision(t *testing.T) {
 			l.check(nil, windows.CreateOrUpdate(l.metric))
 			defer windows.Delete(parkedKey.Namespace, parkedKey.Name)
 			stock := scaling.NewMultiScaler(t.Context().Done(), func(d *scaling.Decider) (scaling.UniScaler, error) {
-				ready := counter(func() int32 { return l.Revision().Pods.Ready })
+				ready := counter(func() int32 { return l.Look(time.Now()).Revision.Pods.Ready })
 				return scaling.New(attribute.NewSet(), noop.NewMeterProvider(), d.Namespace, d.Name, windows, ready, &d.Spec), nil
 			}, quiet)
 			l.check(stock.Create(t.Context(), l.decider))

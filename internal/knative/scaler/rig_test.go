@@ -1,6 +1,8 @@
 package scaler
 
 import (
+	"cmp"
+	"math"
 	"slices"
 	"strings"
 	"testing"
@@ -11,6 +13,7 @@ import (
 	asmetrics "knative.dev/serving/pkg/autoscaler/metrics"
 	"knative.dev/serving/pkg/autoscaler/scaling"
 
+	"github.com/headroom/headroom/internal/decide"
 	"github.com/headroom/headroom/pkg/apis/settings"
 	"github.com/headroom/headroom/pkg/policy/inherit"
 	"github.com/headroom/headroom/pkg/policy/room"
@@ -26,7 +29,7 @@ type rig struct {
 	*Scaler
 	now     time.Time
 	spec    scaling.DeciderSpec
-	rev     Revision
+	rev     decide.Revision
 	traffic inherit.Traffic
 	quota   *room.Quota
 
@@ -40,7 +43,7 @@ type rig struct {
 // newRig has concurrency 1 at 100% utilisation and a stable window of 5 ticks. Change may alter that.
 func newRig(t *testing.T, values set, change ...func(*rig)) *rig {
 	r := &rig{
-		T: t, now: time.Now().Add(time.Second), fits: 1000, rev: Revision{Initialized: true, Replicas: 1, Pods: Pods{Ready: 1}},
+		T: t, now: time.Now().Add(time.Second), fits: 1000, rev: decide.Revision{Initialized: true, Replicas: 1, Pods: decide.Pods{Ready: 1}},
 		spec: scaling.DeciderSpec{
 			MaxScaleUpRate: 1000, MaxScaleDownRate: 2, ScalingMetric: "concurrency", TargetValue: 1, TotalValue: 1,
 			TargetBurstCapacity: 211, PanicThreshold: 2, StableWindow: 5 * tick, InitialScale: 1, Reachable: true,
@@ -73,17 +76,13 @@ func (r *rig) restart() {
 	r.Scaler = New(Options{Spec: r.spec, World: r, Metrics: r, Meters: noop.NewMeterProvider(), Logger: quiet}, r.now)
 }
 
-func (r *rig) Revision() Revision { return r.rev }
-
-func (r *rig) Traffic() inherit.Traffic {
+func (r *rig) Look(time.Time) decide.Surroundings {
 	if r.faulty {
 		panic("a fault in Headroom")
 	}
-	return r.traffic
-}
-
-func (r *rig) Room() room.Snapshot {
-	return room.Snapshot{Asked: r.rev.Replicas, Existing: r.rev.Replicas, Ready: r.rev.Pods.Ready, Quota: r.quota}
+	return decide.Surroundings{
+		Revision: r.rev, Traffic: r.traffic, Room: room.Snapshot{Asked: r.rev.Replicas, Existing: r.rev.Replicas, Ready: r.rev.Pods.Ready, Quota: r.quota},
+	}
 }
 
 func (r *rig) StableAndPanicConcurrency(types.NamespacedName, time.Time) (float64, float64, error) {
@@ -113,7 +112,7 @@ func (r *rig) step() int32 {
 	}
 	r.Update(&r.spec)
 	r.result = r.Scale(quiet, r.now)
-	if pods := max(r.rev.bound(r.result.DesiredPodCount), r.rev.MinScale); r.result.ScaleValid && (pods > 0 || r.rev.Initialized) {
+	if pods := max(min(r.result.DesiredPodCount, cmp.Or(r.rev.MaxScale, math.MaxInt32)), r.rev.MinScale); r.result.ScaleValid && (pods > 0 || r.rev.Initialized) {
 		r.rev.Replicas = pods
 	}
 	r.rev.Initialized = r.rev.Initialized || r.rev.Pods.Ready > 0 && !r.Report().State.Plan.HoldsReadiness()
@@ -147,7 +146,9 @@ func (r *rig) wantReady(want bool) {
 
 func (r *rig) wantWarning(reason, part string) {
 	r.Helper()
-	if !slices.ContainsFunc(r.Report().Notices, func(n Notice) bool { return n.Warning && n.Reason == reason && strings.Contains(n.Message, part) }) {
+	if !slices.ContainsFunc(r.Report().Notices, func(n decide.Notice) bool {
+		return n.Warning && n.Reason == reason && strings.Contains(n.Message, part)
+	}) {
 		r.Fatalf("notices = %+v, want a Warning %s with %q", r.Report().Notices, reason, part)
 	}
 }

@@ -1,3 +1,5 @@
+// Package scaler runs Decide in the place of Knative's UniScaler. For each Revision it
+// turns stats into signals, asks an unchanged KPA, decides and answers. It writes nothing.
 package scaler
 
 import (
@@ -14,14 +16,17 @@ import (
 	"knative.dev/serving/pkg/autoscaler/scaling"
 	"knative.dev/serving/pkg/resources"
 
-	"github.com/headroom/headroom/pkg/policy/auto"
+	"github.com/headroom/headroom/internal/base/plausible"
+	"github.com/headroom/headroom/internal/decide"
 	"github.com/headroom/headroom/pkg/policy/buffer"
 	"github.com/headroom/headroom/pkg/policy/inherit"
-	"github.com/headroom/headroom/pkg/policy/room"
 )
 
-// reconnectTime is how long activators take to find a new autoscaler.
-const reconnectTime = 15 * time.Second
+// World is what a Scaler can know beyond metrics. No method may block.
+type World interface {
+	// Look is called once for each decision.
+	Look(now time.Time) decide.Surroundings
+}
 
 // Options are the parts of a Scaler.
 type Options struct {
@@ -37,40 +42,28 @@ type Options struct {
 	Attributes attribute.Set
 	Logger     *zap.SugaredLogger
 	// OnReport, if set, hears of each decision. It must not call the Scaler.
-	OnReport func(previous, current *Report)
+	OnReport func(previous, current *decide.Report)
 }
 
 // Scaler is Headroom's scaling.UniScaler.
 type Scaler struct {
 	options Options
-	report  atomic.Pointer[Report]
+	report  atomic.Pointer[decide.Report]
 
 	mu   sync.Mutex
 	spec scaling.DeciderSpec
-	// revision is the latest snapshot.
-	revision Revision
-	// concurrency and rps are the readings of the latest tick.
-	concurrency, rps reading
-	latest           latest
-	// If pods ran before this Scaler did, its windows are full only at briefUntil,
-	// and the activators may not have found it before deafUntil.
-	briefUntil, deafUntil time.Time
-
+	// around is the latest look at the World.
+	around decide.Surroundings
+	meter  meter
 	pods   *kpa
 	fibers *fiberKPAs
-	move   move
-	room   room.Memory
-	// learning is nil unless scale-buffer is auto.
-	learning *learning
+	memory decide.Memory
 
-	// podSeen means that a pod has been ready while this Scaler ran.
-	podSeen bool
 	// steering means that the answer is, or has just been, another than the stock KPA's.
 	steering bool
 	// excess is the last known excess burst capacity.
 	excess int32
-	// heardAt is the time of the last stat, and restingTicks counts the ticks since there has been anything to do.
-	heardAt      time.Time
+	// restingTicks counts the ticks since there has been anything to do.
 	restingTicks int
 }
 
@@ -80,33 +73,44 @@ var _ scaling.UniScaler = (*Scaler)(nil)
 // held from the moment that Knative first looks at it.
 func New(o Options, now time.Time) *Scaler {
 	s := &Scaler{options: o, spec: o.Spec}
-	s.concurrency.err, s.rps.err = asmetrics.ErrNoData, asmetrics.ErrNoData
+	s.meter.concurrency.err, s.meter.rps.err = asmetrics.ErrNoData, asmetrics.ErrNoData
 	if o.Spec.TargetBurstCapacity != 0 {
 		s.excess = -1 // Keep the activator in the path until there are metrics.
 	}
-	s.report.Store(&Report{Source: inherit.Source{Quality: inherit.Guessed}})
-	s.guard(func() { s.revision = o.World.Revision() })
+	s.report.Store(&decide.Report{Source: inherit.Source{Quality: inherit.Guessed}})
+	s.guard(func() { s.around = o.World.Look(now) })
 
-	rev := s.revision
-	s.move.plan = rev.Stored.Plan
+	rev := &s.around.Revision
+	s.memory = decide.Recall(*rev)
 	if rev.Initialized && rev.Pods.Ready > 0 {
-		s.briefUntil, s.deafUntil = now.Add(o.Spec.StableWindow), now.Add(reconnectTime)
+		s.meter.briefUntil, s.meter.deafUntil = now.Add(o.Spec.StableWindow), now.Add(decide.ReconnectTime)
 	}
-	s.pods = newKPA(o.Attributes, o.Meters, o.Key, o.Spec, rev.Pods.Ready, s.unbuffered(rev.Pods.Ready), now)
-	s.pods.demand = s.unbuffered(rev.Replicas)
-	s.guard(func() { s.decide(now) })
+	s.pods = newKPA(o.Attributes, o.Meters, o.Key, o.Spec, rev.Pods.Ready, unbuffered(rev, rev.Pods.Ready), now)
+	s.pods.demand = unbuffered(rev, rev.Replicas)
+	s.guard(func() { s.decide(now, s.meter.take(now, rev)) })
 	return s
 }
 
 // unbuffered returns how many of the pods found at start-up stand for demand.
-func (s *Scaler) unbuffered(pods int32) int32 {
-	if s.move.plan.HoldsReadiness() {
+func unbuffered(rev *decide.Revision, pods int32) int32 {
+	if rev.Stored.Plan.HoldsReadiness() {
 		return 0
 	}
-	return buffer.Without(s.revision.podBuffer(), pods)
+	return buffer.Without(decide.PodBuffer(rev.Settings), pods)
 }
 
-// Scale implements scaling.UniScaler.
+// Record takes a stat as the collector does.
+func (s *Scaler) Record(now time.Time, stat asmetrics.Stat) {
+	if plausible.Stat(stat) != nil {
+		return
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.restingTicks = 0
+	s.meter.record(now, stat, &s.around.Revision)
+}
+
+// Scale implements scaling.UniScaler. It is a tick: the KPA runs, and then Decide.
 func (s *Scaler) Scale(logger *zap.SugaredLogger, now time.Time) scaling.ScaleResult {
 	// Read before locking: a collector may be waiting for a scrape to end, and that for Record.
 	var concurrency, rps reading
@@ -115,26 +119,29 @@ func (s *Scaler) Scale(logger *zap.SugaredLogger, now time.Time) scaling.ScaleRe
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	defer s.noteRest(now, 1)
-	s.concurrency, s.rps = concurrency, rps
 
-	load := s.load()
+	// If Headroom fails, the KPA gets the collector's own figures.
+	load := s.meter.signal(concurrency)
+	if s.spec.ScalingMetric == autoscaling.RPS {
+		load = s.meter.signal(rps)
+	}
+	rev := &s.around.Revision
+	var signals decide.Signals
 	healthy := s.guard(func() {
-		s.revision = s.options.World.Revision()
-		if draining := s.revision.Pods.DrainingLoad; draining > 0 {
-			// They have their pods already, and need no others.
-			s.concurrency.stable, s.concurrency.panic = max(s.concurrency.stable-draining, 0), max(s.concurrency.panic-draining, 0)
-		}
-		load = s.withoutBacklog(s.load(), now)
+		s.around = s.options.World.Look(now)
+		s.meter.read(now, concurrency, rps, rev.Pods.DrainingLoad)
+		signals = s.meter.take(now, rev)
+		load, s.memory = decide.ForKPA(s.snapshot(signals), s.memory, now)
 	})
-	result := s.pods.tick(logger, now, s.spec, load, s.revision.Pods.Ready)
+	result := s.pods.tick(logger, now, s.spec, load, rev.Pods.Ready)
 	if result.ScaleValid {
 		s.excess = result.ExcessBurstCapacity
-	} else if s.revision.Replicas == 0 {
+	} else if rev.Replicas == 0 {
 		s.pods.demand = 0 // No pods and no word from an activator is idleness, not missing data.
 	}
 
 	wasSteering := s.steering
-	if !healthy || !s.guard(func() { s.tickFibers(now); s.steering = s.decide(now) }) {
+	if !healthy || !s.guard(func() { s.tickFibers(now, signals); s.steering = s.decide(now, signals) }) {
 		s.standDown()
 		return result
 	}
@@ -151,24 +158,40 @@ func (s *Scaler) Refresh(now time.Time) (int32, bool) {
 	defer s.mu.Unlock()
 	defer s.noteRest(now, 0)
 	if !s.guard(func() {
-		s.revision = s.options.World.Revision()
-		s.steering = s.decide(now) || s.steering
+		s.around = s.options.World.Look(now)
+		s.steering = s.decide(now, s.meter.take(now, &s.around.Revision)) || s.steering
 	}) {
 		s.standDown()
 	}
 	return s.answer(), s.steering
 }
 
-// answer is the total for Knative, which applies min-scale and initial-scale by rules of its own.
-func (s *Scaler) answer() int32 {
-	if sum := s.Report().Pods; sum.Bound != boundMinScale {
-		return sum.Total
+// decide makes and publishes a Report, and returns whether it departs from the stock KPA.
+func (s *Scaler) decide(now time.Time, signals decide.Signals) bool {
+	s.keepFiberKPAs(now)
+	var decision decide.Decision
+	decision, s.memory = decide.Decide(s.snapshot(signals), s.memory, now)
+	s.pods.settle(decision.Pods, s.around.Revision.MinScale)
+	if decision.Fibers != nil {
+		s.fibers.slots.settle(decision.Fibers.Sum, decision.MinFibers)
 	}
-	return min(s.pods.demand, s.revision.MinScale)
+	s.publish(&decision.Report)
+	return decision.Steering
 }
 
+func (s *Scaler) snapshot(signals decide.Signals) decide.Snapshot {
+	shown, _ := s.pods.load.Value()
+	stock := decide.Stock{Pods: s.pods.demand, PanicLoad: shown.Panic, Overruled: s.steering}
+	if s.fibers != nil {
+		stock.Fibers, stock.Homes = s.fibers.slots.demand, s.fibers.rate.demand
+	}
+	return decide.Snapshot{Surroundings: s.around, Signals: signals, Spec: s.spec, Stock: stock}
+}
+
+func (s *Scaler) answer() int32 { return decide.Answer(s.Report().Pods, s.pods.demand) }
+
 // Report returns the latest decision.
-func (s *Scaler) Report() *Report { return s.report.Load() }
+func (s *Scaler) Report() *decide.Report { return s.report.Load() }
 
 // Update implements scaling.UniScaler.
 func (s *Scaler) Update(spec *scaling.DeciderSpec) {
@@ -182,29 +205,7 @@ func (s *Scaler) Update(spec *scaling.DeciderSpec) {
 // OnDelete implements scaling.UniScaler.
 func (s *Scaler) OnDelete() { s.pods.stock.OnDelete() }
 
-// load returns the reading of the metric that the pods scale on.
-func (s *Scaler) load() reading {
-	if s.spec.ScalingMetric == autoscaling.RPS {
-		return s.rps
-	}
-	return s.concurrency
-}
-
-// decide makes and publishes a Report, and returns whether it departs from the stock KPA.
-func (s *Scaler) decide(now time.Time) bool {
-	d := decision{Scaler: s, now: now}
-	d.learn()
-	d.followTraffic()
-	d.sizePods()
-	d.sizeFibers()
-	d.explainSums()
-	d.report.Source = d.source()
-	d.report.State = State{Plan: s.move.plan, Learned: d.report.Source.Learned}
-	s.publish(&d.report)
-	return d.report.Steering
-}
-
-func (s *Scaler) publish(report *Report) {
+func (s *Scaler) publish(report *decide.Report) {
 	if previous := s.report.Swap(report); s.options.OnReport != nil {
 		s.options.OnReport(previous, report)
 	}
@@ -223,38 +224,15 @@ func (s *Scaler) guard(f func()) (ok bool) {
 
 // standDown leaves the Revision to the stock KPA, and lets it turn Ready.
 func (s *Scaler) standDown() {
-	s.move, s.learning, s.steering = move{}, nil, false
+	s.memory, s.steering = decide.Memory{}, false
 	report := failedReport(s.pods.demand)
 	s.pods.settle(report.Pods, 0)
 	s.publish(report)
 }
 
 // failedReport tells that the stock KPA decides alone, and asks for so many pods.
-func failedReport(pods int32) *Report {
-	return &Report{Pods: Sum{Demand: pods, Total: pods}, Source: inherit.Source{Quality: inherit.Guessed}, Notices: []Notice{{
+func failedReport(pods int32) *decide.Report {
+	return &decide.Report{Pods: decide.Sum{Demand: pods, Total: pods}, Source: inherit.Source{Quality: inherit.Guessed}, Notices: []decide.Notice{{
 		Warning: true, Reason: "HeadroomFailed", Message: "Headroom failed, so the stock KPA decides alone; see the autoscaler's log",
 	}}}
 }
-
-// decision is one pass from snapshot to Report.
-type decision struct {
-	*Scaler
-	now     time.Time
-	traffic inherit.Traffic
-	report  Report
-	// leaving means that the Revision is giving up pods to a successor.
-	leaving bool
-	// These two are worked out when they are first needed.
-	cachedLimit *room.Limit
-	cachedNeed  auto.Need
-}
-
-func (d *decision) limit() room.Limit {
-	if d.cachedLimit == nil {
-		d.cachedLimit = new(room.Limit)
-		*d.cachedLimit, d.room = d.room.Limit(d.options.World.Room(), d.now)
-	}
-	return *d.cachedLimit
-}
-
-func (d *decision) notice(n Notice) { d.report.Notices = append(d.report.Notices, n) }

@@ -9,6 +9,7 @@ import (
 	"knative.dev/serving/pkg/autoscaler/scaling"
 	"knative.dev/serving/pkg/resources"
 
+	"github.com/headroom/headroom/internal/decide"
 	"github.com/headroom/headroom/pkg/policy/inherit"
 )
 
@@ -38,7 +39,7 @@ type supervisor struct {
 	// added or removed: that waits for a scrape of metrics, which asks for the Report.
 	mu      sync.Mutex
 	spec    scaling.DeciderSpec
-	report  *Report
+	report  *decide.Report
 	attempt *attempt
 	// stock is set while the attempt is abandoned. The next may begin at retryAt, which is backoff after that.
 	stock   scaling.UniScaler
@@ -74,7 +75,7 @@ func newSupervisor(o Options) *supervisor {
 	}
 	return &supervisor{
 		options: o, spec: o.Spec, answer: -1, attempt: &attempt{turn: make(chan struct{}, 1)},
-		report: &Report{Source: inherit.Source{Quality: inherit.Guessed}},
+		report: &decide.Report{Source: inherit.Source{Quality: inherit.Guessed}},
 	}
 }
 
@@ -135,8 +136,8 @@ func (v *supervisor) close() {
 	removeGauges(s, stock)
 }
 
-// supervise returns what decide makes of the Scaler, and false if the stock KPA decides.
-func supervise[T any](v *supervisor, decide func(*Scaler) T) (result T, ok bool) {
+// supervise returns what use makes of the Scaler, and false if the stock KPA decides.
+func supervise[T any](v *supervisor, use func(*Scaler) T) (result T, ok bool) {
 	a := v.currentAttempt()
 	if a == nil {
 		return result, false
@@ -152,7 +153,7 @@ func supervise[T any](v *supervisor, decide func(*Scaler) T) (result T, ok bool)
 			}
 		}()
 		if s := v.prepare(a); s != nil {
-			result := decide(s)
+			result := use(s)
 			v.noteTurn(s)
 			done <- result
 		}
@@ -200,7 +201,7 @@ func (v *supervisor) prepare(a *attempt) *Scaler {
 	}
 	if s == nil {
 		o := v.currentOptions()
-		o.OnReport = func(_, current *Report) { v.publish(a, current) }
+		o.OnReport = func(_, current *decide.Report) { v.publish(a, current) }
 		s = New(o, time.Now())
 		v.mu.Lock()
 		a.scaler, ended = s, a.ended
@@ -229,7 +230,7 @@ func (v *supervisor) currentOptions() Options {
 func (v *supervisor) noteTurn(s *Scaler) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	v.asStock = s.revision.asStock()
+	v.asStock = decide.Off(s.around.Revision.Settings)
 	v.resting = s.restingTicks >= ticksToRest && len(v.unread) == 0 && v.spec == s.spec && v.stock == nil
 }
 
@@ -275,7 +276,7 @@ func removeGauges(scalers ...scaling.UniScaler) {
 }
 
 // publish makes a Report the latest, unless its author no longer decides. Nil is the stock KPA.
-func (v *supervisor) publish(author *attempt, report *Report) {
+func (v *supervisor) publish(author *attempt, report *decide.Report) {
 	v.mu.Lock()
 	previous, stale := v.report, author != nil && author.ended || author == nil && v.stock == nil
 	if !stale {
@@ -287,7 +288,7 @@ func (v *supervisor) publish(author *attempt, report *Report) {
 	}
 }
 
-func (v *supervisor) latest() *Report {
+func (v *supervisor) latest() *decide.Report {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	return v.report
@@ -332,5 +333,5 @@ type worldPods struct{ World }
 
 var _ resources.EndpointsCounter = worldPods{}
 
-func (w worldPods) ReadyCount() (int, error)  { return int(w.Revision().Pods.Ready), nil }
+func (w worldPods) ReadyCount() (int, error)  { return int(w.Look(time.Now()).Revision.Pods.Ready), nil }
 func (worldPods) NotReadyCount() (int, error) { return 0, nil }

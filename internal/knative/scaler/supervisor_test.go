@@ -17,8 +17,7 @@ import (
 	asmetrics "knative.dev/serving/pkg/autoscaler/metrics"
 	"knative.dev/serving/pkg/autoscaler/scaling"
 
-	"github.com/headroom/headroom/pkg/policy/inherit"
-	"github.com/headroom/headroom/pkg/policy/room"
+	"github.com/headroom/headroom/internal/decide"
 )
 
 // tenant is a Revision at zero with a buffer of 2 under load. While it is stuck, its World and its scraper do not return.
@@ -26,7 +25,7 @@ type tenant struct {
 	*testing.T
 	deciders                 *Deciders
 	decider                  *scaling.Decider
-	rev                      Revision
+	rev                      decide.Revision
 	stuckWorld, stuckScraper atomic.Bool
 }
 
@@ -36,9 +35,11 @@ func (n *tenant) stall(stuck *atomic.Bool) {
 	}
 }
 
-func (n *tenant) Revision() Revision        { n.stall(&n.stuckWorld); return n.rev }
-func (*tenant) Traffic() inherit.Traffic    { return inherit.Traffic{} }
-func (*tenant) Room() room.Snapshot         { return room.Snapshot{} }
+func (n *tenant) Look(time.Time) decide.Surroundings {
+	n.stall(&n.stuckWorld)
+	return decide.Surroundings{Revision: n.rev}
+}
+
 func (n *tenant) key() types.NamespacedName { return keyOf(n.decider) }
 
 func (n *tenant) Scrape(time.Duration) (asmetrics.Stat, error) {

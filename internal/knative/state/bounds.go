@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/headroom/headroom/internal/base/plausible"
-	"github.com/headroom/headroom/internal/knative/scaler"
+	"github.com/headroom/headroom/internal/decide"
 	"github.com/headroom/headroom/pkg/policy/auto"
 	"github.com/headroom/headroom/pkg/policy/inherit"
 )
@@ -20,7 +20,7 @@ const (
 )
 
 // AsOf moves the times that lie too far ahead to the present, since a wait that counts from one of them would not end.
-func AsOf(s scaler.State, now time.Time) scaler.State {
+func AsOf(s decide.State, now time.Time) decide.State {
 	for _, t := range []*time.Time{&s.Plan.Since, &s.Plan.MeasuredAt, &s.Plan.ArrivedAt} {
 		*t = plausible.NotAfter(*t, now)
 	}
@@ -30,8 +30,8 @@ func AsOf(s scaler.State, now time.Time) scaler.State {
 	return s
 }
 
-func boundState(s scaler.State) scaler.State {
-	return scaler.State{Plan: boundPlan(s.Plan), Learned: boundSummary(s.Learned)}
+func boundState(s decide.State) decide.State {
+	return decide.State{Plan: boundPlan(s.Plan), Learned: boundSummary(s.Learned)}
 }
 
 func boundPlan(p inherit.Plan) inherit.Plan {

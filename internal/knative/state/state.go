@@ -5,7 +5,7 @@ package state
 import (
 	"encoding/json"
 
-	"github.com/headroom/headroom/internal/knative/scaler"
+	"github.com/headroom/headroom/internal/decide"
 	"github.com/headroom/headroom/pkg/policy/inherit"
 )
 
@@ -18,7 +18,7 @@ type Annotation[T any] struct {
 
 var (
 	// Stored is what a restarted autoscaler goes on from.
-	Stored = Annotation[scaler.State]{"headroom.dev/state", boundState}
+	Stored = Annotation[decide.State]{"headroom.dev/state", boundState}
 	// Load is there while a Revision that another replica scales needs to know it.
 	Load = Annotation[inherit.Load]{"headroom.dev/load", boundLoad}
 )

@@ -5,7 +5,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/headroom/headroom/internal/knative/scaler"
+	"github.com/headroom/headroom/internal/decide"
 	"github.com/headroom/headroom/pkg/apis/headroom/v1alpha1"
 	"github.com/headroom/headroom/pkg/policy/inherit"
 	"github.com/headroom/headroom/pkg/policy/room"
@@ -20,10 +20,14 @@ var sidecarAtWork = []metav1.Condition{{Type: v1alpha1.ConditionReady, Status: m
 func (w world) ReadyCount() (int, error)    { return int(w.readyPods()), nil }
 func (w world) NotReadyCount() (int, error) { return int(w.replicas - w.readyPods()), nil }
 
-func (w world) Revision() scaler.Revision {
-	rev := scaler.Revision{
+func (w world) Look(time.Time) decide.Surroundings {
+	return decide.Surroundings{Revision: w.state(), Traffic: w.traffic(), Room: room.Snapshot{Asked: w.replicas, Existing: w.replicas, Ready: w.readyPods()}}
+}
+
+func (w world) state() decide.Revision {
+	rev := decide.Revision{
 		Settings: w.settings, MinScale: w.minScale, MaxScale: w.maxScale, Replicas: w.replicas, Initialized: w.initialized,
-		Pods: scaler.Pods{Ready: w.readyPods(), LastReady: w.lastReady},
+		Pods: decide.Pods{Ready: w.readyPods(), LastReady: w.lastReady},
 	}
 	var startup time.Duration
 	if w.ready > 0 {
@@ -41,7 +45,7 @@ func (w world) Revision() scaler.Revision {
 	return rev
 }
 
-func (w world) Traffic() inherit.Traffic {
+func (w world) traffic() inherit.Traffic {
 	t, revisions := inherit.Traffic{Revision: w.key.Name}, w.replay.revisions
 	if len(revisions) == 1 || w.revision == revisions[0] {
 		return t
@@ -54,8 +58,4 @@ func (w world) Traffic() inherit.Traffic {
 		}
 	}
 	return t
-}
-
-func (w world) Room() room.Snapshot {
-	return room.Snapshot{Asked: w.replicas, Existing: w.replicas, Ready: w.readyPods()}
 }

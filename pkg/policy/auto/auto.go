@@ -53,7 +53,7 @@ func (s Summary) Times(share float64) Summary {
 	return s
 }
 
-// Learner follows one Revision's load, in fixed memory. It reads no clock.
+// Learner follows one Revision's load, in fixed memory. It reads no clock, and a copy of it learns on its own.
 type Learner struct {
 	prior   Summary
 	startup time.Duration

@@ -13,7 +13,9 @@ const (
 
 // histogram weighs values by how many requests met them. It forgets one era at a time, so its size is fixed.
 type histogram struct {
-	eras    [eras][bins]float32
+	// past holds the eras that have ended. They never change, so copies of a histogram share them.
+	past    [eras]*[bins]float32
+	present [bins]float32
 	current int
 	total   [bins]float64
 	weight  float64
@@ -26,7 +28,7 @@ type histogram struct {
 
 func (h *histogram) add(value, weight float64) {
 	bin := min(int(math.Log1p(max(value, 0)/binOffset)/binWidth), bins-1)
-	h.eras[h.current][bin] += float32(weight)
+	h.present[bin] += float32(weight)
 	h.total[bin] += weight
 	h.weight, h.top = h.weight+weight, max(h.top, bin)
 	h.breaks[h.current] = max(h.breaks[h.current], value-h.record)
@@ -34,10 +36,14 @@ func (h *histogram) add(value, weight float64) {
 
 // forget drops the oldest era.
 func (h *histogram) forget() {
-	h.current = (h.current + 1) % eras
-	h.eras[h.current], h.total, h.weight = [bins]float32{}, [bins]float64{}, 0
-	for era := range h.eras {
-		for bin, weight := range &h.eras[era] {
+	ended := h.present
+	h.past[h.current], h.current = &ended, (h.current+1)%eras
+	h.past[h.current], h.present, h.total, h.weight = nil, [bins]float32{}, [bins]float64{}, 0
+	for _, era := range h.past {
+		if era == nil {
+			continue
+		}
+		for bin, weight := range era {
 			h.total[bin] += float64(weight)
 			h.weight += float64(weight)
 		}

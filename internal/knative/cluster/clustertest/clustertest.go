@@ -30,16 +30,16 @@ import (
 	revisioninformer "knative.dev/serving/pkg/client/injection/informers/serving/v1/revision"
 	routeinformer "knative.dev/serving/pkg/client/injection/informers/serving/v1/route"
 
+	"github.com/headroom/headroom/internal/decide"
 	"github.com/headroom/headroom/internal/knative/cluster"
-	"github.com/headroom/headroom/internal/knative/scaler"
 	"github.com/headroom/headroom/internal/kube/kubetest"
 )
 
 // Scalers holds the Reports of the Revisions that this replica owns, by name. One without a Scaler yet has nil.
-type Scalers map[string]*scaler.Report
+type Scalers map[string]*decide.Report
 
 // Report implements cluster.Scalers.
-func (s Scalers) Report(key types.NamespacedName) *scaler.Report { return s[key.Name] }
+func (s Scalers) Report(key types.NamespacedName) *decide.Report { return s[key.Name] }
 
 // Owns implements cluster.Scalers.
 func (s Scalers) Owns(key types.NamespacedName) bool {

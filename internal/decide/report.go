@@ -1,4 +1,4 @@
-package scaler
+package decide
 
 import (
 	"cmp"
@@ -7,6 +7,21 @@ import (
 
 	"github.com/headroom/headroom/pkg/policy/inherit"
 )
+
+// Decision is the outcome of Decide.
+type Decision struct {
+	Report
+	// MinFibers is the lower bound on fibers that is in force.
+	MinFibers int32
+}
+
+// Answer returns the pods for Knative, which applies min-scale and initial-scale by rules of its own.
+func Answer(pods Sum, stock int32) int32 {
+	if pods.Bound == boundMinScale {
+		return min(stock, pods.Total)
+	}
+	return pods.Total
+}
 
 // Report is a decision with its reasons. It is never changed once handed out.
 type Report struct {
@@ -83,8 +98,8 @@ func (s Sum) String() string {
 
 func (s Sum) base() int32 { return max(s.Demand, s.Floor) }
 
-// limit lowers the total, and notes why if that changes it.
-func (s *Sum) limit(most int32, bound, reason string) {
+// lower cuts the total, and notes why if that changes it.
+func (s *Sum) lower(most int32, bound, reason string) {
 	if s.Total > most {
 		s.set(most, bound, reason)
 	}

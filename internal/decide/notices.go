@@ -1,4 +1,4 @@
-package scaler
+package decide
 
 import (
 	"fmt"
@@ -12,84 +12,84 @@ import (
 // drainTime is how long a queue-proxy stays after its pod was told to stop, at the least.
 const drainTime = 30 * time.Second
 
-// explainSums tells of each term by which a sum departs from stock's, and of a readiness that is held.
-func (d *decision) explainSums() {
+// explain tells of each term by which a sum departs from stock's, and of a readiness that is held.
+func (d *pass) explain() {
 	tell := func(reason, subject, message string) {
 		d.notice(Notice{Reason: reason, Subject: subject, Message: message})
 	}
-	pods := d.report.Pods
+	pods := d.Pods
 	if pods.Buffer > 0 && pods.Total > pods.base() {
 		tell("Buffering", "pods", "Keeping spare pods: "+pods.BufferReason)
 	}
 	if pods.Bound == boundMaxScale && pods.base()+pods.Buffer > pods.Demand {
 		tell("Bounded", pods.Bound, fmt.Sprintf("max-scale holds it to %d pods", pods.Total))
 	}
-	if f := d.report.Fibers; f != nil && f.Buffer > 0 && f.Total > f.base() {
+	if f := d.Fibers; f != nil && f.Buffer > 0 && f.Total > f.base() {
 		tell("Buffering", "fibers", "Keeping spare fibers: "+f.BufferReason)
 	}
-	if f := d.report.Fibers; f != nil && f.Bound == boundMaxFibers {
+	if f := d.Fibers; f != nil && f.Bound == boundMaxFibers {
 		tell("Bounded", f.Bound, fmt.Sprintf("max-fibers holds it to %d fibers", f.Total))
 	}
 	if d.leaving {
 		tell("Releasing", pods.DemandReason, "Giving up pods early: "+pods.DemandReason)
 	}
-	if d.report.Waiting != "" {
-		tell("Waiting", string(d.move.plan.Phase), "Kept unready, waiting for "+d.report.Waiting)
+	if d.Waiting != "" {
+		tell("Waiting", string(d.move.plan.Phase), "Kept unready, waiting for "+d.Waiting)
 	}
-	if d.report.WarmFor > 0 {
-		tell("Warm", fmt.Sprint(d.report.WarmFor), fmt.Sprintf("Ready for %g%% of the Service's load", d.report.WarmFor))
+	if d.WarmFor > 0 {
+		tell("Warm", fmt.Sprint(d.WarmFor), fmt.Sprintf("Ready for %g%% of the Service's load", d.WarmFor))
 	}
 }
 
 // explainPlan says what a plan is doing, and what keeps it from doing all of it.
-func (d *decision) explainPlan(plan inherit.Plan, progress inherit.Progress) {
+func (d *pass) explainPlan(plan inherit.Plan, progress inherit.Progress) {
 	switch plan.Phase {
 	case inherit.Proving:
-		d.report.Waiting = "its first pod"
+		d.Waiting = "its first pod"
 		if progress.Ready.Pods > 0 && progress.Proven {
-			d.report.Waiting = "a measurement of the load that it takes over"
+			d.Waiting = "a measurement of the load that it takes over"
 		} else if progress.Ready.Pods > 0 {
-			d.report.Waiting = "its first home"
+			d.Waiting = "its first home"
 		}
 	case inherit.Standby:
-		d.report.Waiting = "a newer Revision to succeed or fail"
+		d.Waiting = "a newer Revision to succeed or fail"
 	case inherit.Growing:
-		d.report.Waiting = fmt.Sprintf("%v, with %v ready", progress.Goal, progress.Ready)
+		d.Waiting = fmt.Sprintf("%v, with %v ready", progress.Goal, progress.Ready)
 	case inherit.Holding:
 	}
-	if d.report.Waiting != "" && progress.Obstacle != "" {
-		d.report.Waiting += ": " + progress.Obstacle
+	if d.Waiting != "" && progress.Obstacle != "" {
+		d.Waiting += ": " + progress.Obstacle
 	}
 	if plan.Phase != inherit.Growing && plan.Phase != inherit.Holding {
 		return
 	}
 
 	from := strings.Join(plan.From(), ", ")
-	final := d.podsFor(plan.Final(d.traffic))
+	final := d.pods().countFor(plan.Final(d.Traffic))
 	if final > 1 || progress.Goal.Homes > 0 {
 		d.notice(Notice{Reason: "Inheriting", Subject: from, Message: fmt.Sprintf(
 			"Sizing for the traffic that it takes over from %s: %v", from, progress.Goal)})
 	}
-	if bounded := d.revision.bound(final); bounded < final {
+	if bounded := d.Revision.bound(final); bounded < final {
 		d.notice(Notice{Warning: true, Reason: "InheritanceLimited", Subject: boundMaxScale, Message: fmt.Sprintf(
 			"The traffic from %s needs %d pods, but max-scale is %d", from, final, bounded)})
 	}
 	if plan.Shortfall != "" {
 		d.notice(Notice{Warning: true, Reason: "InheritanceLimited", Subject: "shortfall", Message: plan.Shortfall})
-	} else if plan.Phase == inherit.Holding && plan.Duration(d.traffic) == 0 && progress.Possible.Pods < progress.Goal.Pods {
+	} else if plan.Phase == inherit.Holding && plan.Duration(d.Traffic) == 0 && progress.Possible.Pods < progress.Goal.Pods {
 		d.notice(Notice{Warning: true, Reason: "InheritanceLimited", Subject: "shortfall", Message: fmt.Sprintf(
 			"The traffic from %s needs %v, but there is room for %v: %s", from, progress.Goal, progress.Possible, progress.Obstacle)})
 	}
 	if plan.ArrivedAt.IsZero() {
-		d.checkPace(plan, d.revision.bound(final))
+		d.checkPace(plan, d.Revision.bound(final))
 	}
 }
 
 // checkPace warns if a gradual rollout cannot swap its pods as fast as Knative's timer moves the traffic.
-func (d *decision) checkPace(plan inherit.Plan, pods int32) {
-	duration, limit := plan.Duration(d.traffic), d.limit()
+func (d *pass) checkPace(plan inherit.Plan, pods int32) {
+	duration, limit := plan.Duration(d.Traffic), d.limit()
 	if duration == 0 || limit.NeededSoon >= pods || d.move.paceChecked {
-		d.report.Notices = append(d.report.Notices, d.move.paceNotices...)
+		d.Notices = append(d.Notices, d.move.paceNotices...)
 		return
 	}
 	// Checked once: as the old pods go, the room at the start can no longer be told.
@@ -99,17 +99,19 @@ func (d *decision) checkPace(plan inherit.Plan, pods int32) {
 	}
 	var oldPods, oldMinimum int32
 	for _, name := range plan.From() {
-		oldPods, oldMinimum = oldPods+d.traffic.Sources[name].Pods, oldMinimum+d.traffic.Sources[name].MinScale
+		oldPods, oldMinimum = oldPods+d.Traffic.Sources[name].Pods, oldMinimum+d.Traffic.Sources[name].MinScale
 	}
 	spare := max(limit.NeededSoon, 1)
 	needed := time.Duration(round.Up(float64(pods)/float64(spare))) * (drainTime + plan.Startup).Round(time.Second)
 	switch fits := limit.NeededSoon + oldPods - oldMinimum; {
-	case oldMinimum > 0 && fits < max(pods, d.revision.MinScale):
+	case oldMinimum > 0 && fits < max(pods, d.Revision.MinScale):
 		warn("RolloutBlocked", "%s keeps its min-scale of %d until the rollout ends, so %s leaves room for %d of the %d pods needed",
-			strings.Join(plan.From(), ", "), oldMinimum, limit.Cause, fits, max(pods, d.revision.MinScale))
+			strings.Join(plan.From(), ", "), oldMinimum, limit.Cause, fits, max(pods, d.Revision.MinScale))
 	case duration < needed:
 		warn("RolloutTooFast", "Replacing %d pods %d at a time (%s) needs a rollout-duration of at least %v, not %v",
 			pods, spare, limit.Cause, needed, duration)
 	}
-	d.report.Notices = append(d.report.Notices, d.move.paceNotices...)
+	d.Notices = append(d.Notices, d.move.paceNotices...)
 }
+
+func (d *pass) notice(n Notice) { d.Notices = append(d.Notices, n) }

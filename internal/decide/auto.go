@@ -1,0 +1,120 @@
+package decide
+
+import (
+	"math"
+	"time"
+
+	"knative.dev/serving/pkg/apis/autoscaling"
+
+	"github.com/headroom/headroom/internal/base/round"
+	"github.com/headroom/headroom/pkg/policy/auto"
+	"github.com/headroom/headroom/pkg/policy/buffer"
+	"github.com/headroom/headroom/pkg/policy/inherit"
+)
+
+// ReconnectTime is how long activators take to find a new autoscaler.
+const ReconnectTime = 15 * time.Second
+
+// learning is the Memory of scale-buffer: auto.
+type learning struct {
+	// learner is shared with earlier Memories, so it is copied before it is changed.
+	learner *auto.Learner
+	// found is the size at the start, which is kept until foundUntil.
+	found      int32
+	foundUntil time.Time
+}
+
+func (l learning) on() bool { return l.learner != nil }
+
+// learn starts or ends the learning as the settings say, and brings it up to date.
+func (d *pass) learn() {
+	if !d.Revision.Settings.Buffer.Auto {
+		d.learning = learning{}
+		return
+	}
+	r, hasFibers := d.fibers()
+	if !hasFibers {
+		r = d.pods()
+	}
+	if !d.learning.on() {
+		d.learning.learner = auto.New(d.Revision.Stored.Learned, d.now)
+		if d.Revision.Initialized {
+			d.learning.found, d.learning.foundUntil = r.asked, d.now.Add(max(d.Spec.StableWindow, ReconnectTime))
+		}
+	}
+	learner := *d.learning.learner
+	learner.SetStartup(r.startup)
+	// The seconds before a move's traffic say nothing about the load that is coming.
+	if !d.move.awaitsTraffic() {
+		for _, second := range d.Seconds {
+			learner.Observe(d.sample(r, second))
+		}
+	}
+	d.useLearner(&learner)
+}
+
+func (d *pass) useLearner(learner *auto.Learner) {
+	d.learning.learner, d.need = learner, learner.Need(d.Revision.Settings.Buffer.WaitPercent/100, d.now)
+}
+
+func (d *pass) sample(r replicas, s Second) auto.Sample {
+	switch {
+	case r.areFibers:
+		return auto.Sample{InFlight: s.InFlight, Arrivals: s.Arrivals, Capacity: float64(s.ReadyFibers) * r.capacity}
+	case r.metric == autoscaling.RPS && r.buffered:
+		return auto.Sample{InFlight: s.Arrivals, Arrivals: s.Arrivals, Capacity: math.Inf(1)}
+	}
+	return auto.Sample{InFlight: s.InFlight, Arrivals: s.Arrivals, Capacity: float64(s.ReadyPods) * r.capacity}
+}
+
+// inheritLearning takes over what the predecessor has learned. Until pods are asked for, it follows that.
+func (d *pass) inheritLearning() {
+	plan := d.move.plan
+	if !d.learning.on() || d.move.taught || !plan.ArrivedAt.IsZero() {
+		return
+	}
+	if learned, known := plan.Learned(d.Traffic); known {
+		d.useLearner(auto.New(learned, d.now))
+		d.move.taught = plan.Phase != inherit.Proving
+	}
+}
+
+// applyAuto replaces the KPA's demand, which counts a backlog, with the Learner's.
+func (d *pass) applyAuto(sum *Sum, r replicas) {
+	if !r.auto {
+		return
+	}
+	demand := round.Up(d.learning.learner.Load() / r.capacity)
+	switch {
+	case d.idle():
+		demand = 0
+	case !d.expectsTraffic():
+		demand = min(max(demand, 1), sum.Demand)
+	case d.move.awaitsTraffic():
+		demand = sum.Demand // The Learner is paused, and the plan keeps a backlog from the KPA.
+	default:
+		demand = max(demand, 1, d.Spec.ActivationScale)
+	}
+	sum.Demand, sum.DemandReason, sum.Target = demand, "without any backlog", r.capacity
+}
+
+// idle means that no request has come in a whole stable window.
+func (d *pass) idle() bool {
+	concurrency, known := d.Concurrency.Value()
+	rps, _ := d.RPS.Value()
+	return concurrency.Stable <= 0 && rps.Stable <= 0 && (known || d.Revision.Pods.Ready == 0) && !d.Deaf
+}
+
+func (d *pass) autoSpare(r replicas, base int32) buffer.Spare {
+	total, reason := max(round.Up(d.need.Total/r.capacity), 1), d.need.Reason
+	if d.move.awaitsTraffic() {
+		// The Learner knows the final load. In a gradual rollout, a part of that needs a part of its buffer.
+		if final, present := d.move.plan.Final(d.Traffic).InFlight, float64(base)*r.capacity; final > present {
+			total = base + round.Up(max(d.need.Total-final, 0)*math.Sqrt(present/final)/r.capacity)
+		}
+	}
+	if d.now.Before(d.learning.foundUntil) && d.learning.found > total {
+		total, reason = d.learning.found, "auto: its size before, kept for a stable window"
+	}
+	return buffer.Spare{Count: max(total-base, 0), Reason: reason}
+}

@@ -1,0 +1,100 @@
+package decide
+
+import (
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"knative.dev/serving/pkg/apis/autoscaling"
+	"knative.dev/serving/pkg/autoscaler/scaling"
+
+	"github.com/headroom/headroom/internal/base/round"
+	"github.com/headroom/headroom/pkg/apis/headroom/v1alpha1"
+	"github.com/headroom/headroom/pkg/apis/settings"
+	"github.com/headroom/headroom/pkg/policy/fibers"
+	"github.com/headroom/headroom/pkg/policy/inherit"
+)
+
+// FiberSpec returns the spec of a KPA that counts fibers by concurrency, with the windows and utilisation of the pods'.
+func FiberSpec(pods scaling.DeciderSpec, s settings.Fibers) scaling.DeciderSpec {
+	return withTarget(pods, autoscaling.Concurrency, float64(s.RequestsPerFiber))
+}
+
+// HomeSpec returns the spec of a KPA that counts homes by clones a second.
+func HomeSpec(pods scaling.DeciderSpec) scaling.DeciderSpec {
+	return withTarget(pods, autoscaling.RPS, fibers.ClonesPerSecond)
+}
+
+func withTarget(spec scaling.DeciderSpec, metric string, total float64) scaling.DeciderSpec {
+	spec.ScalingMetric, spec.TotalValue, spec.TargetValue = metric, total, total*(spec.TargetValue/spec.TotalValue)
+	spec.ActivationScale, spec.TargetBurstCapacity = 0, 0
+	return spec
+}
+
+// sizeFibers fills in the Decision's fibers and homes.
+func (d *pass) sizeFibers() {
+	r, ok := d.fibers()
+	if !ok {
+		return
+	}
+	s, sum, floors, forRate := d.Revision.Settings.Fibers, r.demand(), d.floors(r), d.Stock.Homes
+	d.applyAuto(&sum, r)
+	d.build(&sum, r, floors)
+	for _, floor := range floors {
+		forRate = max(forRate, d.homesForRate(floor.Arrivals))
+	}
+	if d.expectsTraffic() && !d.Revision.Failed {
+		d.MinFibers = s.Min
+	}
+	sum.raise(d.MinFibers, boundMinFibers)
+	if d.starting() {
+		// One home proves the template, as one pod proves an image.
+		sum.lower(max(d.MinFibers, s.PerHome), boundStarting, "proving the first home")
+		forRate = min(forRate, 1)
+	}
+	layout := d.layout(sum.Total, forRate)
+	d.Fibers = &Fibers{Sum: sum, Homes: layout.Homes, HomeSize: layout.Size, HomesReason: layout.Reason}
+}
+
+func (d *pass) homesForRate(arrivals float64) int32 {
+	return round.Up(arrivals / HomeSpec(d.Spec).TargetValue)
+}
+
+func (d *pass) layout(count, forRate int32) fibers.Layout {
+	s := d.Revision.Settings.Fibers
+	if s.Mode == v1alpha1.FiberModeReuse {
+		forRate = 0 // A request to a fiber that exists is no clone.
+	}
+	return fibers.Homes(s, count, forRate)
+}
+
+func (d *pass) homesFor(r replicas, load inherit.Load) int32 {
+	count := max(d.totalFor(r, r.countFor(load)), d.Revision.Settings.Fibers.Min)
+	return d.layout(count, d.homesForRate(load.Arrivals)).Homes
+}
+
+func (d *pass) homesReadyFor(load inherit.Load) bool {
+	if r, ok := d.fibers(); ok {
+		return d.Revision.Pool.Status.ReadyHomes >= d.homesFor(r, load)
+	}
+	return !HasFibers(d.Revision.Settings)
+}
+
+// addHomes makes a fiber Revision wait for its homes as well as its pods.
+func (d *pass) addHomes(p *inherit.Progress, plan inherit.Plan) {
+	r, ok := d.fibers()
+	if !ok {
+		return
+	}
+	status := d.Revision.Pool.Status
+	p.Goal.Homes, p.Ready.Homes = d.homesFor(r, plan.Expected()), status.ReadyHomes
+	p.Possible.Homes = p.Goal.Homes
+	ready := meta.FindStatusCondition(status.Conditions, v1alpha1.ConditionReady)
+	if ready == nil {
+		// Without a sidecar no home will come, and the timeout must end the wait.
+		p.Obstacle = "no grant sidecar has answered"
+		return
+	}
+	p.Proven = p.Proven && status.ReadyHomes > 0
+	if ready.Status == metav1.ConditionFalse {
+		p.Possible.Homes, p.Obstacle = min(p.Goal.Homes, status.ReadyHomes), ready.Message
+	}
+}

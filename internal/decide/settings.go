@@ -1,0 +1,25 @@
+package decide
+
+import (
+	"github.com/headroom/headroom/pkg/apis/settings"
+	"github.com/headroom/headroom/pkg/policy/buffer"
+)
+
+// HasFibers reports whether a Revision's pods are gateways to fibers.
+func HasFibers(s settings.Settings) bool { return s.Fibers.Template != "" }
+
+// PodBuffer returns the buffer of pods: on a fiber Revision, scale-buffer counts fibers.
+func PodBuffer(s settings.Settings) settings.Buffer {
+	if HasFibers(s) {
+		return settings.Buffer{}
+	}
+	return s.Buffer
+}
+
+// FollowsTraffic reports whether a decision needs to know the Routes.
+func FollowsTraffic(s settings.Settings) bool { return s.Inherit.Enabled || s.Inherit.WarmFor > 0 }
+
+// Off reports whether nothing of Headroom's is turned on.
+func Off(s settings.Settings) bool {
+	return !s.Inherit.Enabled && !buffer.Enabled(s.Buffer) && !HasFibers(s)
+}

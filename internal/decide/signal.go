@@ -1,0 +1,26 @@
+package decide
+
+import "time"
+
+// Signal is a measurement with its age and its source. Its zero value is unknown, which is not the same as no load.
+type Signal[T any] struct {
+	value T
+	// source is empty while the value is unknown.
+	source string
+	// asOf is when the value was last known to leave nothing out.
+	asOf time.Time
+}
+
+// Measured returns a known Signal.
+func Measured[T any](value T, source string, asOf time.Time) Signal[T] {
+	return Signal[T]{value, source, asOf}
+}
+
+// Value returns false if the Signal is unknown.
+func (s Signal[T]) Value() (T, bool) { return s.value, s.Known() }
+
+// Known reports whether there is a value, however old.
+func (s Signal[T]) Known() bool { return s.source != "" }
+
+// Averages are a metric over the stable window and over the panic window.
+type Averages struct{ Stable, Panic float64 }

@@ -1,0 +1,111 @@
+package decide
+
+import (
+	"time"
+
+	"knative.dev/serving/pkg/apis/autoscaling"
+	"knative.dev/serving/pkg/autoscaler/scaling"
+
+	"github.com/headroom/headroom/pkg/apis/headroom/v1alpha1"
+	"github.com/headroom/headroom/pkg/apis/settings"
+	"github.com/headroom/headroom/pkg/policy/inherit"
+	"github.com/headroom/headroom/pkg/policy/room"
+)
+
+// Snapshot is all that a decision knows of the present. It is read once, before Decide runs.
+type Snapshot struct {
+	Surroundings
+	Signals
+	// Spec holds Knative's targets and windows for the Revision.
+	Spec  scaling.DeciderSpec
+	Stock Stock
+}
+
+// Surroundings are what the API says.
+type Surroundings struct {
+	Revision Revision
+	// Traffic is empty unless FollowsTraffic.
+	Traffic inherit.Traffic
+	Room    room.Snapshot
+}
+
+// Signals are what the stats say.
+type Signals struct {
+	// Concurrency leaves out the requests on terminating pods, which need no others.
+	Concurrency, RPS Signal[Averages]
+	// InFlight is the requests that run or wait at this moment, as far as they are reported.
+	InFlight float64
+	// Seconds are those that have ended since the last decision. They are kept only for scale-buffer: auto.
+	Seconds []Second
+	// Brief means that the windows began after the load did, and Deaf that the activators may not have found this autoscaler.
+	Brief, Deaf bool
+}
+
+// Second is the load of one second, and what was there to serve it.
+type Second struct {
+	InFlight, Arrivals     float64
+	ReadyPods, ReadyFibers int32
+}
+
+// Stock holds the answers of Knative's KPAs. While a KPA has no metrics, its last one stands.
+type Stock struct {
+	// Homes is for the clone rate alone.
+	Pods, Fibers, Homes int32
+	// PanicLoad is what the KPA for pods was shown by ForKPA.
+	PanicLoad float64
+	// Overruled means that Knative has been given another answer than the KPA's, and may still act on it.
+	Overruled bool
+}
+
+// Revision is the state of the Revision that is being scaled.
+type Revision struct {
+	Settings settings.Settings
+	// MinScale and MaxScale are Knative's bounds in force. A MaxScale of 0 is none.
+	MinScale, MaxScale int32
+	// Replicas is the Deployment's replica count.
+	Replicas int32
+	Pods     Pods
+	// Initialized means that Knative has let the Revision turn Ready.
+	Initialized bool
+	// Failed means that Knative gave up waiting for that.
+	Failed bool
+	// Pool is the Revision's FiberPool. It is empty if there is none yet, and nil if that cannot be known.
+	Pool *v1alpha1.FiberPool
+	// Stored is what an earlier autoscaler left. It is read once.
+	Stored State
+}
+
+// Pods sums up a Revision's pods.
+type Pods struct {
+	Ready int32
+	// Startup is how long its pods took from creation to readiness, or 0 if none is ready.
+	Startup time.Duration
+	// LastReady is when the latest pod got ready.
+	LastReady time.Time
+	// Unschedulable is the scheduler's message about a pod that it cannot place.
+	Unschedulable string
+	// DrainingLoad is the requests that an activator counts although terminating pods serve them.
+	DrainingLoad float64
+}
+
+// bound applies max-scale.
+func (r Revision) bound(pods int32) int32 {
+	if r.MaxScale > 0 {
+		return min(pods, r.MaxScale)
+	}
+	return pods
+}
+
+// load returns the metric that the pods scale on.
+func (s *Snapshot) load() Signal[Averages] {
+	if s.Spec.ScalingMetric == autoscaling.RPS {
+		return s.RPS
+	}
+	return s.Concurrency
+}
+
+// busy returns how many requests run or wait now, erring towards more.
+func (s *Snapshot) busy() float64 {
+	concurrency, _ := s.Concurrency.Value()
+	return max(concurrency.Panic, s.InFlight)
+}
