@@ -2,14 +2,25 @@ package kube
 
 import (
 	"context"
-	"crypto/sha256"
+	"errors"
 	"fmt"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/cache"
 	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/kubernetes/scheme"
+	"k8s.io/client-go/tools/record"
+	"knative.dev/pkg/controller"
+)
+
+const (
+	// eventLife is how long an API server keeps an Event by default.
+	eventLife = time.Hour
+	// eventTimeout bounds one write. Events are written one at a time, so a write that hangs delays all others.
+	eventTimeout = 10 * time.Second
 )
 
 // Event is something to tell a user about an object.
@@ -18,34 +29,79 @@ type Event struct {
 	Warning bool
 	Reason  string
 	Message string
-	// Subject tells events with one Reason apart.
+	// Subject tells Events with one Reason apart, such as the buffer of pods from that of fibers.
 	Subject string
 }
+
+// EventKey is equal for Events that report the same thing, even if the numbers in their Messages differ.
+type EventKey struct {
+	about           corev1.ObjectReference
+	reason, subject string
+}
+
+// Key returns what the Event reports.
+func (e Event) Key() EventKey { return EventKey{e.About, e.Reason, e.Subject} }
 
 // AboutConfigMap returns the reference for an Event on a ConfigMap.
 func AboutConfigMap(cm *corev1.ConfigMap) corev1.ObjectReference {
 	return corev1.ObjectReference{APIVersion: "v1", Kind: "ConfigMap", Namespace: cm.Namespace, Name: cm.Name, UID: cm.UID}
 }
 
-// Name is the same for every report of the same thing.
-func (e Event) Name() string {
-	sum := sha256.Sum256(fmt.Append(nil, e.About.UID, "\x00", e.Reason, "\x00", e.Subject))
-	return fmt.Sprintf("%s.%x", e.About.Name, sum[:8])
+// Recorder passes Events to client-go's EventRecorder, and leaves out repeats. By itself, that would
+// make a new Event whenever a condition that comes and goes came back with other numbers.
+type Recorder struct {
+	recorder record.EventRecorder
+	recent   *cache.Expiring
 }
 
-// Emit creates the Event unless it exists. So neither a restart nor a second replica repeats it.
-func (e Event) Emit(ctx context.Context, client dynamic.Interface, now time.Time) error {
-	event := &corev1.Event{
-		ObjectMeta:     metav1.ObjectMeta{Namespace: e.About.Namespace, Name: e.Name()},
-		InvolvedObject: e.About, Type: corev1.EventTypeNormal, Reason: e.Reason, Message: e.Message,
-		Source:         corev1.EventSource{Component: "headroom"},
-		FirstTimestamp: metav1.NewTime(now), LastTimestamp: metav1.NewTime(now), Count: 1,
+// NewRecorder uses the context's EventRecorder. If there is none, it writes through the client until the context ends.
+func NewRecorder(ctx context.Context, client dynamic.Interface) *Recorder {
+	recorder := controller.GetEventRecorder(ctx)
+	if recorder == nil {
+		broadcaster := record.NewBroadcaster(record.WithContext(ctx), record.WithCorrelatorOptions(record.CorrelatorOptions{
+			// By default all of an object's Warnings share one rate limit, so a frequent Reason would silence a rare one.
+			SpamKeyFunc: reasonKey,
+			// By default, from the tenth message with one Reason on, each overwrites the one before.
+			KeyFunc: func(e *corev1.Event) (group, member string) { return reasonKey(e) + e.Message, "" },
+		}))
+		broadcaster.StartRecordingToSink(eventSink{ctx, client})
+		recorder = broadcaster.NewRecorder(scheme.Scheme, corev1.EventSource{Component: "headroom"})
 	}
-	if e.Warning {
-		event.Type = corev1.EventTypeWarning
-	}
-	if _, err := Events.In(client, e.About.Namespace).Create(ctx, event); !apierrors.IsAlreadyExists(err) {
-		return err
-	}
-	return nil
+	return &Recorder{recorder, cache.NewExpiring()}
 }
+
+func reasonKey(e *corev1.Event) string { return fmt.Sprint(e.InvolvedObject, e.Type, e.Reason) }
+
+// Emit queues an Event, unless it has queued one with the same Key within the last hour. It does not wait for the write.
+func (r *Recorder) Emit(e Event) {
+	if _, repeat := r.recent.Get(e.Key()); repeat {
+		return
+	}
+	r.recent.Set(e.Key(), nil, eventLife)
+	eventType := corev1.EventTypeNormal
+	if e.Warning {
+		eventType = corev1.EventTypeWarning
+	}
+	r.recorder.Event(&e.About, eventType, e.Reason, e.Message)
+}
+
+// eventSink is a record.EventSink over the dynamic client, which is all that the released Run functions are given.
+type eventSink struct {
+	ctx    context.Context
+	client dynamic.Interface
+}
+
+func (s eventSink) Create(event *corev1.Event) (*corev1.Event, error) {
+	ctx, cancel := context.WithTimeout(s.ctx, eventTimeout)
+	defer cancel()
+	return Events.In(s.client, event.Namespace).Create(ctx, event)
+}
+
+func (s eventSink) Patch(event *corev1.Event, patch []byte) (*corev1.Event, error) {
+	ctx, cancel := context.WithTimeout(s.ctx, eventTimeout)
+	defer cancel()
+	return typed[corev1.Event](Events.In(s.client, event.Namespace).raw.Patch(ctx, event.Name, types.StrategicMergePatchType, patch, metav1.PatchOptions{}))
+}
+
+// Update is part of the interface, but the broadcaster never calls it.
+func (eventSink) Update(*corev1.Event) (*corev1.Event, error) { return nil, errors.ErrUnsupported }

@@ -20,6 +20,7 @@ import (
 	"github.com/headroom/headroom/internal/decide"
 	"github.com/headroom/headroom/internal/knative/cluster/clustertest"
 	"github.com/headroom/headroom/internal/knative/explanation"
+	"github.com/headroom/headroom/internal/kube"
 	"github.com/headroom/headroom/internal/kube/kubetest"
 	"github.com/headroom/headroom/pkg/policy/inherit"
 )
@@ -93,7 +94,7 @@ func TestWarnsOfAnotherKnative(t *testing.T) {
 	} {
 		client := kubetest.New(t)
 		ctx, _ := clustertest.New(t, client, nil)
-		warnOfOtherKnative(ctx, &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{
+		warnOfOtherKnative(ctx, kube.NewRecorder(kubetest.WithEvents(ctx, client), client), &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{
 			Namespace: "system", Name: "config-autoscaler", Labels: map[string]string{versionLabel: version},
 		}})
 		client.Want(t, writes...)

@@ -21,6 +21,7 @@ import (
 	configinformer "knative.dev/pkg/configmap/informer"
 	"knative.dev/pkg/controller"
 	"knative.dev/pkg/injection"
+	"knative.dev/pkg/injection/clients/dynamicclient"
 	"knative.dev/pkg/injection/sharedmain"
 	"knative.dev/pkg/logging"
 	k8sruntime "knative.dev/pkg/observability/runtime/k8s"
@@ -32,6 +33,8 @@ import (
 	"knative.dev/serving/pkg/autoscaler/statserver"
 	observabilityconfig "knative.dev/serving/pkg/observability/configmap"
 	"knative.dev/serving/pkg/observability/otel"
+
+	"github.com/headroom/headroom/internal/kube"
 )
 
 const (
@@ -78,7 +81,8 @@ func Run(ctx context.Context, cfg *rest.Config) error {
 	if err != nil {
 		return err
 	}
-	watcher.Watch(asconfig.ConfigName, func(cm *corev1.ConfigMap) { go warnOfOtherKnative(ctx, cm) })
+	events := kube.NewRecorder(ctx, dynamicclient.Get(ctx))
+	watcher.Watch(asconfig.ConfigName, func(cm *corev1.ConfigMap) { warnOfOtherKnative(ctx, events, cm) })
 	profiling.Handler = parts.Explain(profiling.Handler)
 	if err := (explainer{parts.view, parts.deciders}).registerMetrics(meters); err != nil {
 		logger.Errorf("Headroom's own metrics are missing: %v", err)

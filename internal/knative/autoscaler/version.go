@@ -3,10 +3,8 @@ package autoscaler
 import (
 	"context"
 	"regexp"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	"knative.dev/pkg/injection/clients/dynamicclient"
 	"knative.dev/pkg/logging"
 
 	"github.com/headroom/headroom/internal/kube"
@@ -22,7 +20,7 @@ var minorOf = regexp.MustCompile(`^v?(\d+\.\d+)`)
 
 // warnOfOtherKnative looks at one of Knative's ConfigMaps, at start-up and when an upgrade changes it.
 // A build from source says "devel", from which nothing can be told.
-func warnOfOtherKnative(ctx context.Context, cm *corev1.ConfigMap) {
+func warnOfOtherKnative(ctx context.Context, events *kube.Recorder, cm *corev1.ConfigMap) {
 	match := minorOf.FindStringSubmatch(cm.Labels[versionLabel])
 	if match == nil || match[1] == knativeMinor {
 		return
@@ -32,7 +30,5 @@ func warnOfOtherKnative(ctx context.Context, cm *corev1.ConfigMap) {
 		Message: "This cluster runs Knative Serving " + match[1] + ", but this Headroom is built on " + knativeMinor + " and scales as that does",
 	}
 	logging.FromContext(ctx).Warn(event.Message)
-	if err := event.Emit(ctx, dynamicclient.Get(ctx), time.Now()); err != nil {
-		logging.FromContext(ctx).Warnf("Reporting the Knative version: %v", err)
-	}
+	events.Emit(event)
 }

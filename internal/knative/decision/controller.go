@@ -7,7 +7,6 @@ import (
 	"context"
 	"slices"
 	"sync"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -30,16 +29,20 @@ type reconciler struct {
 	client  dynamic.Interface
 	view    *cluster.View
 	scalers cluster.Scalers
-	now     func() time.Time
-	// told maps each Revision to the set of its current Events that exist already.
+	events  *kube.Recorder
+	// told maps each Revision to the kube.EventKeys of its last notices, so that one that lasts for hours is still told once.
 	told sync.Map
+}
+
+func newReconciler(ctx context.Context, client dynamic.Interface, view *cluster.View, scalers cluster.Scalers) *reconciler {
+	return &reconciler{client: client, view: view, scalers: scalers, events: kube.NewRecorder(ctx, client)}
 }
 
 // NewController returns the controller. It needs no elector of its own,
 // because only a Revision's leader has a Report for it.
 func NewController(ctx context.Context, watcher configmap.Watcher, view *cluster.View, scalers cluster.Scalers) *controller.Impl {
 	logger := logging.FromContext(ctx).Named("decision")
-	r := &reconciler{client: dynamicclient.Get(ctx), view: view, scalers: scalers, now: time.Now}
+	r := newReconciler(ctx, dynamicclient.Get(ctx), view, scalers)
 	impl := controller.NewContext(ctx, r, controller.ControllerOptions{WorkQueueName: "headroom.decision", Logger: logger})
 
 	autoscalers := painformer.Get(ctx).Informer()
@@ -47,7 +50,7 @@ func NewController(ctx context.Context, watcher configmap.Watcher, view *cluster
 	view.OnChange(impl.EnqueueKey)
 	watcher.Watch(asconfig.ConfigName, func(cm *corev1.ConfigMap) {
 		impl.GlobalResync(autoscalers)
-		go r.reportConfigMap(ctx, cm)
+		r.reportConfigMap(ctx, cm)
 	})
 	return impl
 }
@@ -57,9 +60,7 @@ func (r *reconciler) reportConfigMap(ctx context.Context, cm *corev1.ConfigMap) 
 	_, problems := settings.FromConfigMap(cm.Data)
 	for _, problem := range problems {
 		logging.FromContext(ctx).Warnf("%s: %s", cm.Name, problem.Message)
-		if err := event(kube.AboutConfigMap(cm), invalid(problem)).Emit(ctx, r.client, r.now()); err != nil {
-			logging.FromContext(ctx).Warnf("Reporting a bad value in %s: %v", cm.Name, err)
-		}
+		r.events.Emit(event(kube.AboutConfigMap(cm), invalid(problem)))
 	}
 }
 

@@ -2,7 +2,6 @@ package decision
 
 import (
 	"context"
-	"errors"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -50,27 +49,22 @@ func event(about corev1.ObjectReference, n decide.Notice) kube.Event {
 }
 
 // tell emits the notices that are new, as Events on the Revision.
-func (r *reconciler) tell(ctx context.Context, pa *autoscalingv1alpha1.PodAutoscaler, notices []decide.Notice) error {
+func (r *reconciler) tell(ctx context.Context, pa *autoscalingv1alpha1.PodAutoscaler, notices []decide.Notice) {
 	owner := metav1.GetControllerOf(pa)
 	about := corev1.ObjectReference{APIVersion: owner.APIVersion, Kind: owner.Kind, Namespace: pa.Namespace, Name: owner.Name, UID: owner.UID}
 	key := types.NamespacedName{Namespace: pa.Namespace, Name: pa.Name}
 	entry, _ := r.told.LoadAndDelete(key)
-	before, _ := entry.(sets.Set[string])
-	told := sets.New[string]()
-	var errs []error
+	before, _ := entry.(sets.Set[kube.EventKey])
+	told := sets.New[kube.EventKey]()
 	for _, notice := range notices {
 		e := event(about, notice)
-		if !before.Has(e.Name()) {
-			if err := e.Emit(ctx, r.client, r.now()); err != nil {
-				errs = append(errs, err)
-				continue
-			}
+		if !before.Has(e.Key()) {
+			r.events.Emit(e)
 			logging.FromContext(ctx).Infof("%s: %s", e.Reason, e.Message)
 		}
-		told.Insert(e.Name())
+		told.Insert(e.Key())
 	}
 	if len(told) > 0 {
 		r.told.Store(key, told)
 	}
-	return errors.Join(errs...)
 }

@@ -47,7 +47,8 @@ func (r *reconciler) Reconcile(ctx context.Context, name string) (err error) {
 	if apierrors.IsForbidden(poolErr) {
 		notices, poolErr = append(notices, fibersUnavailable(poolErr)), nil
 	}
-	if err := errors.Join(annotateErr, poolErr, r.tell(ctx, pa, notices)); err != nil {
+	r.tell(ctx, pa, notices)
+	if err := errors.Join(annotateErr, poolErr); err != nil {
 		return err
 	}
 	if revisit || slices.ContainsFunc(notices, func(n decide.Notice) bool { return n.Reason == reasonNoFibers }) {

@@ -5,7 +5,6 @@ import (
 	"slices"
 	"strings"
 	"testing"
-	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -13,6 +12,7 @@ import (
 
 	"github.com/headroom/headroom/internal/decide"
 	"github.com/headroom/headroom/internal/knative/cluster/clustertest"
+	"github.com/headroom/headroom/internal/kube"
 	"github.com/headroom/headroom/internal/kube/kubetest"
 	"github.com/headroom/headroom/pkg/policy/inherit"
 )
@@ -86,7 +86,7 @@ func TestWrites(t *testing.T) {
 				client.Fail("list", "fiberpools", apierrors.NewNotFound(schema.GroupResource{}, ""))
 			}
 			ctx, view := clustertest.New(t, client, scalers, objects...)
-			r := &reconciler{client: client, view: view, scalers: scalers, now: time.Now}
+			r := newReconciler(kubetest.WithEvents(ctx, client), client, view, scalers)
 			reconcile := func(writes ...string) {
 				t.Helper()
 				err := r.Reconcile(ctx, "shop/app-1")
@@ -107,16 +107,41 @@ func TestAFailedWriteIsRetriedAndStopsNoOther(t *testing.T) {
 	client.Fail("patch", "podautoscalers", errors.New("timeout"))
 	scalers := clustertest.Scalers{"app-1": {WarmFor: 10, Notices: []decide.Notice{{Reason: "Inheriting"}}}}
 	ctx, view := clustertest.New(t, client, scalers, clustertest.Revision(1, "True", 1, "")...)
-	if err := (&reconciler{client: client, view: view, scalers: scalers, now: time.Now}).Reconcile(ctx, "shop/app-1"); err == nil || !strings.Contains(err.Error(), "timeout") {
+	if err := newReconciler(kubetest.WithEvents(ctx, client), client, view, scalers).Reconcile(ctx, "shop/app-1"); err == nil || !strings.Contains(err.Error(), "timeout") {
 		t.Errorf("got %v", err)
 	}
 	client.Want(t, "patch podautoscalers", "create events")
 }
 
+func TestANoticeIsToldOnceWhileItHolds(t *testing.T) {
+	client, report := kubetest.New(t), &decide.Report{}
+	scalers := clustertest.Scalers{"app-1": report}
+	ctx, view := clustertest.New(t, client, scalers, clustertest.Revision(1, "True", 1, "")...)
+	ctx = kubetest.WithEvents(ctx, client)
+	r := newReconciler(ctx, client, view, scalers)
+	holds := func(message string, writes ...string) {
+		t.Helper()
+		if report.Notices = nil; message != "" {
+			report.Notices = []decide.Notice{{Reason: "Buffering", Message: message}}
+		}
+		if err := r.Reconcile(ctx, "shop/app-1"); err != nil {
+			t.Fatal(err)
+		}
+		client.Want(t, writes...)
+	}
+	holds("3 pods", "create events …3 pods")
+	holds("")
+	holds("4 pods")
+	r.events = kube.NewRecorder(ctx, client) // It remembers nothing, as after an hour.
+	holds("5 pods")
+	holds("")
+	holds("6 pods", "create events …6 pods")
+}
+
 func TestAFaultEndsOnlyItsOwnReconciliation(t *testing.T) {
 	scalers := clustertest.Scalers{"app-1": {WarmFor: 10}}
 	ctx, view := clustertest.New(t, kubetest.New(t), scalers, clustertest.Revision(1, "True", 1, "")...)
-	withoutClient := &reconciler{view: view, scalers: scalers, now: time.Now}
+	withoutClient := &reconciler{view: view, scalers: scalers}
 	if err := withoutClient.Reconcile(ctx, "shop/app-1"); !controller.IsPermanentError(err) {
 		t.Errorf("got %v", err)
 	}

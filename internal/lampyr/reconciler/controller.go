@@ -53,6 +53,7 @@ const (
 type controller struct {
 	Options
 	client    dynamic.Interface
+	events    *kube.Recorder
 	revisions *kube.Cache[servingv1.Revision]
 	grants    *kube.Cache[fiberd.CapacityGrant]
 	routers   *kube.Cache[corev1.Pod]
@@ -69,7 +70,7 @@ type controller struct {
 
 // Run autoscales until the context ends.
 func Run(ctx context.Context, client dynamic.Interface, o Options) error {
-	c := newController(client, o)
+	c := newController(ctx, client, o)
 	// A new Revision is looked at at once, so that its first home already has the inherited size.
 	created := make(chan struct{}, 1)
 	c.revisions.OnChange(func(revision *servingv1.Revision) {
@@ -96,9 +97,9 @@ func Run(ctx context.Context, client dynamic.Interface, o Options) error {
 	}
 }
 
-func newController(client dynamic.Interface, o Options) *controller {
+func newController(ctx context.Context, client dynamic.Interface, o Options) *controller {
 	c := &controller{
-		Options: o, client: client, followed: map[types.UID]*followed{},
+		Options: o, client: client, events: kube.NewRecorder(ctx, client), followed: map[types.UID]*followed{},
 		revisions: kube.Revisions.In(client, "").Cache(metav1.ListOptions{}),
 		grants:    kube.Grants.In(client, "").Cache(metav1.ListOptions{}),
 		routers:   kube.Pods.In(client, o.RouterNamespace).Cache(metav1.ListOptions{LabelSelector: o.RouterSelector}),

@@ -3,7 +3,6 @@ package reconciler
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"testing"
 	"time"
@@ -32,11 +31,7 @@ func (r storedRevision) after(t *testing.T, pause time.Duration, homeSize int) s
 	client := kubetest.New(t, append(home(homeSize, finished), router, `{apiVersion: serving.knative.dev/v1, kind: Revision,
 		metadata: {namespace: default, name: app-1, uid: app-1, resourceVersion: "1", annotations: `+string(annotations)+`},
 		status: {conditions: [{type: Ready, status: "True"}]}}`)...)
-	c := newController(client, Options{RouterNamespace: "lampyr-system", Calm: time.Hour, Hold: 30 * time.Minute, Backoff: 10 * time.Minute})
-	c.start(t.Context())
-	kubetest.Await(t, func() bool {
-		return errors.Join(c.revisions.Err(), c.grants.Err(), c.routers.Err(), c.defaults.Err()) == nil
-	})
+	c := started(t, client)
 	next := storedRevision{r.At.Add(pause), r.Annotations}
 	for second := 1; second <= 15 && next.Annotations[stored.Key] == r.Annotations[stored.Key]; second++ {
 		c.scrape = func(context.Context, *corev1.Pod) (lampyr.Scrape, error) {

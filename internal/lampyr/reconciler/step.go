@@ -252,9 +252,7 @@ func (s *step) emit(ctx context.Context, event kube.Event) {
 	}
 	r := s.revision
 	event.About = corev1.ObjectReference{APIVersion: servingv1.SchemeGroupVersion.String(), Kind: "Revision", Namespace: r.Namespace, Name: r.Name, UID: r.UID}
-	if err := event.Emit(ctx, s.client, s.now); err != nil {
-		logging.FromContext(ctx).Warnf("Writing an Event: %v", err)
-	}
+	s.events.Emit(event)
 }
 
 // log leaves out what it has said lately, since a step runs every second.

@@ -51,7 +51,7 @@ func created(revision string) string {
 }
 
 func started(t *testing.T, client dynamic.Interface) *controller {
-	c := newController(client, Options{RouterNamespace: "lampyr-system", Calm: time.Hour, Hold: 30 * time.Minute, Backoff: 10 * time.Minute})
+	c := newController(kubetest.WithEvents(t.Context(), client), client, Options{RouterNamespace: "lampyr-system", Calm: time.Hour, Hold: 30 * time.Minute, Backoff: 10 * time.Minute})
 	c.start(t.Context())
 	kubetest.Await(t, func() bool {
 		return errors.Join(c.revisions.Err(), c.grants.Err(), c.routers.Err(), c.defaults.Err()) == nil
