@@ -4,12 +4,6 @@ package reconciler
 
 import (
 	"context"
-	"errors"
-	"fmt"
-	"io"
-	"net"
-	"net/http"
-	"strconv"
 	"sync"
 	"time"
 
@@ -17,7 +11,10 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/tools/cache"
+	"knative.dev/pkg/controller"
 	"knative.dev/pkg/logging"
 	servingv1 "knative.dev/serving/pkg/apis/serving/v1"
 	asconfig "knative.dev/serving/pkg/autoscaler/config"
@@ -46,12 +43,15 @@ type Options struct {
 }
 
 const (
-	period, passTimeout = time.Second, 10 * time.Second
-	largestScrape       = 64 << 20
+	period, stepTimeout = time.Second, 10 * time.Second
+	// workers is high because a step that waits for the API server must not make other Revisions miss their samples.
+	workers = 256
 )
 
-type controller struct {
+type reconciler struct {
 	Options
+	// term ends when this replica must stop writing. controller.Impl gives Reconcile a context that never ends.
+	term      context.Context
 	client    dynamic.Interface
 	events    *kube.Recorder
 	revisions *kube.Cache[servingv1.Revision]
@@ -60,177 +60,142 @@ type controller struct {
 	defaults  *kube.Cache[corev1.ConfigMap]
 	scrape    func(context.Context, *corev1.Pod) (lampyr.Scrape, error)
 
+	// Only the goroutine that scrapes uses these three.
 	meter     lampyr.Routers
-	followed  map[types.UID]*followed
 	lastFault string
 	// gaps counts the rounds of scrapes that have failed.
-	gaps  int
-	steps sync.WaitGroup
+	gaps int
+
+	// unseen maps a Revision's key to the latest *round, until a step takes it. No sample may be counted twice.
+	unseen sync.Map
+	// followed maps a Revision's key to its *followed. Only one worker has a key at a time.
+	followed sync.Map
+}
+
+// round is the outcome of scraping every router once.
+type round struct {
+	load samples
+	at   time.Time
+	// gaps is how many rounds had failed by then.
+	gaps int
 }
 
 // Run autoscales until the context ends.
 func Run(ctx context.Context, client dynamic.Interface, o Options) error {
-	c := newController(ctx, client, o)
-	// A new Revision is looked at at once, so that its first home already has the inherited size.
-	created := make(chan struct{}, 1)
-	c.revisions.OnChange(func(revision *servingv1.Revision) {
-		if _, known, _ := c.read(revision, time.Now()); optedIn(revision) && !known {
-			select {
-			case created <- struct{}{}:
-			default:
-			}
+	ctx, cancel := context.WithCancel(ctx)
+	r := newReconciler(ctx, client, o)
+	impl := controller.NewContext(ctx, r, controller.ControllerOptions{WorkQueueName: "headroom.lampyr", Logger: logging.FromContext(ctx)})
+	r.revisions.OnChange(func(revision *servingv1.Revision) {
+		// A new Revision does not wait for the next round, so that its first home already has the inherited size.
+		// A deleted one is in no further round, and needs one more Reconcile to be forgotten.
+		if _, known, _ := r.read(revision, time.Now()); optedIn(revision) && !known || r.revisions.Get(revision.Namespace, revision.Name) == nil {
+			impl.Enqueue(revision)
 		}
 	})
-	c.start(ctx)
-	defer c.steps.Wait() // The Lease must outlast the writes.
-	ticker := time.NewTicker(period)
-	defer ticker.Stop()
-	for {
-		select {
-		case <-ctx.Done():
-			return nil
-		case <-created:
-			c.pass(ctx, nil, time.Now())
-		case <-ticker.C:
-			c.pass(ctx, c.sample(ctx, time.Now()), time.Now())
-		}
-	}
+	r.start(ctx)
+
+	var running errgroup.Group
+	running.Go(func() error { return impl.RunContext(ctx, workers) })
+	// The caller gives up its Lease next, so the workers must have stopped by then, even after a panic here.
+	defer func() { cancel(); _ = running.Wait() }()
+	_ = wait.PollUntilContextCancel(ctx, period, false, func(ctx context.Context) (bool, error) {
+		r.distribute(r.sample(ctx, time.Now()), time.Now(), impl.EnqueueKey)
+		return false, nil
+	})
+	return nil
 }
 
-func newController(ctx context.Context, client dynamic.Interface, o Options) *controller {
-	c := &controller{
-		Options: o, client: client, events: kube.NewRecorder(ctx, client), followed: map[types.UID]*followed{},
+func newReconciler(ctx context.Context, client dynamic.Interface, o Options) *reconciler {
+	r := &reconciler{
+		Options: o, term: ctx, client: client, events: kube.NewRecorder(ctx, client),
 		revisions: kube.Revisions.In(client, "").Cache(metav1.ListOptions{}),
 		grants:    kube.Grants.In(client, "").Cache(metav1.ListOptions{}),
 		routers:   kube.Pods.In(client, o.RouterNamespace).Cache(metav1.ListOptions{LabelSelector: o.RouterSelector}),
 		defaults:  kube.ConfigMaps.In(client, servingNamespace).Cache(metav1.ListOptions{FieldSelector: "metadata.name=" + asconfig.ConfigName}),
 	}
-	c.scrape = c.scrapeRouter
-	return c
+	r.scrape = r.scrapeRouter
+	return r
 }
 
-func (c *controller) start(ctx context.Context) {
-	go c.revisions.Run(ctx)
-	go c.grants.Run(ctx)
-	go c.routers.Run(ctx)
-	go c.defaults.Run(ctx)
+func (r *reconciler) start(ctx context.Context) {
+	go r.revisions.Run(ctx)
+	go r.grants.Run(ctx)
+	go r.routers.Run(ctx)
+	go r.defaults.Run(ctx)
 }
 
-// samples holds each busy Revision's load. Nil means that the load is unknown.
-type samples map[types.NamespacedName]lampyr.Sample
-
-// sample scrapes every router. If one fails, part of the load is missing, and there is no decision.
-func (c *controller) sample(ctx context.Context, now time.Time) samples {
-	scrapes := map[types.UID]lampyr.Scrape{}
-	var mu sync.Mutex
-	var group errgroup.Group
-	for _, pod := range c.routers.List("") {
-		if pod.Status.Phase != corev1.PodRunning || pod.DeletionTimestamp != nil {
-			continue
-		}
-		group.Go(func() (err error) {
-			defer func() {
-				if fault := recover(); fault != nil {
-					err = fmt.Errorf("scraping the router %s: internal fault: %v", pod.Name, fault)
-				}
-			}()
-			scrape, err := c.scrape(ctx, pod)
-			if err != nil {
-				return fmt.Errorf("scraping the router %s: %w", pod.Name, err)
-			}
-			mu.Lock()
-			defer mu.Unlock()
-			scrapes[pod.UID] = scrape
-			return nil
-		})
+// distribute offers a round's load to every Revision. One whose step is slow skips to the latest round.
+func (r *reconciler) distribute(load samples, now time.Time, enqueue func(types.NamespacedName)) {
+	latest := &round{load, now, r.gaps}
+	for _, revision := range r.revisions.List("") {
+		key := types.NamespacedName{Namespace: revision.Namespace, Name: revision.Name}
+		r.unseen.Store(key.String(), latest)
+		enqueue(key)
 	}
-	err := errors.Join(group.Wait(), c.routers.Err())
-	if err == nil && len(scrapes) == 0 {
-		err = fmt.Errorf("no Pod with %s runs in %s", c.RouterSelector, c.RouterNamespace)
-	}
-	if err == nil {
-		c.lastFault = ""
-		return c.meter.Samples(scrapes, now)
-	}
-	if err.Error() != c.lastFault {
-		c.lastFault = err.Error()
-		logging.FromContext(ctx).Warnf("Deciding nothing: %v", err)
-	}
-	c.meter.Forget()
-	c.gaps++
-	return nil
 }
 
-var transport = &http.Transport{IdleConnTimeout: time.Minute}
-
-func (c *controller) scrapeRouter(ctx context.Context, pod *corev1.Pod) (lampyr.Scrape, error) {
-	ctx, cancel := context.WithTimeout(ctx, 3*period)
-	defer cancel()
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+net.JoinHostPort(pod.Status.PodIP, strconv.Itoa(c.RouterPort))+"/metrics", nil)
-	if err != nil {
-		return nil, err
-	}
-	response, err := transport.RoundTrip(request)
-	if err != nil {
-		return nil, err
-	}
-	defer response.Body.Close()
-	if response.StatusCode != http.StatusOK {
-		return nil, fmt.Errorf("it answered %s", response.Status)
-	}
-	body := &io.LimitedReader{R: response.Body, N: largestScrape}
-	scrape, err := lampyr.Parse(body)
-	if body.N == 0 {
-		return nil, errors.New("its metrics are larger than the limit of 64 MiB")
-	}
-	return scrape, err
-}
-
-// pass starts a step for each Revision whose last one has ended, and waits for none: one may be slow.
-func (c *controller) pass(ctx context.Context, load samples, now time.Time) {
-	if c.revisions.Err() != nil || !c.grants.Answered() || !c.defaults.Answered() {
-		return
-	}
-	current, gaps := map[types.UID]*followed{}, c.gaps
-	for _, revision := range c.revisions.List("") {
-		if revision.Annotations[resize.LampyrTemplate] == "" || revision.DeletionTimestamp != nil {
-			continue
-		}
-		// A change that has begun is finished even if the Revision has opted out since.
-		if record, _, disbelief := c.read(revision, now); !optedIn(revision) && record.Change == nil && disbelief == nil {
-			continue
-		}
-		f := c.followed[revision.UID]
-		if f == nil {
-			f = &followed{}
-		}
-		current[revision.UID] = f
-		if !f.busy.CompareAndSwap(false, true) {
-			continue
-		}
-		c.steps.Go(func() {
-			defer f.busy.Store(false)
-			if f.gaps != gaps {
-				f.gaps, f.governor = gaps, nil // A calm must be seen whole.
-			}
-			if f.staleVersion != revision.ResourceVersion {
-				c.newStep(revision, f, now).runGuarded(ctx, load)
-			}
-		})
-	}
-	c.followed = current
-}
-
-func (s *step) runGuarded(ctx context.Context, load samples) {
+// Reconcile implements controller.Reconciler. It returns a skipped key whatever happens: controller.Impl
+// would log a success, every second for every Revision, and retry a failure, which the next round does anyway.
+func (r *reconciler) Reconcile(ctx context.Context, key string) (skip error) {
+	skip = controller.NewSkipKey(key)
 	defer func() {
 		if fault := recover(); fault != nil {
-			s.governor = nil
-			logging.FromContext(ctx).Errorf("%s/%s: internal fault: %v", s.revision.Namespace, s.revision.Name, fault)
+			if f, ok := r.followed.Load(key); ok {
+				f.(*followed).governor = nil // It may be half updated.
+			}
+			logging.FromContext(ctx).Errorf("%s: internal fault: %v", key, fault)
 		}
 	}()
-	ctx, cancel := context.WithTimeout(ctx, passTimeout)
+	ctx, cancel := context.WithTimeout(logging.WithLogger(r.term, logging.FromContext(ctx)), stepTimeout)
 	defer cancel()
-	if err := s.run(ctx, load); err != nil {
-		logging.FromContext(ctx).Warnf("%s/%s: %v", s.revision.Namespace, s.revision.Name, err)
+	if err := r.reconcile(ctx, key); err != nil {
+		logging.FromContext(ctx).Warnf("%s: %v", key, err)
 	}
+	return skip
+}
+
+func (r *reconciler) reconcile(ctx context.Context, key string) error {
+	name, err := cache.ParseObjectName(key)
+	if err != nil {
+		return err
+	}
+	// Without a round, as for a new Revision, the step has no load to go by.
+	current := &round{at: time.Now()}
+	entry, sampled := r.unseen.LoadAndDelete(key)
+	if sampled {
+		current = entry.(*round)
+	}
+	// controller.Impl works off its queue when it is told to stop.
+	if ctx.Err() != nil || r.revisions.Err() != nil || !r.grants.Answered() || !r.defaults.Answered() {
+		return nil
+	}
+	revision := r.revisions.Get(name.Namespace, name.Name)
+	if !r.manages(revision, current.at) {
+		r.followed.Delete(key)
+		return nil
+	}
+	entry, _ = r.followed.Load(key)
+	f, _ := entry.(*followed)
+	if f == nil || f.uid != revision.UID {
+		f = &followed{uid: revision.UID}
+		r.followed.Store(key, f)
+	}
+	if sampled && f.gaps != current.gaps {
+		// The load may have peaked unseen, so the wait before a limit comes down begins again.
+		f.gaps, f.governor = current.gaps, nil
+	}
+	if f.staleVersion == revision.ResourceVersion {
+		return nil
+	}
+	return r.newStep(revision, f, current.at).run(ctx, current.load)
+}
+
+// manages reports whether a Revision, which may be nil, needs steps. One that has not opted in
+// still does if a change has to be finished, or if its record calls for a Warning.
+func (r *reconciler) manages(revision *servingv1.Revision, now time.Time) bool {
+	if revision == nil || revision.Annotations[resize.LampyrTemplate] == "" || revision.DeletionTimestamp != nil {
+		return false
+	}
+	record, _, disbelief := r.read(revision, now)
+	return optedIn(revision) || record.Change != nil || disbelief != nil
 }

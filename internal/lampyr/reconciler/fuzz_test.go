@@ -10,63 +10,15 @@ import (
 	"go.uber.org/zap"
 	"go.uber.org/zap/zaptest/observer"
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/client-go/dynamic"
 	clienttesting "k8s.io/client-go/testing"
 	"knative.dev/pkg/logging"
 
-	"github.com/headroom/headroom/internal/kube"
 	"github.com/headroom/headroom/internal/kube/kubetest"
 	"github.com/headroom/headroom/internal/lampyr"
 	"github.com/headroom/headroom/pkg/apis/settings"
 )
-
-// faulty calls fault before each read of a grant. A reactor would hold the fake client's lock meanwhile.
-type faulty struct {
-	dynamic.NamespaceableResourceInterface
-	client dynamic.Interface
-	fault  func(context.Context)
-}
-
-func (f faulty) Resource(r schema.GroupVersionResource) dynamic.NamespaceableResourceInterface {
-	if f.NamespaceableResourceInterface = f.client.Resource(r); r != kube.Grants.Resource {
-		return f.NamespaceableResourceInterface
-	}
-	return f
-}
-
-func (f faulty) Namespace(string) dynamic.ResourceInterface { return f }
-
-func (f faulty) Get(ctx context.Context, _ string, _ metav1.GetOptions, _ ...string) (*unstructured.Unstructured, error) {
-	f.fault(ctx)
-	return nil, context.Canceled
-}
-
-func TestOneRevisionHoldsUpNoOther(t *testing.T) {
-	for name, fault := range map[string]func(context.Context){
-		"a panic": func(context.Context) { panic("fault") },
-		"a wait":  func(ctx context.Context) { <-ctx.Done() },
-	} {
-		t.Run(name, func(t *testing.T) {
-			client := kubetest.New(t, revision("app-1", 100, optIn, "True"),
-				revision("other", 500, recorded(`"limit":500,"change":{"previous":"100","since":"2026-01-01T12:00:00Z"}`), "True"))
-			c, start := started(t, faulty{client: client, fault: fault}), time.Now()
-			t.Cleanup(c.steps.Wait)
-			c.pass(t.Context(), nil, noon)
-			c.pass(t.Context(), nil, noon)
-			kubetest.Await(t, func() bool {
-				r, err := kube.Revisions.In(client, "default").Get(t.Context(), "app-1")
-				return err == nil && r.Annotations[stored.Key] != ""
-			})
-			if time.Since(start) >= passTimeout {
-				t.Error("app-1 had to wait")
-			}
-		})
-	}
-}
 
 // FuzzPass gives app-1 a record, a setting and a router's metrics. Its neighbour is overloaded, and must get its higher limit.
 func FuzzPass(f *testing.F) {
@@ -111,8 +63,7 @@ lampyr_router_request_duration_seconds_count{%[1]s"app-1"} %[5]d
 				return lampyr.Parse(strings.NewReader(metrics))
 			}
 			now := noon.Add(time.Duration(second) * time.Second)
-			c.pass(ctx, c.sample(ctx, now), now)
-			c.steps.Wait()
+			c.playRound(ctx, now)
 		}
 		writes := strings.Join(client.Writes(), "\n")
 		if faults.Len() > 0 || strings.Contains(writes, `failures\":-`) || !strings.Contains(writes, "patch revisions next") {

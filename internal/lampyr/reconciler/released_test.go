@@ -38,8 +38,7 @@ func (r storedRevision) after(t *testing.T, pause time.Duration, homeSize int) s
 			return lampyr.Scrape{types.NamespacedName{Namespace: "default", Name: "app-1"}: {Busy: float64(homeSize), Shed: 600 * float64(second)}}, nil
 		}
 		next.At = next.At.Add(time.Second)
-		c.pass(t.Context(), c.sample(t.Context(), next.At), next.At)
-		c.steps.Wait()
+		c.playRound(t.Context(), next.At)
 		current, err := kube.Revisions.In(client, "default").Get(t.Context(), "app-1")
 		if err != nil {
 			t.Fatal(err)

@@ -6,7 +6,6 @@ import (
 	"maps"
 	"slices"
 	"strconv"
-	"sync/atomic"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -32,11 +31,10 @@ const (
 	longestBackoff   = 6 * time.Hour
 )
 
-// followed is what is kept of a Revision between passes.
+// followed is what is kept of a Revision between steps.
 type followed struct {
-	// busy is set while a step runs, and only that step may use the rest.
-	busy atomic.Bool
-	// gaps is the controller's count as of the last step.
+	uid types.UID
+	// gaps is that of the last round that the Revision has seen.
 	gaps int
 	// governor is nil whenever the load says nothing about demand.
 	governor *lampyr.Governor
@@ -67,7 +65,7 @@ func limitOf(value string) int32 {
 
 // step is one look at one Revision.
 type step struct {
-	*controller
+	*reconciler
 	*followed
 	revision *servingv1.Revision
 	lever    resize.Lever
@@ -79,11 +77,11 @@ type step struct {
 	now       time.Time
 }
 
-func (c *controller) newStep(revision *servingv1.Revision, f *followed, now time.Time) *step {
-	s := &step{controller: c, followed: f, revision: revision, now: now.Truncate(time.Millisecond)}
-	s.lever, _ = resize.For(c.client, revision) // It has Lampyr's template.
+func (r *reconciler) newStep(revision *servingv1.Revision, f *followed, now time.Time) *step {
+	s := &step{reconciler: r, followed: f, revision: revision, now: now.Truncate(time.Millisecond)}
+	s.lever, _ = resize.For(r.client, revision) // It has Lampyr's template.
 	s.limit = limitOf(s.lever.Value())
-	s.record, s.known, s.disbelief = c.read(revision, now)
+	s.record, s.known, s.disbelief = r.read(revision, now)
 	return s
 }
 
@@ -146,7 +144,7 @@ func (s *step) run(ctx context.Context, load samples) error {
 
 // readOptions parses the Revision's settings if they have changed. Without a valid max-fibers it has not opted in.
 func (s *step) readOptions(ctx context.Context) {
-	cm := s.controller.defaults.Get(servingNamespace, asconfig.ConfigName)
+	cm := s.reconciler.defaults.Get(servingNamespace, asconfig.ConfigName)
 	if cm == s.followed.defaults && maps.Equal(s.options.Annotations, s.revision.Annotations) {
 		return
 	}

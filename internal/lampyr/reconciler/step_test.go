@@ -50,13 +50,18 @@ func created(revision string) string {
 		fieldsV1: {"f:metadata": {"f:annotations": {"f:headroom.dev/limit": {}}}, "f:spec": {}}}], `, 1)
 }
 
-func started(t *testing.T, client dynamic.Interface) *controller {
-	c := newController(kubetest.WithEvents(t.Context(), client), client, Options{RouterNamespace: "lampyr-system", Calm: time.Hour, Hold: 30 * time.Minute, Backoff: 10 * time.Minute})
+func started(t *testing.T, client dynamic.Interface) *reconciler {
+	c := newReconciler(kubetest.WithEvents(t.Context(), client), client, Options{RouterNamespace: "lampyr-system", Calm: time.Hour, Hold: 30 * time.Minute, Backoff: 10 * time.Minute})
 	c.start(t.Context())
 	kubetest.Await(t, func() bool {
 		return errors.Join(c.revisions.Err(), c.grants.Err(), c.routers.Err(), c.defaults.Err()) == nil
 	})
 	return c
+}
+
+// playRound does what Run does every second, with the steps one after another.
+func (r *reconciler) playRound(ctx context.Context, now time.Time) {
+	r.distribute(r.sample(ctx, now), now, func(key types.NamespacedName) { _ = r.Reconcile(ctx, key.String()) })
 }
 
 // Each case is 15 s in which the router sheds 600 requests a second at 100 busy fibers.
@@ -135,8 +140,7 @@ func TestWrites(t *testing.T) {
 					return lampyr.Scrape{types.NamespacedName{Namespace: "default", Name: "app-1"}: {Busy: 100, Shed: 600 * float64(second)}}, nil
 				}
 				now := noon.Add(time.Duration(second) * time.Second)
-				controller.pass(t.Context(), controller.sample(t.Context(), now), now)
-				controller.steps.Wait()
+				controller.playRound(t.Context(), now)
 			}
 			client.Want(t, c.writes...)
 		})
