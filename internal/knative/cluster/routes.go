@@ -5,7 +5,6 @@ import (
 	"maps"
 	"slices"
 	"strconv"
-	"sync"
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
@@ -21,30 +20,15 @@ import (
 	"github.com/headroom/headroom/pkg/policy/inherit"
 )
 
-// history remembers each Route's split from before its last change. A move to
-// a Ready Revision reaches the status within milliseconds, so no tick sees the
-// spec and the status disagree.
-type history struct{ changes sync.Map }
-
-type change struct {
-	before inherit.Shares
-	at     time.Time
-}
-
 // historyLife is long enough for a plan to be made, and shorter than any plan.
 const historyLife = 5 * time.Second
 
-func (h *history) before(route *servingv1.Route, now time.Time) inherit.Shares {
-	if entry, ok := h.changes.Load(keyOf(route)); ok && now.Sub(entry.(*change).at) < historyLife {
-		return entry.(*change).before
-	}
-	return nil
-}
-
-func (h *history) record(route *servingv1.Route, before inherit.Shares, now time.Time) {
-	key, entry := keyOf(route), &change{before, now}
-	h.changes.Store(key, entry)
-	time.AfterFunc(historyLife, func() { h.changes.CompareAndDelete(key, entry) })
+// sharesBefore returns a Route's split from before a change within historyLife, or nil. A move to a Ready
+// Revision reaches the status within milliseconds, so no tick sees the spec and the status disagree.
+func (v *View) sharesBefore(route *servingv1.Route) inherit.Shares {
+	entry, _ := v.history.Get(keyOf(route))
+	before, _ := entry.(inherit.Shares)
+	return before
 }
 
 func (v *View) routeChanged(previous, route *servingv1.Route) {
@@ -54,7 +38,8 @@ func (v *View) routeChanged(previous, route *servingv1.Route) {
 	before, status := statusShares(previous), statusShares(route)
 	moved := !maps.Equal(before, status)
 	if moved {
-		v.history.record(route, before, v.now())
+		v.history.Set(keyOf(route), before, historyLife)
+		v.history.Set(route.Namespace, nil, historyLife) // Spares Watched a search of quiet namespaces.
 	}
 	if moved || previous.Generation != route.Generation {
 		concerned := v.shares(route, nil).Spec
@@ -112,7 +97,7 @@ func fractions(targets []servingv1.TrafficTarget, revision func(*servingv1.Traff
 
 // shares reads a Route on behalf of the Revision that is being sized, which may be nil.
 func (v *View) shares(route *servingv1.Route, sized *servingv1.Revision) inherit.Route {
-	r := inherit.Route{Name: route.Name, Status: statusShares(route), Before: v.history.before(route, v.now()), Ready: route.IsReady()}
+	r := inherit.Route{Name: route.Name, Status: statusShares(route), Before: v.sharesBefore(route), Ready: route.IsReady()}
 	r.Spec = fractions(route.Spec.Traffic, func(target *servingv1.TrafficTarget) string {
 		if target.RevisionName != "" {
 			return target.RevisionName

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/tools/cache"
 	"knative.dev/serving/pkg/apis/autoscaling"
 	autoscalingv1alpha1 "knative.dev/serving/pkg/apis/autoscaling/v1alpha1"
 	"knative.dev/serving/pkg/apis/serving"
@@ -12,6 +13,7 @@ import (
 	kparesources "knative.dev/serving/pkg/reconciler/autoscaling/resources"
 
 	"github.com/headroom/headroom/internal/knative/state"
+	"github.com/headroom/headroom/internal/kube"
 	"github.com/headroom/headroom/pkg/apis/settings"
 	"github.com/headroom/headroom/pkg/policy/buffer"
 	"github.com/headroom/headroom/pkg/policy/inherit"
@@ -145,13 +147,13 @@ func (v *View) Watched(key types.NamespacedName) bool {
 		return false
 	}
 	routes := v.routesBy(byRevision, key.Namespace, key.Name)
-	v.history.changes.Range(func(name, entry any) bool {
-		if route := get[servingv1.Route](v.routes, name.(types.NamespacedName)); route != nil &&
-			route.Namespace == key.Namespace && entry.(*change).before[key.Name] > 0 {
-			routes = append(routes, route)
+	if _, moved := v.history.Get(key.Namespace); moved {
+		for _, route := range kube.ByIndex[servingv1.Route](v.routes.GetIndexer(), cache.NamespaceIndex, key.Namespace) {
+			if v.sharesBefore(route)[key.Name] > 0 {
+				routes = append(routes, route)
+			}
 		}
-		return true
-	})
+	}
 	for _, route := range routes {
 		shares := v.shares(route, nil)
 		for name, share := range shares.Spec {

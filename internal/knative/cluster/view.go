@@ -13,6 +13,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	utilcache "k8s.io/apimachinery/pkg/util/cache"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/tools/cache"
 	ingressinformer "knative.dev/networking/pkg/client/injection/informers/networking/v1alpha1/ingress"
@@ -61,7 +62,7 @@ type View struct {
 	scalers         Scalers
 	config          atomic.Pointer[config]
 	rolloutDuration atomic.Int64
-	history         history
+	history         *utilcache.Expiring
 	now             func() time.Time
 
 	listenersMu sync.RWMutex
@@ -87,6 +88,7 @@ func NewView(ctx context.Context, watcher configmap.Watcher, scalers Scalers) (*
 		routes:      routeinformer.Get(ctx).Informer(),
 		ingresses:   ingressinformer.Get(ctx).Informer(),
 		scalers:     scalers,
+		history:     utilcache.NewExpiring(),
 		now:         time.Now,
 	}
 	v.setAutoscalerConfig(&corev1.ConfigMap{})

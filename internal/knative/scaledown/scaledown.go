@@ -15,6 +15,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/cache"
 	"k8s.io/client-go/dynamic"
 	"knative.dev/pkg/logging"
 	asmetrics "knative.dev/serving/pkg/autoscaler/metrics"
@@ -53,8 +54,10 @@ type Deciders struct {
 	scrape    func(context.Context, *corev1.Pod) (asmetrics.Stat, error)
 	inform    func(types.NamespacedName)
 
-	mu      sync.Mutex
-	choices map[types.NamespacedName]*choice
+	// choices maps a Revision to its current choice.
+	choices *cache.Expiring
+
+	mu sync.Mutex
 	// draining holds what is known of the terminating pods of each Revision that has some.
 	draining map[types.NamespacedName]*drain
 }
@@ -69,7 +72,7 @@ type choice struct {
 func NewDeciders(ctx context.Context, inner kparesources.Deciders, client dynamic.Interface, revisions Revisions) *Deciders {
 	d := &Deciders{
 		Deciders: inner, ctx: ctx, client: client, revisions: revisions, scrape: scrapeQueueProxy,
-		choices: map[types.NamespacedName]*choice{}, draining: map[types.NamespacedName]*drain{},
+		choices: cache.NewExpiring(), draining: map[types.NamespacedName]*drain{},
 	}
 	if injected := scrape.From(ctx); injected != nil {
 		d.scrape = injected.Scrape
@@ -103,11 +106,11 @@ func (d *Deciders) Get(ctx context.Context, namespace, name string) (*scaling.De
 
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	c := d.choices[key]
-	if c == nil {
-		c = &choice{keep: keep}
-		d.choices[key] = c
-		go d.choose(key, c, ready)
+	entry, _ := d.choices.Get(key)
+	c, begun := entry.(choice)
+	if !begun {
+		d.choices.Set(key, choice{keep: keep}, longestHold+choiceLife)
+		go d.choose(key, keep, ready)
 	}
 	// It goes no lower than the marks reach. A further step gets a choice of its own.
 	if c.done {
@@ -118,25 +121,17 @@ func (d *Deciders) Get(ctx context.Context, namespace, name string) (*scaling.De
 	return decider, nil
 }
 
-func (d *Deciders) choose(key types.NamespacedName, c *choice, ready []*corev1.Pod) {
+func (d *Deciders) choose(key types.NamespacedName, keep int32, ready []*corev1.Pod) {
 	ctx, cancel := context.WithTimeout(d.ctx, longestHold-propagation)
 	defer cancel()
-	if err := d.mark(ctx, ready, len(ready)-int(c.keep)); err != nil {
+	if err := d.mark(ctx, ready, len(ready)-int(keep)); err != nil {
 		logging.FromContext(ctx).Warnf("%s may lose a busy pod: %v", key, err)
 	}
-	for _, step := range []struct {
-		after time.Duration
-		do    func()
-	}{
-		{propagation, func() { c.done = true }},
-		{choiceLife, func() { delete(d.choices, key) }},
-	} {
-		time.Sleep(step.after)
-		d.mu.Lock()
-		step.do()
-		d.mu.Unlock()
-		d.inform(key)
-	}
+	time.Sleep(propagation)
+	d.choices.Set(key, choice{keep: keep, done: true}, choiceLife)
+	d.inform(key)
+	time.Sleep(choiceLife)
+	d.inform(key) // The choice has expired, so a further step down can begin.
 }
 
 // mark gives the least loaded pods the lowest cost, and takes it from those that an earlier choice gave it to.

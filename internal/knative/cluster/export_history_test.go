@@ -1,0 +1,13 @@
+package cluster
+
+import (
+	"time"
+
+	servingv1 "knative.dev/serving/pkg/apis/serving/v1"
+)
+
+// HistoryLife is historyLife, for the external tests.
+const HistoryLife time.Duration = historyLife
+
+// RouteChanged is routeChanged, for the external tests.
+func (v *View) RouteChanged(previous, route *servingv1.Route) { v.routeChanged(previous, route) }
