@@ -14,6 +14,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/headroom/headroom/internal/base/plausible"
 	"github.com/headroom/headroom/internal/fiber/fiberd"
 	"github.com/headroom/headroom/internal/kube"
 	"github.com/headroom/headroom/pkg/apis/headroom/v1alpha1"
@@ -87,7 +88,7 @@ func (p *pass) observe(ctx context.Context) ([]*home, sets.Set[string]) {
 		h := &home{grant: grant, serving: grant.Annotations[servingAnnotation] != "", retired: grant.Annotations[retiredAnnotation]}
 		if text := grant.Annotations[drainingAnnotation]; text != "" {
 			var err error
-			if h.drainingSince, err = time.Parse(time.RFC3339, text); err != nil || h.drainingSince.After(p.now.Add(skew)) {
+			if h.drainingSince, err = time.Parse(time.RFC3339, text); err != nil || h.drainingSince.After(p.now.Add(plausible.Skew)) {
 				h.drainingSince = p.now // Begin again rather than cut a request short.
 			}
 		}

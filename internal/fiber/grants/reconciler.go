@@ -21,6 +21,7 @@ import (
 	"knative.dev/pkg/logging"
 	pkgreconciler "knative.dev/pkg/reconciler"
 
+	"github.com/headroom/headroom/internal/base/plausible"
 	"github.com/headroom/headroom/internal/fiber/fiberd"
 	"github.com/headroom/headroom/internal/fiber/homeconfig"
 	"github.com/headroom/headroom/internal/kube"
@@ -32,8 +33,6 @@ const (
 	waitPeriod = 2 * time.Second
 	// thumbprintLife is how long a caller's key is taken to be unchanged.
 	thumbprintLife = time.Minute
-	// skew is how far another clock may be ahead. Something that happened later than that has a false time.
-	skew = 10 * time.Minute
 	// longestBackoff is the most that config-fibers allows.
 	longestBackoff = 24 * time.Hour
 )
@@ -102,7 +101,7 @@ func (r *reconciler) Reconcile(ctx context.Context, key string) (err error) {
 		r.memories.Store(key, remembered)
 	}
 	p := &pass{reconciler: r, pool: pool, memory: remembered, now: r.now(), backoff: remembered.status.Backoff}
-	if b := p.backoff; b != nil && (b.Failures < 0 || b.RetryAt.After(p.now.Add(longestBackoff+skew))) {
+	if b := p.backoff; b != nil && (b.Failures < 0 || b.RetryAt.After(p.now.Add(longestBackoff+plausible.Skew))) {
 		p.backoff = nil // No sidecar wrote that.
 	}
 	// A new limit or template is someone's attempt at a cure, and gets its chance at once.
@@ -128,7 +127,7 @@ func (p *pass) reached(due time.Time) bool {
 
 // past returns the time at which something is said to have happened, or the fallback if that is still to come.
 func (p *pass) past(t, fallback time.Time) time.Time {
-	if t.After(p.now.Add(skew)) {
+	if t.After(p.now.Add(plausible.Skew)) {
 		return fallback
 	}
 	return t

@@ -11,12 +11,11 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	servingv1 "knative.dev/serving/pkg/apis/serving/v1"
 
+	"github.com/headroom/headroom/internal/base/plausible"
 	"github.com/headroom/headroom/internal/knative/state"
 )
 
 const (
-	// skew is how far the clock of an earlier leader may have been ahead.
-	skew = 10 * time.Minute
 	// longestHold is believed whatever the flags are now, since they may have been lowered.
 	longestHold  = 30 * 24 * time.Hour
 	mostFailures = 1 << 30
@@ -56,7 +55,7 @@ func (o Options) read(revision *servingv1.Revision, now time.Time) (record, bool
 	switch {
 	case r.UID == "" && createdWithRecord(revision), r.UID != "" && r.UID != revision.UID:
 		return record{}, false, errors.New("it was copied from a template or another Revision")
-	case r.Failures < 0 || r.Failures > mostFailures || r.HoldUntil.After(now.Add(skew).Add(max(longestHold, o.Hold, o.Backoff))),
+	case r.Failures < 0 || r.Failures > mostFailures || r.HoldUntil.After(now.Add(plausible.Skew).Add(max(longestHold, o.Hold, o.Backoff))),
 		r.Change != nil && !r.Change.plausible(now):
 		return record{}, false, errors.New("its values are impossible")
 	}
@@ -65,7 +64,7 @@ func (o Options) read(revision *servingv1.Revision, now time.Time) (record, bool
 
 func (c *change) plausible(now time.Time) bool {
 	previous, err := strconv.ParseInt(c.Previous, 10, 32)
-	return (c.Previous == "" || err == nil && previous > 0) && !c.Since.After(now.Add(skew))
+	return (c.Previous == "" || err == nil && previous > 0) && !c.Since.After(now.Add(plausible.Skew))
 }
 
 // createdWithRecord goes by who wrote the annotation last. Only a Revision's creator has written its spec.
