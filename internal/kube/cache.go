@@ -23,7 +23,7 @@ const retryPeriod = 5 * time.Second
 
 var errNotRead = errors.New("not read yet")
 
-// Cache is an informer that waits for a missing CRD or right, and says so.
+// Cache is an informer that keeps trying while its CRD or the right to list is missing. Err says which.
 type Cache[T any] struct {
 	resource string
 	informer cache.SharedIndexInformer
@@ -52,7 +52,8 @@ func (c Client[T]) Cache(filter metav1.ListOptions) *Cache[T] {
 			return c.raw.Watch(ctx, options)
 		},
 	}
-	// Without a resync period an informer waits on a global channel, which stops the simulated clock of a test.
+	// Without a resync period an informer waits on a global channel, which keeps
+	// the clock of testing/synctest from advancing.
 	objects.informer = cache.NewSharedIndexInformer(source, &unstructured.Unstructured{}, controller.DefaultResyncPeriod,
 		cache.Indexers{cache.NamespaceIndex: cache.MetaNamespaceIndexFunc})
 	// Setting a transform fails only on an informer that runs.
@@ -65,8 +66,8 @@ func (c Client[T]) Cache(filter metav1.ListOptions) *Cache[T] {
 	return objects
 }
 
-// note records the outcome of a list, and returns whether it was denied. An API
-// server that is down denies nothing: what is cached remains the best that is known.
+// note records the outcome of a list, and returns whether the CRD or the right is missing. Other errors, as in an
+// outage of the API server, leave the cache trusted: it is still the best that is known.
 func (c *Cache[T]) note(ctx context.Context, err error) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()

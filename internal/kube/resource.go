@@ -99,7 +99,8 @@ func (c Client[T]) Create(ctx context.Context, object *T) (*T, error) {
 	return typed[T](c.raw.Create(ctx, u, metav1.CreateOptions{}))
 }
 
-// Replace sets the spec or the status of an object, whatever its version: each has one writer.
+// Replace sets the spec or the status of an object. It checks no resource
+// version, because each of the two has only one writer.
 func (c Client[T]) Replace(ctx context.Context, name, field string, value any) error {
 	patch, err := json.Marshal([]map[string]any{{"op": "add", "path": "/" + field, "value": value}})
 	if err != nil {
@@ -148,7 +149,8 @@ func typed[T any](u *unstructured.Unstructured, err error) (*T, error) {
 		return nil, err
 	}
 	object := new(T)
-	// Only a Revision's managed fields are of use: they tell which annotations came from its template.
+	// Managed fields are large, so they are dropped. A Revision keeps them, since
+	// they tell which annotations came from its template.
 	if u.GetKind() != Revisions.Name {
 		u.SetManagedFields(nil)
 	}

@@ -8,8 +8,9 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 )
 
-// readable leaves out an object's status, its spec or both if they do not fit the type, as a
-// CRD's schema may allow. An error would keep every other object out of the cache too.
+// readable converts an object, and leaves out its status, its spec or both if they do not fit the
+// Go type, which can be stricter than the CRD's schema. An error would fail the informer's whole
+// list, so one tenant's object would hide everyone's.
 func readable[T any](u *unstructured.Unstructured) (*T, error) {
 	object, err := typed[T](u, nil)
 	for _, fields := range [][]string{{"status"}, {"spec"}, {"status", "spec"}} {
@@ -29,7 +30,8 @@ var (
 	slowQuantity   = regexp.MustCompile(`[eE][+-]?\d{3}|\d{64}`)
 )
 
-// hasSlowQuantity finds the likes of 1e-999999999, which take hours to parse or to compare. The API server parses none in a custom resource.
+// hasSlowQuantity finds the likes of 1e-999999999, which take hours to parse or to compare. The API server
+// does not parse the quantities in a custom resource, so it lets them through.
 func hasSlowQuantity(value any, isQuantity bool) bool {
 	switch v := value.(type) {
 	case string:
@@ -38,7 +40,7 @@ func hasSlowQuantity(value any, isQuantity bool) bool {
 		return slices.ContainsFunc(v, func(item any) bool { return hasSlowQuantity(item, isQuantity) })
 	case map[string]any:
 		for field, item := range v {
-			// The keys of these are the user's own words.
+			// The keys in these are free text: a label called "memory" is no quantity.
 			if field == "metadata" || field == "nodeSelector" {
 				continue
 			}

@@ -72,7 +72,7 @@ func Parse(text io.Reader) (Scrape, error) {
 // Sample is one Revision's load over all routers, since the round of scrapes before.
 type Sample struct {
 	InFlight, Busy float64
-	// These are a second.
+	// These are rates per second.
 	Shed, Served, ServedSeconds float64
 	// Unknown means that a router gave an absurd value in one of the two rounds, so the rest says nothing.
 	Unknown bool
@@ -92,7 +92,7 @@ func (r *Routers) Samples(scrapes map[types.UID]Scrape, now time.Time) map[types
 		for key, counts := range scrape {
 			rate := func(current, before float64) float64 {
 				if !known || seconds <= 0 {
-					return 0 // Its total may be of any age.
+					return 0 // A counter seen for the first time may have been growing for days.
 				}
 				if current < before {
 					before = 0 // The router has restarted.

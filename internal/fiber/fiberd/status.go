@@ -11,9 +11,9 @@ import (
 // refusals are the reasons for which the controller will not act on a grant.
 var refusals = []string{"InvalidSpec", "Forbidden", "DeploymentConflict", "ServiceConflict"}
 
-// Serves is the safe test of readiness. The grant's status alone can pair a new
-// generation with the old Pod's finished rollout, so the Deployment must agree.
-// It should have been read after the grant, and may be nil.
+// Serves reports whether the home runs the grant's current spec. Just after an edit, the grant's
+// status can pair the new generation with the old Pod's finished rollout, so the Deployment must
+// agree. That should have been read after the grant, and may be nil.
 func (g *CapacityGrant) Serves(d *appsv1.Deployment) bool {
 	progressing := meta.FindStatusCondition(g.Status.Conditions, ConditionProgressing)
 	return g.Status.ObservedGeneration == g.Generation && meta.IsStatusConditionTrue(g.Status.Conditions, ConditionReady) &&

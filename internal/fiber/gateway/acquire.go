@@ -15,7 +15,8 @@ import (
 	"github.com/headroom/headroom/pkg/apis/headroom/v1alpha1"
 )
 
-// pollPeriod is how often waiting requests are looked at when no event does: a home's rate frees one Clone in this time.
+// pollPeriod is how often waiting requests are tried again when nothing else wakes them.
+// A home's rate limit allows one more Clone in this time.
 const pollPeriod = 5 * time.Millisecond
 
 var (
@@ -27,11 +28,13 @@ var (
 
 // waiter is a request that needs a fiber.
 type waiter struct {
-	// deadline is when it gives up. Every moment in which a home is on its way moves that on.
+	// deadline is when it gives up. It is put off for as long as a new home is expected,
+	// since a home takes longer to start than the timeout.
 	deadline time.Time
 	// cloning means that its time to find a home is over, and its time to clone has begun.
 	cloning bool
-	// promised means that it began to wait while a home was on its way. If that home reaches the limit, it keeps its place.
+	// promised means that it began to wait while a new home was expected. If that home brings the pool
+	// to max-fibers, this request still waits, where a later one is refused.
 	promised bool
 	element  *list.Element
 	done     chan struct{}
@@ -168,7 +171,7 @@ func (g *Gateway) dispatch(now time.Time) {
 			break
 		}
 	}
-	// At the limit, only slots that are being released this moment are worth waiting for.
+	// At max-fibers, keep only as many waiters as there are slots being released, and refuse the newest.
 	for o = g.outlook(now); g.waiting.Len() > 0; {
 		w := g.waiting.Back().Value.(*waiter)
 		if g.closing {

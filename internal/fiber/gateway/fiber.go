@@ -34,8 +34,9 @@ type fiber struct {
 
 	// The Gateway's mutex guards these. The Clone counts as one of the users.
 	users, requests int32
-	inOpen, spent   bool
-	idleSince       time.Time
+	// inOpen means that it is in Gateway.open. A spent fiber takes no further request, and is released after its last user.
+	inOpen, spent bool
+	idleSince     time.Time
 }
 
 // newFiber takes a slot and clones in the background, where a client that leaves cannot make it lose the reply.
@@ -54,8 +55,8 @@ func (g *Gateway) newFiber(h *home, deadline time.Time) *fiber {
 		f.Fiber, f.err = conn.Clone(g.ctx, jwt, session, deadline)
 		verdict, wait := caller.Judge(f.err)
 		lost := f.err != nil && verdict == caller.Lost
-		// The Clone's use ends before any request's can, so that the last request starts the Release itself.
-		// At the limit, the client's next request would otherwise find no slot to wait for.
+		// The Clone stops counting as a user before f.cloned is closed, so the last request to finish starts the Release.
+		// Otherwise, at max-fibers, the client's next request could see no slot being released, and be refused.
 		g.locked(func(now time.Time) {
 			if f.err != nil {
 				g.spend(f)
@@ -83,11 +84,12 @@ func (g *Gateway) newFiber(h *home, deadline time.Time) *fiber {
 	return f
 }
 
-// findLost returns the fiber of a Clone whose reply never came, by cloning its name again.
+// findLost returns the ID of the fiber, if any, from a Clone whose reply never came. A second Clone with
+// the same session name attaches to that fiber, which can then be released.
 func (g *Gateway) findLost(h *home, session string) (id string) {
 	g.retry(h, func(ctx context.Context, conn *caller.Home, jwt string) error {
 		found, err := conn.Clone(ctx, jwt, session, time.Now().Add(releaseTimeout))
-		// An attach takes no slot, so "full" means that the session has no fiber.
+		// Attaching needs no free slot, so "full" means that the first Clone made no fiber.
 		if verdict, _ := caller.Judge(err); found.ID == "" && verdict != caller.Full {
 			return err
 		}
@@ -118,7 +120,7 @@ func (g *Gateway) retry(h *home, attempt func(context.Context, *caller.Home, str
 	}
 }
 
-// pause keeps Clones off a home that has just refused one. The waits are Lampyr's.
+// pause keeps Clones off a home that has just refused one. The waits are those that Lampyr's router uses.
 func (g *Gateway) pause(h *home, err error, verdict caller.Verdict, retryAfter time.Duration, now time.Time) {
 	between := func(least, most time.Duration) time.Duration { return least + rand.N(most-least) }
 	wait := max(retryAfter, time.Second)
@@ -255,7 +257,7 @@ func (g *Gateway) tend(now time.Time) {
 		g.settle(f, now)
 	}
 
-	// A few at a time, so that spare fibers leave the home's rate and restores to requests.
+	// Spare fibers are cloned a few at a time, so that most of a home's clone rate is left for requests.
 	const perTend = 8
 	for range min(max(spare-idle, least-alive), perTend) {
 		h := g.choose(now)
@@ -263,7 +265,7 @@ func (g *Gateway) tend(now time.Time) {
 			return
 		}
 		h.clones.AllowN(now, 1)
-		// At the bottom, so that requests take the fibers that are ready first.
+		// Requests take from the end of open, so they get the fibers that already run before this one.
 		f := g.newFiber(h, now.Add(g.options.AcquireTimeout))
 		g.open, f.inOpen = slices.Insert(g.open, 0, f), true
 	}

@@ -21,7 +21,7 @@ import (
 	"github.com/headroom/headroom/pkg/apis/headroom/v1alpha1"
 )
 
-// tendPeriod paces what is not urgent: idle fibers, spare fibers and peaks.
+// tendPeriod is how often tend runs, to release idle fibers, clone spare ones and age the peaks.
 const tendPeriod = 100 * time.Millisecond
 
 // Options configure a Gateway.
@@ -56,9 +56,9 @@ type Gateway struct {
 	// waiting holds a *waiter for each request without a fiber, the oldest first.
 	waiting list.List
 	wake    *time.Timer
-	// patientUntil is one acquire timeout after the last moment at which a home was on its way.
+	// patientUntil is one acquire timeout after a new home was last expected. No waiter times out before it.
 	patientUntil time.Time
-	// promisedUntil is the same for the last moment at the limit, and applies only to promised waiters.
+	// promisedUntil is one acquire timeout after the pool was last at max-fibers. No promised waiter times out before it.
 	promisedUntil time.Time
 	sessions      uint64
 	// held counts the fibers on all homes, those that have left the pool included.

@@ -17,9 +17,11 @@ import (
 const (
 	// A home reports every second. After lateAfter it is ranked last, and after hungAfter it gets no Clone.
 	lateAfter, hungAfter = 2 * time.Second, 5 * time.Second
-	// peakPeriod is longer than lateAfter, so that a peak covers the moment of any fresh count.
+	// peakPeriod is longer than lateAfter, so that the peak in a usage report covers the moment at which the
+	// home counted its fibers. Otherwise fibers released since would look leaked.
 	peakPeriod = 3 * time.Second
-	// caller-grants allows three calls for a grant at once, then one in 10 s. The extra second is for skew.
+	// The token endpoint, caller-grants, allows three calls for a grant at once,
+	// then one in 10 s. The extra second is a margin.
 	tokenPeriod, tokenBurst = 11 * time.Second, 3
 	// cloneBurst is a little under a home's, so that jitter on the way does not trip its limit.
 	cloneBurst = fibers.ClonesPerSecond - 20
@@ -30,7 +32,8 @@ type home struct {
 	name, podUID string
 	size         int32
 	phase        v1alpha1.HomePhase
-	// clones keeps to the home's rate, which is cheaper than being refused.
+	// clones and tokens mirror the rate limits of the home and of caller-grants,
+	// since waiting is cheaper than being refused.
 	clones, tokens *rate.Limiter
 	// renew asks for a new token ahead of time.
 	renew      chan struct{}
@@ -42,12 +45,13 @@ type home struct {
 	jwt     string
 	problem error
 
-	// held counts this gateway's fibers, from before their Clone until after their Release.
-	// Some of them are being released, and some are the subject of a Clone whose reply was lost.
+	// held counts this gateway's fibers, from before their Clone until after their Release. Of those,
+	// releasing are being released, and lost come from a Clone that got no reply.
 	held, releasing, lost int32
-	peaks                 [2]int32
-	peakAt                time.Time
-	// running is the home's own count at heardAt, and others what was not ours of it.
+	// peaks holds the most that held has been since peakAt, and in the period before.
+	peaks  [2]int32
+	peakAt time.Time
+	// running is the home's own count of fibers at heardAt. others is the part of it that this gateway did not hold.
 	running, others int32
 	heardAt         time.Time
 
@@ -125,7 +129,7 @@ func (g *Gateway) keepToken(ctx context.Context, h *home) {
 		select {
 		case <-ctx.Done():
 		case <-h.renew:
-		// By the token's own lifetime, so that the two clocks need not agree.
+		// Timed by the token's lifetime, not its expiry, so that the issuer's clock need not agree with ours.
 		case <-time.After(token.ExpiresAt.Sub(token.IssuedAt) / 2):
 		}
 	}

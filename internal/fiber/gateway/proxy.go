@@ -19,7 +19,7 @@ import (
 	"github.com/headroom/headroom/internal/fiber/fiberd/caller"
 )
 
-// statusClientLeft is only ever seen in a proxy's metrics.
+// statusClientLeft is nginx's code for a client that has hung up. Only the metrics of a proxy in between see it.
 const statusClientLeft = 499
 
 var errSent = errors.New("the fiber closed its connection after it was sent the request")
@@ -119,7 +119,7 @@ func (g *Gateway) roundTrip(r *http.Request) (*http.Response, error) {
 			return nil, unavailableError{err}
 		}
 		g.locked(func(now time.Time) {
-			// A fiber that is dead on arrival speaks against its home.
+			// A new fiber that cannot be reached suggests a faulty home, so pause it.
 			if w.cloning {
 				g.pause(f.home, err, caller.Declined, 0, now)
 			}
@@ -152,8 +152,8 @@ func newTransport(http2 bool) *http.Transport {
 		DisableCompression: true, MaxIdleConnsPerHost: 1 << 10,
 		// Shorter than common servers keep a connection, so that none closes just as it is used.
 		IdleConnTimeout: 4 * time.Second,
-		// net/http sends an idempotent request again if a kept connection breaks,
-		// and has no switch against that. But it asks for the proxy before every attempt.
+		// net/http sends an idempotent request again if a kept connection breaks, so a fiber could run it twice. There is
+		// no switch against that, but Proxy is called before every attempt, and can refuse the second.
 		Proxy: func(r *http.Request) (*url.URL, error) {
 			if exchangeOf(r).sent.Load() {
 				return nil, errSent

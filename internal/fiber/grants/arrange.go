@@ -39,7 +39,7 @@ func (a arrangement) arrange() (missing []slot) {
 			spare = append(spare, h)
 		}
 	}
-	// The homes that are worth most come first, so the emptiest is the one left over.
+	// Homes that serve come first, the busiest of them first, so that those left over are the cheapest to drain.
 	slices.SortStableFunc(spare, func(x, y *home) int {
 		return cmp.Or(cmp.Compare(worth(y), worth(x)), cmp.Compare(a.usage.Held(y.grant.Name), a.usage.Held(x.grant.Name)))
 	})

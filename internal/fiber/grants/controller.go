@@ -1,6 +1,8 @@
-// Package grants keeps a FiberPool's CapacityGrants in line with its spec. It
-// decides nothing about scale, and never changes a grant's spec: that would
-// kill its fibers. Homes are added, drained and deleted whole.
+// Package grants keeps a FiberPool's CapacityGrants in line with its spec. For each grant,
+// fiberd runs one home: a Pod with a fixed number of slots for fibers.
+//
+// The package decides nothing about scale, and never changes a grant's spec, which would replace the
+// Pod and kill its fibers. Homes are added, drained and deleted whole.
 package grants
 
 import (
@@ -26,7 +28,8 @@ import (
 	"github.com/headroom/headroom/pkg/apis/headroom/v1alpha1"
 )
 
-// The marks on a grant. They are metadata, so they roll nothing, and a format to keep.
+// The marks on a grant hold its home's state across restarts. They are metadata, so changing
+// one replaces no Pod. Later releases must be able to read them.
 const (
 	poolLabel = "headroom.dev/pool"
 	// shapeAnnotation is a hash of the spec that the grant was made with.
@@ -39,7 +42,7 @@ const (
 	retiredAnnotation = "headroom.dev/retired"
 )
 
-// workers is high because a pass mostly waits, and a tenant's gateways decide for how long.
+// workers is high because a pass mostly waits for a tenant's gateways, and slow ones must not hold up other pools.
 const workers = 64
 
 type reconciler struct {
@@ -119,11 +122,12 @@ func (r *reconciler) answered() bool {
 	return r.pools.Answered() && r.grants.Answered() && r.deployments.Answered() && r.pods.Answered() && r.configMaps.Answered()
 }
 
+// blind returns why the homes cannot be observed, or nil.
 func (r *reconciler) blind() error {
 	return errors.Join(r.grants.Err(), r.deployments.Err(), r.pods.Err())
 }
 
-// config returns usable timeouts even with an error.
+// config returns config-fibers. With an error, its timeouts are still usable, so that existing homes can be looked after.
 func (r *reconciler) config() (homeconfig.Config, error) {
 	if cm := r.configMaps.Get(r.namespace, homeconfig.Name); cm != nil {
 		return homeconfig.Parse(cm.Data)

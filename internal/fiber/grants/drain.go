@@ -13,10 +13,11 @@ import (
 	"github.com/headroom/headroom/pkg/apis/headroom/v1alpha1"
 )
 
-// leakCheckPeriod is longer than a gateway's peak lasts, so that two checks are independent.
+// leakCheckPeriod is longer than a gateway remembers its peak of fibers, so that two checks never rest on the same peak.
 const leakCheckPeriod = 10 * time.Second
 
-// askGateways returns the gateways' use of the homes if it matters now and is known.
+// askGateways returns the gateways' use of the homes, or nil if that is unknown. It asks only
+// to choose a home to drain, to end a drain, or to check for leaks.
 func (p *pass) askGateways(ctx context.Context, homes []*home, wanted int) usage.Reports {
 	if !slices.ContainsFunc(homes, func(h *home) bool { return h.serving }) {
 		return nil
@@ -51,13 +52,15 @@ func (p *pass) retireLeaking(homes []*home, reports usage.Reports) {
 	p.memory.suspects = suspects
 }
 
-// finishDraining removes a draining home when the gateways have left it or, without word from them, when no request can be left.
+// finishDraining removes a draining home once the gateways report that they have left it, or
+// else after the Revision's timeout, which no request outlasts.
 func (p *pass) finishDraining(homes []*home, reports usage.Reports) {
 	for _, h := range homes {
 		if !h.draining() || h.remove {
 			continue
 		}
-		// Gateways follow the status, so the drain begins only when that says so. A mark may be older.
+		// Gateways learn of a drain from the pool's status, so its clock starts when that says Draining.
+		// The grant's mark may be older, if a write of the status has failed.
 		if !p.memory.announced(h.grant.Name, v1alpha1.HomeDraining) {
 			h.drainingSince = wholeSecondFrom(p.reconciler.now())
 		} else {

@@ -21,10 +21,11 @@ import (
 	"github.com/headroom/headroom/pkg/apis/settings"
 )
 
-// home is a grant as observed, and then as arranged.
+// home is a grant during one pass: observe fills it in, and arrange then sets serving, drainingSince and remove.
 type home struct {
 	grant *fiberd.CapacityGrant
-	// ready is the outcome of the safe test. Alive only means that some Pod of it is available.
+	// ready means that its rollout has finished, by CapacityGrant.Serves. alive
+	// only means that some Pod of it is available.
 	ready, alive bool
 	podUID       string
 	readyAt      time.Time
@@ -70,7 +71,7 @@ func (h *home) phase() v1alpha1.HomePhase {
 	return v1alpha1.HomeUnready
 }
 
-// observe returns the pool's homes by name, and the names that are taken.
+// observe returns the pool's homes, sorted by name, and the grant names that are taken in its namespace.
 func (p *pass) observe(ctx context.Context) ([]*home, sets.Set[string]) {
 	var homes []*home
 	taken, ownerUID := sets.New[string](), grantOwner(p.pool).UID
@@ -107,7 +108,7 @@ func (p *pass) inspect(ctx context.Context, h *home, pods []*corev1.Pod) {
 	deployment := p.deployments.Get(grant.Namespace, name)
 	h.alive = deployment != nil && metav1.IsControlledBy(deployment, grant) && deployment.Status.AvailableReplicas > 0
 	if h.ready = grant.Serves(deployment); h.ready && grant.Generation > 1 {
-		// Only after an edit can the cached Deployment be both finished and outdated.
+		// After an edit, the cache may still show the Deployment's previous, finished rollout. So ask the API server.
 		current, err := kube.Deployments.In(p.client, grant.Namespace).Get(ctx, name)
 		h.ready = err == nil && grant.Serves(current)
 	}
@@ -136,7 +137,8 @@ func (p *pass) inspect(ctx context.Context, h *home, pods []*corev1.Pod) {
 	h.ready = h.ready && h.podUID != ""
 }
 
-// shape identifies the specs that make equal homes. How many fibers are warm follows the buffer, and is no reason to replace one.
+// shape hashes a spec, to tell whether a home must be replaced. It leaves out the number of warm
+// fibers, which changes with the buffer and is not worth a new home.
 func shape(spec fiberd.GrantSpec) string {
 	spec.Fibers.Warm = 0
 	text, _ := json.Marshal(spec) // An API type always marshals.

@@ -29,9 +29,10 @@ import (
 )
 
 const (
-	// waitPeriod paces the look at what no watch reports: a right, a Secret, the gateways' use of a draining home.
+	// waitPeriod is how often to poll for what no watch reports: a right, a Secret, the gateways' use of a draining home.
 	waitPeriod = 2 * time.Second
-	// thumbprintLife is how long a caller's key is taken to be unchanged.
+	// thumbprintLife is how long the thumbprint of the gateways' client
+	// certificate is used before its Secret is read again.
 	thumbprintLife = time.Minute
 	// longestBackoff is the most that config-fibers allows.
 	longestBackoff = 24 * time.Hour
@@ -44,14 +45,15 @@ type memory struct {
 	status  v1alpha1.FiberPoolStatus
 	deleted sets.Set[types.UID]
 
-	// recipe is the limit and the template that the backoff was earned with.
+	// recipe is the pool's maxFibers and template as of the last pass. A change of either ends a backoff.
 	recipe string
 
 	secret, thumbprint string
 	thumbprintAt       time.Time
 
 	leakCheckAt time.Time
-	suspects    sets.Set[string]
+	// suspects are the homes that seemed to leak at the last check. It takes two checks in a row to retire one.
+	suspects sets.Set[string]
 }
 
 // pass is one reconciliation of one pool.
@@ -102,9 +104,9 @@ func (r *reconciler) Reconcile(ctx context.Context, key string) (err error) {
 	}
 	p := &pass{reconciler: r, pool: pool, memory: remembered, now: r.now(), backoff: remembered.status.Backoff}
 	if b := p.backoff; b != nil && (b.Failures < 0 || b.RetryAt.After(p.now.Add(longestBackoff+plausible.Skew))) {
-		p.backoff = nil // No sidecar wrote that.
+		p.backoff = nil // The sidecar never writes such values, so someone has edited the status.
 	}
-	// A new limit or template is someone's attempt at a cure, and gets its chance at once.
+	// A new limit or template may be what mends the failure, so it is tried at once.
 	if recipe := fmt.Sprint(pool.Spec.MaxFibers, pool.Spec.Template); recipe != remembered.recipe {
 		if remembered.recipe != "" {
 			p.backoff = nil
@@ -125,7 +127,8 @@ func (p *pass) reached(due time.Time) bool {
 	return !p.now.Before(due)
 }
 
-// past returns the time at which something is said to have happened, or the fallback if that is still to come.
+// past returns t, a time read from an object that should lie in the past, or
+// the fallback if it is too far ahead to be true.
 func (p *pass) past(t, fallback time.Time) time.Time {
 	if t.After(p.now.Add(plausible.Skew)) {
 		return fallback
@@ -143,7 +146,7 @@ func (p *pass) run(ctx context.Context) error {
 		p.block("Unreadable", err)
 		return p.writeStatus(ctx, p.blindStatus())
 	}
-	// The cache leaves out a spec that it cannot read, which is no wish for no homes.
+	// The cache empties a spec that it cannot read. Acting on that would delete every home.
 	if p.pool.Spec.MaxFibers == 0 {
 		p.blocked = &failure{"InvalidSpec", "the spec cannot be read, or has no maxFibers"}
 		return p.writeStatus(ctx, p.blindStatus())
@@ -169,7 +172,8 @@ func (p *pass) run(ctx context.Context) error {
 		return err
 	}
 	created, createErr := p.create(ctx, missing, specs, taken)
-	// The status comes first, so that no gateway is left with a deleted home and no restart forgets a backoff.
+	// The status is written before homes are deleted, so that no gateway is sent to
+	// a deleted home and no restart forgets a backoff.
 	if err := p.writeStatus(ctx, p.status(slices.Concat(homes, created), len(missing) == 0, len(a.slots))); err != nil {
 		return errors.Join(createErr, err)
 	}
@@ -232,7 +236,8 @@ func (p *pass) backOff(grant string, f failure) {
 func (p *pass) mark(ctx context.Context, homes []*home) error {
 	for _, h := range homes {
 		if marks := h.marks(); len(marks) > 0 && !h.remove {
-			// The version makes a decision from a stale cache fail. The watch then brings another pass.
+			// With the resource version, a decision made from a stale cache fails as a
+			// conflict. The watch then brings another pass.
 			if _, err := kube.Grants.In(p.client, p.pool.Namespace).AnnotateVersion(ctx, h.grant.Name, h.grant.ResourceVersion, marks); err != nil {
 				return fmt.Errorf("marking %s: %w", h.grant.Name, err)
 			}

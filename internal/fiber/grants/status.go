@@ -65,17 +65,19 @@ func (p *pass) status(homes []*home, filled bool, wanted int) v1alpha1.FiberPool
 	return p.withReady(status, condition)
 }
 
-// blindStatus keeps the homes that were last seen: gateways can go on using them.
+// blindStatus is for a pass that cannot observe the homes or read the spec. It keeps
+// the homes last seen, so that gateways go on using them.
 func (p *pass) blindStatus() v1alpha1.FiberPoolStatus {
 	status := p.withReady(p.memory.status, metav1.Condition{Status: metav1.ConditionFalse, Reason: p.blocked.reason, Message: p.blocked.message})
 	if p.memory.status.ObservedGeneration == 0 {
-		status.ObservedGeneration = 0 // Gateways must not take the empty list for word that an earlier pool's homes are gone.
+		status.ObservedGeneration = 0 // With 0, gateways keep the homes of an earlier pool, though this list is empty.
 	}
 	return status
 }
 
 func (p *pass) withReady(status v1alpha1.FiberPoolStatus, c metav1.Condition) v1alpha1.FiberPoolStatus {
-	// A cause is in others' words. If the API server refused them, no status would be written and no home deleted.
+	// Reason and message come from other controllers, and must fit the CRD. If the API
+	// server refused the status, no home could be deleted either.
 	if c.Message = fmt.Sprintf("%.8000s", c.Message); !validReason.MatchString(c.Reason) {
 		c.Reason = "Failed"
 	}

@@ -21,7 +21,7 @@ func (c Config) GrantSpec(pool *v1alpha1.FiberPoolSpec, size int32, thumbprint s
 		WriteBudget: pool.Memory, CallerThumbprint: thumbprint, Runtime: c.Runtime, HelperImage: c.HelperImage,
 		PodTemplate: *c.PodTemplate.DeepCopy(),
 	}
-	// With reuse the gateway keeps the spare fibers cloned, which is warmer still.
+	// In reuse mode the gateway keeps the spare fibers running, so the home need not restore any in advance.
 	if c.Runtime == gvisor && pool.Mode == v1alpha1.FiberModeFresh {
 		spec.Fibers.Warm = min(round.Up(float64(pool.SpareFibers)/float64(max(pool.Homes, 1))), size)
 	}

@@ -22,7 +22,8 @@ import (
 	"github.com/headroom/headroom/pkg/apis/settings"
 )
 
-// The same bounds as those of ly scale.
+// How long a change may take, and its Pod be unschedulable, before it counts as
+// failed. Lampyr's own command, ly scale, uses the same.
 const (
 	Timeout              = 4 * time.Minute
 	UnschedulableTimeout = 30 * time.Second
@@ -41,7 +42,7 @@ type Progress struct {
 	Message      string
 }
 
-// Lever is the means to change one Revision's limit.
+// Lever sets the annotation that holds one Revision's limit on fibers, and checks whether a change is in force.
 type Lever struct {
 	client   dynamic.Interface
 	revision metav1.ObjectMeta
@@ -103,7 +104,7 @@ func (l Lever) checkGrant(ctx context.Context, limit int32, since, now time.Time
 	if grant.Spec.Fibers.Max != limit {
 		return Progress{Message: "waiting for Lampyr to change the grant"}, nil
 	}
-	// Read after the grant, as the safe test demands.
+	// Read after the grant, as Serves requires.
 	deployment, err := kube.Deployments.In(l.client, namespace).Get(ctx, fiberd.WorkloadPrefix+name)
 	if apierrors.IsNotFound(err) {
 		deployment = nil
@@ -113,7 +114,8 @@ func (l Lever) checkGrant(ctx context.Context, limit int32, since, now time.Time
 	if grant.Serves(deployment) {
 		return Progress{Done: true}, nil
 	}
-	// The first status after an edit can still carry the verdict on the rollout before.
+	// Just after an edit, the grant can still report the failure of its previous
+	// rollout, so the Deployment must confirm it.
 	if c := grant.Failure(); c != nil && (c.Type == fiberd.ConditionReady || deployment != nil && kube.GaveUp(deployment)) {
 		return Progress{Failed: true, Message: c.Reason + ": " + c.Message}, nil
 	}
@@ -123,7 +125,7 @@ func (l Lever) checkGrant(ctx context.Context, limit int32, since, now time.Time
 	}
 	for _, pod := range pods {
 		if c := kube.Unschedulable(pod); c != nil {
-			// For a moment this can be the Pod from before the change.
+			// This may still be the Pod from before the change, so count from the change at the earliest.
 			return Progress{Failed: min(now.Sub(c.LastTransitionTime.Time), now.Sub(since)) >= UnschedulableTimeout, Message: c.Reason + ": " + c.Message}, nil
 		}
 	}

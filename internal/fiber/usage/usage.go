@@ -30,8 +30,8 @@ const (
 	largestCount = 1 << 16
 )
 
-// Report is one gateway's use of each home that it knows, by the home's name.
-// Gateways and sidecars are upgraded apart, so its JSON is a format to keep.
+// Report is one gateway's use of each home that it knows, by the home's name. Gateways and
+// sidecars are upgraded separately, so its JSON must stay compatible.
 type Report struct {
 	Homes map[string]Home `json:"homes"`
 }
@@ -53,7 +53,8 @@ type Home struct {
 	Peak int32 `json:"peak"`
 	// Open means that it may still clone there.
 	Open bool `json:"open"`
-	// Running is the home's own count, of all gateways' fibers, if that is fresher than Peak.
+	// Running is the home's own count of all gateways' fibers. It is nil unless
+	// it was taken within the time that Peak covers.
 	Running *int32 `json:"running,omitempty"`
 }
 
@@ -93,8 +94,8 @@ var client = &http.Client{
 	CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 }
 
-// Collect asks each Pod whose gateway runs, terminating ones included. One missing answer makes the whole unknown.
-// A gateway is a tenant's container, so its answer may be only as long as one about so many homes needs to be.
+// Collect asks each Pod whose gateway runs, terminating ones included. One missing answer makes the whole unknown. A
+// gateway is a tenant's container, so the size of its answer is capped by the number of homes.
 func Collect(ctx context.Context, pods []*corev1.Pod, port, homes int) (Reports, error) {
 	ctx, cancel := context.WithTimeout(ctx, collectTimeout)
 	defer cancel()

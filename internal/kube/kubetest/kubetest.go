@@ -89,7 +89,7 @@ func (c Client) Want(t *testing.T, descriptions ...string) {
 	}
 }
 
-// Await waits for a cache.
+// Await polls until done, as for a cache to catch up, and fails the test after 30 s.
 func Await(t *testing.T, done func() bool) {
 	t.Helper()
 	for start := time.Now(); !done(); time.Sleep(time.Millisecond) {

@@ -16,18 +16,19 @@ import (
 )
 
 const (
-	// longestHold is believed whatever the flags are now, since they may have been lowered.
+	// longestHold is the longest stored hold that is accepted even if the flags
+	// allow less, since they may have been lowered.
 	longestHold  = 30 * 24 * time.Hour
 	mostFailures = 1 << 30
 	// longestRecord, in bytes, keeps it cheap to read every Revision's each second.
 	longestRecord = 4 << 10
 )
 
-// stored is written in the same patch as max-scale, so the two cannot disagree
-// unless someone else has changed that. Lampyr has no pods for an annotation to restart.
+// stored is written in the same patch as max-scale, so if the two disagree, someone else has changed max-scale. It can
+// live on the Revision because Lampyr, unlike stock Knative, restarts no pods when an annotation changes.
 var stored = state.Annotation[record]{Key: "headroom.dev/limit"}
 
-// record is a format to keep.
+// record is the state that survives a restart. Later releases must be able to read its JSON.
 type record struct {
 	// Limit is the one that this controller last set or saw.
 	Limit  int32   `json:"limit"`
@@ -35,11 +36,11 @@ type record struct {
 	// HoldUntil is when the limit may be changed again, after someone else's change or a failed one.
 	HoldUntil time.Time `json:"holdUntil,omitzero"`
 	Failures  int       `json:"failures,omitempty"`
-	// UID is the Revision's, which a template cannot know. Older records have none.
+	// UID is the Revision's. A template cannot know it, so it exposes a copied record. Older records have none.
 	UID types.UID `json:"uid,omitempty"`
 }
 
-// change is one that is not yet in force.
+// change is a change of the limit that is not yet in force.
 type change struct {
 	// Previous is the annotation to put back, or "" to remove it.
 	Previous string    `json:"previous"`
@@ -67,7 +68,8 @@ func (c *change) plausible(now time.Time) bool {
 	return (c.Previous == "" || err == nil && previous > 0) && !c.Since.After(now.Add(plausible.Skew))
 }
 
-// createdWithRecord goes by who wrote the annotation last. Only a Revision's creator has written its spec.
+// createdWithRecord reports whether the record came with the Revision, as from a template. It did if one field manager
+// owns both the annotation and the spec, since only a Revision's creator writes its spec.
 func createdWithRecord(revision *servingv1.Revision) bool {
 	return slices.ContainsFunc(revision.ManagedFields, func(entry metav1.ManagedFieldsEntry) bool {
 		return entry.FieldsV1 != nil && bytes.Contains(entry.FieldsV1.Raw, []byte(`"f:spec"`)) &&

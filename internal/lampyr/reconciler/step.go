@@ -36,19 +36,20 @@ type followed struct {
 	uid types.UID
 	// gaps is that of the last round that the Revision has seen.
 	gaps int
-	// governor is nil whenever the load says nothing about demand.
+	// governor is dropped, with all the load that it has seen, after an outage or a gap in the metrics.
 	governor *lampyr.Governor
-	// options and usable come from the Revision's annotations and these defaults, and last while both do.
+	// options and usable are parsed from the Revision's annotations and from defaults, and again when either changes.
 	options  lampyr.Options
 	usable   bool
 	defaults *corev1.ConfigMap
 	// unsettledAt is when the home was last seen not to serve.
 	unsettledAt time.Time
-	// staleVersion is a version of the Revision that this controller has replaced.
+	// staleVersion is the resource version that our last write replaced. While the cache still has it, steps are skipped.
 	staleVersion string
 	// ignored is the record that the last Warning was about.
 	ignored string
-	said    []string
+	// said holds the last few messages logged.
+	said []string
 }
 
 func optedIn(revision *servingv1.Revision) bool {
@@ -115,7 +116,7 @@ func (s *step) run(ctx context.Context, load samples) error {
 		s.unsettledAt = s.now
 	}
 	if s.now.Sub(s.unsettledAt) < lampyr.Aftermath {
-		s.governor = nil // An outage is not demand.
+		s.governor = nil // The load is now mostly retries, which would overstate demand.
 		return nil
 	}
 	if load == nil {
@@ -187,7 +188,8 @@ func (s *step) inherited(own settings.Settings) (limit.Move, bool) {
 	return move, move.To > s.limit
 }
 
-// serves goes by the grant's status alone. A change of ours is followed with the safe test.
+// serves reports whether the home is ready at the current limit, by the cached grant alone. Just after a change
+// that can be wrong, so follow uses Lever.Check, which reads the Deployment too.
 func (s *step) serves() bool {
 	grant := s.grants.Get(s.revision.Namespace, s.revision.Name)
 	return grant != nil && grant.Spec.Fibers.Max == s.limit && meta.IsStatusConditionTrue(grant.Status.Conditions, fiberd.ConditionReady)
@@ -238,7 +240,8 @@ func (s *step) write(ctx context.Context, value string, r record) error {
 	return err
 }
 
-// tell reports one happening. The Revision's generation does not count edits of its metadata, so the record tells them apart.
+// tell emits an Event. The stored record is part of its Subject, so that the same
+// message about a later change is not taken for a repeat.
 func (s *step) tell(ctx context.Context, warning bool, reason, message string) {
 	s.emit(ctx, kube.Event{Warning: warning, Reason: reason, Message: message, Subject: s.revision.Annotations[stored.Key] + message})
 }

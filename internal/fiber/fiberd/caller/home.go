@@ -21,7 +21,8 @@ import (
 
 const (
 	connectTimeout = 3 * time.Second
-	// replyGrace lets a home's own answer to a missed deadline arrive, which says that no fiber was left.
+	// replyGrace is how long past a Clone's deadline to wait for the home's own timeout error.
+	// Unlike silence, that proves that no fiber was left running.
 	replyGrace = 200 * time.Millisecond
 )
 
@@ -116,7 +117,8 @@ const (
 	Lost
 )
 
-// Judge classifies an error of Clone, and returns the wait that the home asked for. Only the text tells some apart.
+// Judge classifies an error of Clone, and returns the wait that the home asked for. Some
+// refusals share a gRPC code, and differ only in their text.
 func Judge(err error) (Verdict, time.Duration) {
 	s := status.Convert(err)
 	for _, detail := range s.Details() {
