@@ -22,6 +22,8 @@ type learning struct {
 	// found is the size at the start, which is kept until foundUntil.
 	found      int32
 	foundUntil time.Time
+	// total is the capacity that was needed last.
+	total float64
 }
 
 func (l learning) on() bool { return l.learner != nil }
@@ -51,6 +53,13 @@ func (d *pass) learn() {
 		}
 	}
 	d.useLearner(&learner)
+	if !d.trusts(r) {
+		d.need.Total = max(d.need.Total, d.learning.total)
+		if d.now.Before(d.learning.foundUntil) {
+			d.learning.foundUntil = d.now.Add(max(d.learning.foundUntil.Sub(d.now), 2*SignalLife))
+		}
+	}
+	d.learning.total = d.need.Total
 }
 
 func (d *pass) useLearner(learner *auto.Learner) {
@@ -89,7 +98,7 @@ func (d *pass) applyAuto(sum *Sum, r replicas) {
 	case d.idle():
 		demand = 0
 	case !d.expectsTraffic():
-		demand = min(max(demand, 1), sum.Demand)
+		demand = sum.Demand // Its pods are the way back, and stay as on stock.
 	case d.move.awaitsTraffic():
 		demand = sum.Demand // The Learner is paused, and the plan keeps a backlog from the KPA.
 	default:
@@ -100,9 +109,9 @@ func (d *pass) applyAuto(sum *Sum, r replicas) {
 
 // idle means that no request has come in a whole stable window.
 func (d *pass) idle() bool {
-	concurrency, known := d.Concurrency.Value()
+	concurrency, _ := d.Concurrency.Value()
 	rps, _ := d.RPS.Value()
-	return concurrency.Stable <= 0 && rps.Stable <= 0 && (known || d.Revision.Pods.Ready == 0) && !d.Deaf
+	return concurrency.Stable <= 0 && rps.Stable <= 0 && (d.Concurrency.Fresh(d.now) || d.Revision.Pods.Ready == 0 && !d.Deaf)
 }
 
 func (d *pass) autoSpare(r replicas, base int32) buffer.Spare {

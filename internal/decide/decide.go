@@ -6,34 +6,34 @@ import (
 	"time"
 
 	"github.com/headroom/headroom/pkg/policy/auto"
-	"github.com/headroom/headroom/pkg/policy/room"
 )
 
-// Decide returns a Revision's size with its reasons, and the Memory for the next call. It changes neither argument.
+// Decide returns the size that a Revision wants, with its reasons, and the Memory for the next call. It changes
+// neither argument. The ledger then answers the Decision's Claim, and Within cuts the size to that.
 func Decide(s Snapshot, m Memory, now time.Time) (Decision, Memory) {
 	d := &pass{Snapshot: s, Memory: m, now: now}
 
-	d.learn()      // What scale-buffer: auto makes of the last seconds.
-	d.followMove() // Whether traffic is coming, and whether the Revision may turn Ready.
+	d.watchPods()       // Whether its pods are known to work, and whether its requests end.
+	d.learn()           // What scale-buffer: auto makes of the last seconds.
+	load := d.ownLoad() // What it carries, by its own stats alone.
+	d.followMove(load)  // Whether traffic is coming, and whether the Revision may turn Ready.
 
 	pods := d.pods()
 	sum := pods.demand() // The KPA's answer.
-	if d.starting() {
+	if d.keepsStartSize() {
 		d.startAsStock(&sum) // Nothing is added before the pods are known to work.
 	} else {
 		d.applyAuto(&sum, pods)
-		d.giveWay(&sum)                     // A Revision whose traffic is leaving frees its room.
+		d.giveWay(&sum)                     // A Revision whose traffic has left frees room that another waits for.
+		d.keepUnlessFresh(&sum, pods)       // Nothing shrinks on a signal that is unknown or stale.
 		d.build(&sum, pods, d.floors(pods)) // The largest floor, the buffer on top, and the bound.
-		d.fitPods(&sum)
-		d.Steering = sum.Total != d.Revision.bound(d.Stock.Pods)
 		d.WarmFor = d.warmth()
 	}
-	sum.raise(d.Revision.MinScale, boundMinScale)
-	d.Pods = sum
+	d.concludePods(sum)
 	d.sizeFibers() // The same steps, for a Revision with a fiber template.
 
 	d.explain()
-	d.Source = d.source()
+	d.Source = d.passOn(load)
 	d.State = State{Plan: d.move.plan, Learned: d.Source.Learned}
 	return d.Decision, d.Memory
 }
@@ -44,17 +44,8 @@ type pass struct {
 	Memory
 	Decision
 	now time.Time
-	// leaving means that the Revision is giving up pods to a successor.
+	// leaving means that the Revision has pods for traffic that has gone elsewhere.
 	leaving bool
 	// need is set while scale-buffer is auto.
-	need        auto.Need
-	cachedLimit *room.Limit
-}
-
-func (d *pass) limit() room.Limit {
-	if d.cachedLimit == nil {
-		d.cachedLimit = new(room.Limit)
-		*d.cachedLimit, d.room = d.room.Limit(d.Room, d.now)
-	}
-	return *d.cachedLimit
+	need auto.Need
 }

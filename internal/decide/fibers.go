@@ -37,6 +37,10 @@ func (d *pass) sizeFibers() {
 	}
 	s, sum, floors, forRate := d.Revision.Settings.Fibers, r.demand(), d.floors(r), d.Stock.Homes
 	d.applyAuto(&sum, r)
+	if d.keepUnlessFresh(&sum, r); !d.trusts(r) {
+		forRate = max(forRate, d.homeDemand)
+	}
+	d.homeDemand = forRate
 	d.build(&sum, r, floors)
 	for _, floor := range floors {
 		forRate = max(forRate, d.homesForRate(floor.Arrivals))
@@ -45,7 +49,7 @@ func (d *pass) sizeFibers() {
 		d.MinFibers = s.Min
 	}
 	sum.raise(d.MinFibers, boundMinFibers)
-	if d.starting() {
+	if d.keepsStartSize() {
 		// One home proves the template, as one pod proves an image.
 		sum.lower(max(d.MinFibers, s.PerHome), boundStarting, "proving the first home")
 		forRate = min(forRate, 1)

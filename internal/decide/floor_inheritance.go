@@ -13,12 +13,12 @@ func inheritanceFloors(d *pass, r replicas) []Floor {
 		return nil
 	}
 	floor := func(count int32, reason string) Floor {
-		return Floor{Kind: "inheritance", Count: count, Arrivals: plan.Expected().Arrivals, Reason: reason}
+		return Floor{Kind: "inheritance", Count: count, Arrivals: plan.Expected().Arrivals, Reason: reason, Until: plan.Deadline}
 	}
 	floors := []Floor{floor(d.inherited(r, plan), "inherited from "+strings.Join(plan.From(), ", "))}
-	// Knative waits for initial-scale, but no longer asks for it once the Revision has been unreachable.
+	// Knative waits for initial-scale, but asks for neither that nor min-scale once a newer Revision has been made.
 	if !r.areFibers && !d.Revision.Initialized {
-		floors = append(floors, floor(d.Spec.InitialScale, "initial-scale"))
+		floors = append(floors, floor(d.startSize(), "the size that it started with"))
 	}
 	return append(floors, floor(*d.move.peak(r), "the peak since its traffic arrived"))
 }

@@ -15,11 +15,26 @@ func warmFloors(d *pass, r replicas) []Floor {
 	return []Floor{{Kind: "warmth", Count: r.countFor(load), Arrivals: load.Arrivals, Reason: fmt.Sprintf("warm-for-percentage %g", percent)}}
 }
 
-func (d *pass) warmLoad() (load inherit.Load, percent float64) {
-	if percent = d.Revision.Settings.Inherit.WarmFor; percent > 0 {
-		load = d.Traffic.Whole().Times(percent / 100)
+// warmLoad keeps the last load while any is a guess. That is made from ready pods, which this floor adds to.
+func (d *pass) warmLoad() (inherit.Load, float64) {
+	percent := d.Revision.Settings.Inherit.WarmFor
+	if percent == 0 {
+		d.serviceLoad = inherit.Load{}
+	} else if !d.anyLoadIsGuessed() || d.serviceLoad == (inherit.Load{}) {
+		d.serviceLoad = d.Traffic.Whole()
 	}
-	return load, percent
+	return d.serviceLoad.Times(percent / 100), percent
+}
+
+func (d *pass) anyLoadIsGuessed() bool {
+	for _, route := range d.Traffic.Routes {
+		for name, share := range route.Status {
+			if share > 0 && d.Traffic.Sources[name].Quality == inherit.Guessed {
+				return true
+			}
+		}
+	}
+	return false
 }
 
 // warmth returns the warm-for-percentage if its pods and homes are all ready, and otherwise 0.

@@ -1,9 +1,10 @@
 package decide
 
 import (
+	"knative.dev/serving/pkg/autoscaler/scaling"
+
 	"github.com/headroom/headroom/pkg/policy/auto"
 	"github.com/headroom/headroom/pkg/policy/inherit"
-	"github.com/headroom/headroom/pkg/policy/room"
 )
 
 // Memory is all that outlives a decision. Its zero value is that of a Revision about which nothing is known.
@@ -11,9 +12,18 @@ type Memory struct {
 	move     move
 	backlog  inherit.Backlog
 	learning learning
-	room     room.Memory
-	// proven means that a pod has been ready.
+	overdue  overdue
+	stall    stall
+	// podDemand, fiberDemand and homeDemand are those of the last decision.
+	podDemand, fiberDemand, homeDemand int32
+	// serviceLoad is what warm-for-percentage is a percentage of.
+	serviceLoad inherit.Load
+	// startedWith is the min-scale that it began with. Knative drops that when a newer Revision is made, but leaves the pods.
+	startedWith int32
+	// proven means that its first pods have been ready.
 	proven bool
+	// gaveWay means that it has given up pods for another Revision, and so must not ask for them again.
+	gaveWay bool
 }
 
 // State is the part of the Memory that must outlive an autoscaler. Its JSON is a format to keep.
@@ -24,4 +34,8 @@ type State struct {
 }
 
 // Recall returns the Memory with which an autoscaler takes a Revision up.
-func Recall(rev Revision) Memory { return Memory{move: move{plan: rev.Stored.Plan}} }
+func Recall(rev Revision, spec scaling.DeciderSpec) Memory {
+	// More pods than it started with are not taken back for want of a proof.
+	grown := rev.Replicas > max(rev.MinScale, spec.InitialScale, 1) && (rev.Initialized || rev.Stored.Plan.Active())
+	return Memory{move: move{plan: rev.Stored.Plan}, proven: grown}
+}

@@ -1,9 +1,16 @@
 package decide
 
 import (
+	"fmt"
+	"maps"
+	"time"
+
 	"github.com/headroom/headroom/internal/base/round"
 	"github.com/headroom/headroom/pkg/policy/inherit"
 )
+
+// holdShare is the part of a Revision's progress deadline for which it may be held.
+const holdShare = 0.75
 
 // move is the Memory of a traffic move towards the Revision.
 type move struct {
@@ -16,6 +23,13 @@ type move struct {
 	paceNotices []Notice
 }
 
+// overdue is a plan that has ended at a deadline. No new one begins until something has changed.
+type overdue struct {
+	why       string
+	at        time.Time
+	situation string
+}
+
 func (m *move) awaitsTraffic() bool { return m.plan.Active() && m.plan.ArrivedAt.IsZero() }
 
 func (m *move) peak(r replicas) *int32 {
@@ -25,25 +39,39 @@ func (m *move) peak(r replicas) *int32 {
 	return &m.peakPods
 }
 
+// routeLoads returns the loads of the Routes whose traffic the Revision has just taken over.
+func (m *move) routeLoads() map[string]inherit.Claim {
+	if m.plan.Phase == inherit.Settling {
+		return m.plan.Claims
+	}
+	return nil
+}
+
 // followMove brings the plan up to date with the Routes and the pods.
-func (d *pass) followMove() {
+func (d *pass) followMove(own inherit.Source) {
 	rev := &d.Revision
-	d.proven = d.proven || rev.Pods.Ready > 0
 	if !FollowsTraffic(rev.Settings) {
-		d.move, d.backlog = move{}, inherit.Backlog{}
+		d.move, d.overdue, d.backlog = move{}, overdue{}, inherit.Backlog{}
 		return
 	}
-	plan := inherit.Plan{}
-	if rev.Settings.Inherit.Enabled {
+	d.addOwnSource(own)
+	var plan inherit.Plan
+	if rev.Settings.Inherit.Enabled && !rev.Failed {
 		plan = d.move.plan.Follow(d.Traffic, rev.Pods.Startup, d.Spec.StableWindow, d.now)
 	}
-	if plan.Active() {
-		d.move.plan = plan
-		d.inheritLearning()
-		progress := d.progress(plan)
-		plan = plan.Advance(d.Traffic, progress, d.now)
-		d.explainPlan(plan, progress)
+	stillOverdue := plan.Active() && !d.move.plan.Active() && d.overdue.situation == d.situation()
+	if stillOverdue {
+		plan = inherit.Plan{}
+	} else if plan.Active() {
+		plan = d.advance(plan)
 	}
+	// The Warning outlasts its cause a little, so that it is seen.
+	if stillOverdue || d.now.Sub(d.overdue.at) < time.Minute {
+		d.notice(Notice{Warning: true, Reason: "InheritanceLimited", Subject: "deadline", Message: d.overdue.why})
+	} else {
+		d.overdue = overdue{}
+	}
+
 	if d.move.plan = plan; !plan.Active() {
 		d.move = move{}
 	} else if !plan.ArrivedAt.IsZero() {
@@ -54,6 +82,49 @@ func (d *pass) followMove() {
 	}
 }
 
+// addOwnSource replaces what the API says of the Revision's own load.
+func (d *pass) addOwnSource(own inherit.Source) {
+	if len(d.Traffic.Routes) == 0 {
+		return
+	}
+	sources := map[string]inherit.Source{}
+	maps.Copy(sources, d.Traffic.Sources)
+	source := sources[d.Traffic.Revision]
+	if source.Claims = d.move.routeLoads(); own.Quality != inherit.Guessed {
+		source.Load, source.Quality = own.Load, own.Quality
+	}
+	sources[d.Traffic.Revision], d.Traffic.Sources = source, sources
+}
+
+func (d *pass) advance(plan inherit.Plan) inherit.Plan {
+	d.move.plan = plan
+	blocked := d.Revision.Pods.Unschedulable != "" || d.Allowance.Now.Promised == 0
+	if blocked && d.addsFirstPod() && d.now.Sub(plan.Since) >= d.Revision.Settings.Inherit.Timeout {
+		// Stock would have routed it at once, and the predecessor frees no room before that.
+		d.overdue = overdue{"There is no room for its first pod, so it takes the traffic without one", d.now, d.situation()}
+		return inherit.Plan{}
+	}
+	d.inheritLearning()
+	progress := d.progress(plan)
+	if plan = plan.Advance(d.Traffic, progress, d.now); plan.Active() {
+		d.explainPlan(plan, progress)
+		return plan
+	}
+	if plan.Shortfall != "" {
+		d.overdue = overdue{plan.Shortfall, d.now, d.situation()}
+	}
+	return inherit.Plan{}
+}
+
+// situation is all that a plan waits for.
+func (d *pass) situation() string {
+	text := fmt.Sprint(d.proven, d.Revision.Initialized)
+	for _, route := range d.Traffic.Routes {
+		text += fmt.Sprint(" ", route.Name, " ", route.Spec[d.Traffic.Revision], route.Status[d.Traffic.Revision])
+	}
+	return text
+}
+
 func (d *pass) notePeak(r replicas) {
 	if peak := d.move.peak(r); r.load.Known() && !r.auto {
 		*peak = max(*peak, round.Up(r.panicLoad/r.target))
@@ -61,20 +132,26 @@ func (d *pass) notePeak(r replicas) {
 }
 
 func (d *pass) progress(plan inherit.Plan) inherit.Progress {
-	rev, limit := &d.Revision, d.limit()
+	rev := &d.Revision
 	pods := d.inherited(d.pods(), plan)
 	goal := d.totalFor(d.pods(), pods)
 	p := inherit.Progress{
 		Goal:     inherit.Capacity{Pods: goal},
-		Possible: inherit.Capacity{Pods: min(goal, max(min(pods, limit.NeededSoon), limit.SpareSoon))},
+		Possible: inherit.Capacity{Pods: d.Allowance.Soon.Fit(pods, goal)},
 		Ready:    inherit.Capacity{Pods: rev.Pods.Ready},
-		Proven:   rev.Pods.Ready > 0, Obstacle: rev.Pods.Unschedulable,
-		Startup: rev.Pods.Startup, LastReady: rev.Pods.LastReady,
+		// On stock it would be Ready now, so the hold begins, even if no pod can be added yet.
+		Proven:   d.proven || rev.Pods.Ready >= max(rev.MinScale, d.Spec.InitialScale, 1),
+		Obstacle: rev.Pods.Unschedulable,
+		Startup:  rev.Pods.Startup, LastReady: rev.Pods.LastReady,
 		Initialized: rev.Initialized, Failed: rev.Failed, Loaded: d.busy() > 0,
 		Timeout: rev.Settings.Inherit.Timeout, Window: d.Spec.StableWindow,
 	}
-	if p.Possible.Pods < goal {
-		p.Obstacle = limit.Cause
+	if deadline := d.Deployment.ProgressDeadline; deadline > 0 {
+		p.HoldUntil = d.Deployment.Created.Add(time.Duration(holdShare * float64(deadline)))
+	}
+	// A lack of room for the rest does not keep its first pods from starting.
+	if p.Possible.Pods < goal && (d.proven || d.Allowance.Admitted < d.startSize()) {
+		p.Obstacle = d.Allowance.Cause
 	}
 	d.addHomes(&p, plan)
 	return p

@@ -12,26 +12,27 @@ import (
 // drainTime is how long a queue-proxy stays after its pod was told to stop, at the least.
 const drainTime = 30 * time.Second
 
-// explain tells of each term by which a sum departs from stock's, and of a readiness that is held.
+// podNotices tell of each term by which the pods depart from stock's.
+func podNotices(pods Sum) (notices []Notice) {
+	if pods.Buffer > 0 && pods.Total > pods.base() {
+		notices = append(notices, Notice{Reason: "Buffering", Subject: "pods", Message: "Keeping spare pods: " + pods.BufferReason})
+	}
+	if pods.Bound == boundMaxScale && pods.base()+pods.Buffer > pods.Demand {
+		notices = append(notices, Notice{Reason: "Bounded", Subject: pods.Bound, Message: fmt.Sprintf("max-scale keeps it to %d pods", pods.Total)})
+	}
+	return notices
+}
+
+// explain does the same for fibers, and tells of a hold and of warmth.
 func (d *pass) explain() {
 	tell := func(reason, subject, message string) {
 		d.notice(Notice{Reason: reason, Subject: subject, Message: message})
-	}
-	pods := d.Pods
-	if pods.Buffer > 0 && pods.Total > pods.base() {
-		tell("Buffering", "pods", "Keeping spare pods: "+pods.BufferReason)
-	}
-	if pods.Bound == boundMaxScale && pods.base()+pods.Buffer > pods.Demand {
-		tell("Bounded", pods.Bound, fmt.Sprintf("max-scale holds it to %d pods", pods.Total))
 	}
 	if f := d.Fibers; f != nil && f.Buffer > 0 && f.Total > f.base() {
 		tell("Buffering", "fibers", "Keeping spare fibers: "+f.BufferReason)
 	}
 	if f := d.Fibers; f != nil && f.Bound == boundMaxFibers {
-		tell("Bounded", f.Bound, fmt.Sprintf("max-fibers holds it to %d fibers", f.Total))
-	}
-	if d.leaving {
-		tell("Releasing", pods.DemandReason, "Giving up pods early: "+pods.DemandReason)
+		tell("Bounded", f.Bound, fmt.Sprintf("max-fibers keeps it to %d fibers", f.Total))
 	}
 	if d.Waiting != "" {
 		tell("Waiting", string(d.move.plan.Phase), "Kept unready, waiting for "+d.Waiting)
@@ -48,19 +49,21 @@ func (d *pass) explainPlan(plan inherit.Plan, progress inherit.Progress) {
 		d.Waiting = "its first pod"
 		if progress.Ready.Pods > 0 && progress.Proven {
 			d.Waiting = "a measurement of the load that it takes over"
-		} else if progress.Ready.Pods > 0 {
+		} else if progress.Ready.Pods > 0 && progress.Goal.Homes > 0 {
 			d.Waiting = "its first home"
+		} else if progress.Ready.Pods > 0 {
+			d.Waiting = "all of its first pods"
 		}
 	case inherit.Standby:
 		d.Waiting = "a newer Revision to succeed or fail"
 	case inherit.Growing:
 		d.Waiting = fmt.Sprintf("%v, with %v ready", progress.Goal, progress.Ready)
-	case inherit.Holding:
+	case inherit.Settling:
 	}
 	if d.Waiting != "" && progress.Obstacle != "" {
 		d.Waiting += ": " + progress.Obstacle
 	}
-	if plan.Phase != inherit.Growing && plan.Phase != inherit.Holding {
+	if plan.Phase != inherit.Growing && plan.Phase != inherit.Settling {
 		return
 	}
 
@@ -74,9 +77,12 @@ func (d *pass) explainPlan(plan inherit.Plan, progress inherit.Progress) {
 		d.notice(Notice{Warning: true, Reason: "InheritanceLimited", Subject: boundMaxScale, Message: fmt.Sprintf(
 			"The traffic from %s needs %d pods, but max-scale is %d", from, final, bounded)})
 	}
+	if plan.StoodBy && d.Traffic.Superseded {
+		d.notice(Notice{Warning: true, Reason: "InheritanceLimited", Subject: "standby", Message: "A newer Revision has neither taken the traffic nor failed in time, so this one goes on"})
+	}
 	if plan.Shortfall != "" {
 		d.notice(Notice{Warning: true, Reason: "InheritanceLimited", Subject: "shortfall", Message: plan.Shortfall})
-	} else if plan.Phase == inherit.Holding && plan.Duration(d.Traffic) == 0 && progress.Possible.Pods < progress.Goal.Pods {
+	} else if plan.Phase == inherit.Settling && plan.Duration(d.Traffic) == 0 && progress.Possible.Pods < progress.Goal.Pods {
 		d.notice(Notice{Warning: true, Reason: "InheritanceLimited", Subject: "shortfall", Message: fmt.Sprintf(
 			"The traffic from %s needs %v, but there is room for %v: %s", from, progress.Goal, progress.Possible, progress.Obstacle)})
 	}
@@ -87,8 +93,8 @@ func (d *pass) explainPlan(plan inherit.Plan, progress inherit.Progress) {
 
 // checkPace warns if a gradual rollout cannot swap its pods as fast as Knative's timer moves the traffic.
 func (d *pass) checkPace(plan inherit.Plan, pods int32) {
-	duration, limit := plan.Duration(d.Traffic), d.limit()
-	if duration == 0 || limit.NeededSoon >= pods || d.move.paceChecked {
+	duration, room, cause := plan.Duration(d.Traffic), d.Allowance.Soon.Promised, d.Allowance.Cause
+	if duration == 0 || room >= pods || d.move.paceChecked {
 		d.Notices = append(d.Notices, d.move.paceNotices...)
 		return
 	}
@@ -101,15 +107,15 @@ func (d *pass) checkPace(plan inherit.Plan, pods int32) {
 	for _, name := range plan.From() {
 		oldPods, oldMinimum = oldPods+d.Traffic.Sources[name].Pods, oldMinimum+d.Traffic.Sources[name].MinScale
 	}
-	spare := max(limit.NeededSoon, 1)
+	spare := max(room, 1)
 	needed := time.Duration(round.Up(float64(pods)/float64(spare))) * (drainTime + plan.Startup).Round(time.Second)
-	switch fits := limit.NeededSoon + oldPods - oldMinimum; {
+	switch fits := room + oldPods - oldMinimum; {
 	case oldMinimum > 0 && fits < max(pods, d.Revision.MinScale):
 		warn("RolloutBlocked", "%s keeps its min-scale of %d until the rollout ends, so %s leaves room for %d of the %d pods needed",
-			strings.Join(plan.From(), ", "), oldMinimum, limit.Cause, fits, max(pods, d.Revision.MinScale))
+			strings.Join(plan.From(), ", "), oldMinimum, cause, fits, max(pods, d.Revision.MinScale))
 	case duration < needed:
 		warn("RolloutTooFast", "Replacing %d pods %d at a time (%s) needs a rollout-duration of at least %v, not %v",
-			pods, spare, limit.Cause, needed, duration)
+			pods, spare, cause, needed, duration)
 	}
 	d.Notices = append(d.Notices, d.move.paceNotices...)
 }

@@ -1,28 +1,56 @@
 package decide
 
 import (
-	"fmt"
-
 	"github.com/headroom/headroom/internal/base/round"
+	"github.com/headroom/headroom/pkg/policy/buffer"
 	"github.com/headroom/headroom/pkg/policy/inherit"
 )
 
-// starting reports whether the Revision has yet to show that its pods work, or is on standby.
-func (d *pass) starting() bool {
-	phase := d.move.plan.Phase
-	return phase == inherit.Proving || phase == inherit.Standby || !d.Revision.Initialized && d.Revision.Pods.Ready == 0
+// watchPods notes what the pods have shown of themselves.
+func (d *pass) watchPods() {
+	// Until a Deployment has once had all its pods ready, one more that cannot start would fail it at its progress deadline.
+	d.proven = d.proven || d.Revision.Pods.Ready > 0 && !d.Deployment.Progressing
+	if !d.Revision.Initialized {
+		d.startedWith = max(d.startedWith, d.Revision.MinScale)
+	}
+	d.stall = d.stall.follow(&d.Snapshot, d.now)
+}
+
+// keepsStartSize reports whether the Revision has yet to show that its pods work, or is on standby.
+func (d *pass) keepsStartSize() bool {
+	rev, plan := &d.Revision, d.move.plan
+	switch {
+	case plan.Phase == inherit.Proving || plan.Phase == inherit.Standby:
+		return true
+	case rev.Initialized:
+		return !d.proven && d.Deployment.Progressing
+	}
+	return !d.proven || !plan.Active() && rev.Pods.Ready == 0
+}
+
+// startSize is what stock Knative starts a Revision with.
+func (d *pass) startSize() int32 {
+	return d.Revision.bound(max(d.startedWith, d.Spec.InitialScale, 1))
+}
+
+// addsFirstPod reports whether the Revision is held for a pod that stock would not start.
+func (d *pass) addsFirstPod() bool {
+	return d.move.plan.Phase == inherit.Proving && d.Spec.InitialScale == 0 && d.startedWith == 0
 }
 
 // startAsStock asks for no more than stock Knative would, so that a broken image costs no fleet.
 func (d *pass) startAsStock(sum *Sum) {
-	rev, plan := d.Revision, d.move.plan
-	start := rev.bound(max(rev.MinScale, d.Spec.InitialScale, 1))
+	rev, plan, start := &d.Revision, d.move.plan, d.startSize()
+	tooMany := rev.Replicas > start && (plan.Active() || d.Stock.Overruled)
+	// Knative starts no pod for an initial-scale of 0, and no further one for a Revision that no Route wants.
+	tooFew := rev.Replicas < start && plan.Active() && (rev.Replicas == 0 || !d.Spec.Reachable)
 	sum.Total = sum.Demand
 	switch {
+	case rev.Initialized:
 	case plan.Phase == inherit.Standby:
-		sum.set(1, boundStarting, "a newer Revision is starting")
+		sum.set(start, boundStarting, "a newer Revision is starting")
 		d.Steering = true
-	case plan.Active() && rev.Replicas != start, d.Stock.Overruled && rev.Replicas > start:
+	case tooMany || tooFew:
 		sum.set(start, boundStarting, "proving the first pod")
 		d.Steering = true
 	case d.Stock.Overruled:
@@ -32,41 +60,45 @@ func (d *pass) startAsStock(sum *Sum) {
 	}
 }
 
-// giveWay lowers the demand of a Revision whose traffic is leaving. Its
-// stable window and its panic still describe load that has gone elsewhere.
+// giveWay lowers the demand of a Revision whose stable window, or panic, still describes load that has gone elsewhere.
+// Those pods are the way back, so they stay as long as on stock unless another Revision waits for their room.
 func (d *pass) giveWay(sum *Sum) {
-	load, known := d.load().Value()
-	if !d.Revision.Settings.Inherit.Enabled || !known || d.move.plan.Active() || d.Deaf {
+	most, why := d.remainingDemand()
+	if why == "" {
+		d.gaveWay = false
 		return
 	}
-	most, why := sum.Demand, ""
-	if remaining, known := d.Traffic.Remaining(); known {
-		most = max(remaining.PodsAt(d.Spec.ScalingMetric, d.Spec.TargetValue), round.Up(load.Panic/d.Spec.TotalValue))
-		why = "its traffic is moving to a newer Revision"
-	} else if !d.Spec.Reachable && d.Revision.Initialized && d.busy() <= 0 {
-		most, why = 1, "superseded, and its requests have ended"
-	}
-	if most < sum.Demand {
-		sum.Demand, sum.DemandReason, d.leaving = most, why, true
+	d.leaving = most < sum.Demand
+	if d.gaveWay = d.gaveWay || d.leaving && d.Allowance.Awaited; d.gaveWay && d.leaving {
+		sum.Demand, sum.DemandReason = most, why
+		d.notice(Notice{Reason: "Releasing", Subject: why, Message: "Giving up pods early, since another Revision waits for the room: " + why})
 	}
 }
 
-// fitPods keeps what Headroom adds within the room that there is.
-func (d *pass) fitPods(sum *Sum) {
-	certain := max(d.Revision.bound(sum.Demand), d.Revision.MinScale)
-	moving := d.move.plan.Active() || d.leaving
-	if sum.Total <= certain && !moving {
-		return
+// remainingDemand returns the pods for the load that is left, and an empty reason if no traffic is leaving.
+func (d *pass) remainingDemand() (pods int32, why string) {
+	if !d.Revision.Settings.Inherit.Enabled || !d.Revision.Initialized || d.move.plan.Active() {
+		return 0, ""
 	}
-	limit := d.limit()
-	if moving {
-		// In a move the quota is full by design, and one refused pod would make the Revision unready.
-		certain = min(certain, max(limit.Quota, 1))
+	load, _ := d.load().Value()
+	present := round.Up(load.Panic / d.Spec.TotalValue)
+	if remaining, known := d.Traffic.Remaining(); known {
+		return max(remaining.PodsAt(d.Spec.ScalingMetric, d.Spec.TargetValue), present), "its traffic is moving to a newer Revision"
 	}
-	wanted := sum.Total
-	sum.lower(max(certain, min(sum.base(), limit.Needed), limit.Spare), boundRoom, limit.Cause)
-	if sum.Total < wanted && sum.Buffer > 0 && !moving {
-		d.notice(Notice{Warning: true, Reason: "BufferLimited", Message: fmt.Sprintf(
-			"Asking for %d pods in place of %d with the whole buffer: %s", sum.Total, wanted, limit.Cause)})
+	if !d.Traffic.Routed() && (len(d.Traffic.Routes) > 0 || !d.Spec.Reachable) {
+		return max(present, 1), "its traffic has left"
 	}
+	return 0, ""
+}
+
+// concludePods completes the Decision's part on pods.
+func (d *pass) concludePods(sum Sum) {
+	rev := &d.Revision
+	d.ignoresRoom, d.minScale, d.stockPods = d.keepsStartSize() && !d.addsFirstPod(), rev.MinScale, rev.bound(d.Stock.Pods)
+	d.descends = rev.Replicas > 1 && (d.Stock.Overruled || buffer.Enabled(PodBuffer(rev.Settings)))
+	if !d.keepsStartSize() {
+		d.Steering = sum.Total != d.stockPods
+	}
+	sum.raise(rev.MinScale, boundMinScale)
+	d.Pods, d.Claim = sum, d.claim(sum)
 }

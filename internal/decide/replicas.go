@@ -1,6 +1,7 @@
 package decide
 
 import (
+	"fmt"
 	"math"
 	"time"
 
@@ -79,13 +80,49 @@ func (r replicas) countFor(load inherit.Load) int32 {
 	return load.PodsAt(r.metric, each)
 }
 
+// keepUnlessFresh is the one rule for missing data: the demand does not fall on a load that is unknown or stale.
+func (d *pass) keepUnlessFresh(sum *Sum, r replicas) {
+	last := &d.podDemand
+	if r.areFibers {
+		last = &d.fiberDemand
+	}
+	if !d.trusts(r) && *last > sum.Demand {
+		sum.Demand, sum.DemandReason = *last, "kept while "+r.load.Lack()
+	}
+	*last = sum.Demand
+}
+
+// trusts reports whether replicas may go on the strength of their load.
+func (d *pass) trusts(r replicas) bool {
+	if rev := &d.Revision; r.areFibers && rev.Replicas > 0 && rev.Pods.Ready == 0 {
+		return false // Gateways that are unready, as on a node that has lost touch, are not scraped but may well be serving.
+	}
+	return r.load.Fresh(d.now) || d.Idle || Off(d.Revision.Settings)
+}
+
 // build is the one place that turns a demand into a total: it takes the largest floor, adds the buffer and applies the upper bound.
 func (d *pass) build(sum *Sum, r replicas, floors []Floor) {
+	var largest Floor
 	for _, floor := range floors {
-		if floor.Count > sum.Floor {
-			sum.Floor, sum.FloorReason = floor.Count, floor.Reason
+		if floor.Count > largest.Count {
+			largest = floor
 		}
 	}
+	sum.Floor, sum.FloorReason, sum.FloorUntil = largest.Count, largest.Reason, largest.Until
+	if largest.Count > max(sum.Demand, 1) {
+		d.notice(Notice{Reason: "Raised", Subject: largest.Kind + " " + r.name(), Message: fmt.Sprintf("Keeping at least %d %s: %s", largest.Count, r.name(), largest.Reason)})
+	}
+	d.addBuffer(sum, r)
+}
+
+func (r replicas) name() string {
+	if r.areFibers {
+		return "fibers"
+	}
+	return "pods"
+}
+
+func (d *pass) addBuffer(sum *Sum, r replicas) {
 	spare := d.spare(r, sum.base())
 	sum.Buffer, sum.BufferReason = spare.Count, spare.Reason
 	sum.Total = sum.base() + sum.Buffer
@@ -95,7 +132,7 @@ func (d *pass) build(sum *Sum, r replicas, floors []Floor) {
 // totalFor returns what build makes of a floor alone.
 func (d *pass) totalFor(r replicas, floor int32) int32 {
 	sum := Sum{Floor: floor}
-	d.build(&sum, r, nil)
+	d.addBuffer(&sum, r)
 	return sum.Total
 }
 

@@ -4,15 +4,23 @@ import (
 	"cmp"
 	"fmt"
 	"strings"
+	"time"
 
+	"github.com/headroom/headroom/internal/ledger"
 	"github.com/headroom/headroom/pkg/policy/inherit"
 )
 
 // Decision is the outcome of Decide.
 type Decision struct {
+	// Report is the size that the Revision would have if there were room.
 	Report
+	Claim ledger.Claim
 	// MinFibers is the lower bound on fibers that is in force.
 	MinFibers int32
+
+	// These are for Within. ignoresRoom means that Knative would ask for these pods anyway, and descends that more than one pod is there by Headroom's doing.
+	ignoresRoom, descends bool
+	minScale, stockPods   int32
 }
 
 // Answer returns the pods for Knative, which applies min-scale and initial-scale by rules of its own.
@@ -56,11 +64,13 @@ type Sum struct {
 	// Floor takes the place of Demand if it is larger.
 	Floor       int32  `json:"floor,omitempty"`
 	FloorReason string `json:"floorReason,omitempty"`
+	// FloorUntil is when the floor ends at the latest, if it has an end.
+	FloorUntil time.Time `json:"floorUntil,omitzero"`
 	// Buffer comes on top.
 	Buffer       int32  `json:"buffer,omitempty"`
 	BufferReason string `json:"bufferReason,omitempty"`
 	// Total is the result. If it differs from the sum, Bound is min-scale, max-scale,
-	// min-fibers or max-fibers, or else room or starting with a BoundReason.
+	// min-fibers or max-fibers, or else room, starting or last pod with a BoundReason.
 	Total       int32  `json:"total"`
 	Bound       string `json:"bound,omitempty"`
 	BoundReason string `json:"boundReason,omitempty"`
@@ -70,6 +80,7 @@ const (
 	boundMinScale, boundMaxScale   = "min-scale", "max-scale"
 	boundMinFibers, boundMaxFibers = "min-fibers", "max-fibers"
 	boundRoom, boundStarting       = "room", "starting"
+	boundLastPod                   = "last pod"
 )
 
 // String spells the sum out on one line.

@@ -21,5 +21,5 @@ func FollowsTraffic(s settings.Settings) bool { return s.Inherit.Enabled || s.In
 
 // Off reports whether nothing of Headroom's is turned on.
 func Off(s settings.Settings) bool {
-	return !s.Inherit.Enabled && !buffer.Enabled(s.Buffer) && !HasFibers(s)
+	return !FollowsTraffic(s) && !buffer.Enabled(s.Buffer) && !HasFibers(s)
 }

@@ -6,10 +6,10 @@ import (
 	"knative.dev/serving/pkg/apis/autoscaling"
 	"knative.dev/serving/pkg/autoscaler/scaling"
 
+	"github.com/headroom/headroom/internal/ledger"
 	"github.com/headroom/headroom/pkg/apis/headroom/v1alpha1"
 	"github.com/headroom/headroom/pkg/apis/settings"
 	"github.com/headroom/headroom/pkg/policy/inherit"
-	"github.com/headroom/headroom/pkg/policy/room"
 )
 
 // Snapshot is all that a decision knows of the present. It is read once, before Decide runs.
@@ -19,14 +19,29 @@ type Snapshot struct {
 	// Spec holds Knative's targets and windows for the Revision.
 	Spec  scaling.DeciderSpec
 	Stock Stock
+	// Allowance is the ledger's answer to the last Claim.
+	Allowance ledger.Allowance
 }
 
 // Surroundings are what the API says.
 type Surroundings struct {
 	Revision Revision
+	// Gone means that the Revision has been deleted, and nothing else is known.
+	Gone bool
 	// Traffic is empty unless FollowsTraffic.
-	Traffic inherit.Traffic
-	Room    room.Snapshot
+	Traffic    inherit.Traffic
+	Deployment Deployment
+	// Timeout is how long a request may take, or 0 if that is not known.
+	Timeout time.Duration
+}
+
+// Deployment is how a Revision's Deployment stands against its progress deadline.
+type Deployment struct {
+	Created time.Time
+	// ProgressDeadline is 0 if it is not known.
+	ProgressDeadline time.Duration
+	// Progressing means that it has never had all its pods ready, so that the deadline still applies.
+	Progressing bool
 }
 
 // Signals are what the stats say.
@@ -35,10 +50,16 @@ type Signals struct {
 	Concurrency, RPS Signal[Averages]
 	// InFlight is the requests that run or wait at this moment, as far as they are reported.
 	InFlight float64
+	// Arrived counts the requests up to the same moment, from any beginning.
+	Arrived float64
 	// Seconds are those that have ended since the last decision. They are kept only for scale-buffer: auto.
 	Seconds []Second
 	// Brief means that the windows began after the load did, and Deaf that the activators may not have found this autoscaler.
 	Brief, Deaf bool
+	// Silent means that an activator or the scraper has stopped reporting in the middle of its load.
+	Silent bool
+	// Idle means that the windows are empty for a known reason: there are no pods, or every activator has signed off.
+	Idle bool
 }
 
 // Second is the load of one second, and what was there to serve it.

@@ -3,43 +3,49 @@ package decide
 import (
 	"knative.dev/serving/pkg/apis/autoscaling"
 
-	"github.com/headroom/headroom/internal/base/round"
 	"github.com/headroom/headroom/pkg/policy/inherit"
 )
 
-// source returns what the Revision passes on to one that takes over its traffic.
-func (d *pass) source() inherit.Source {
+// ownLoad returns the Revision's load by its own stats. Nothing that it has read of another Revision goes into it.
+func (d *pass) ownLoad() inherit.Source {
 	rev := &d.Revision
-	source := inherit.Source{Learned: d.need.Learned}
-	if d.move.plan.Phase == inherit.Holding {
-		source.Claims = d.move.plan.Claims
-	}
 	c, known := d.Concurrency.Value()
 	r, _ := d.RPS.Value()
-	concurrency, rps := c.Stable, r.Stable
-	if d.Brief {
-		// The window began before the activators had found this autoscaler.
+	concurrency, rps, whole := c.Stable, r.Stable, d.Concurrency.Fresh(d.now) && !d.Brief
+	var source inherit.Source
+	if known && !whole {
+		// A part of the stable window is missing, and counts as no load in its average.
 		source.Quality = inherit.Brief
 		concurrency, rps = max(concurrency, c.Panic), max(rps, r.Panic)
 	}
-	if rev.Pods.Ready > 0 && (!known || d.Deaf && concurrency == 0) {
+	if rev.Pods.Ready > 0 && !d.Idle && (!known || !d.Concurrency.Fresh(d.now) && concurrency == 0) {
 		source.Quality = inherit.Guessed
 		return source
 	}
 	source.Load = inherit.Measure(d.Spec.ScalingMetric, d.Spec.TargetValue, concurrency, rps, rev.Pods.Ready)
-	fibers, hasFibers := d.fibers()
-	switch {
-	case source.Load == inherit.Load{} && d.move.awaitsTraffic():
-		// What it has learned is the plan's load. Counted as its own too, that would grow with each decision.
-	case source.Load == inherit.Load{} && source.Learned.Peak >= 1 && rev.Pods.Ready > 0:
-		// Between two bursts it is not idle: it needs one replica, and the buffer that goes with what it has learned.
-		source.Load = inherit.Load{Pods: 1, InFlight: max(source.Learned.Level, 1e-3)}
-	case source.Load == inherit.Load{}:
-	case d.learning.on() && (HasFibers(rev.Settings) || d.Spec.ScalingMetric != autoscaling.RPS):
+	if fibers, ok := d.fibers(); ok && source.Load != (inherit.Load{}) {
+		source.Load.InFlight = min(concurrency, float64(fibers.ready)*fibers.target)
+	}
+	return source
+}
+
+// passOn returns what a Revision that takes over this one's traffic is to know.
+func (d *pass) passOn(source inherit.Source) inherit.Source {
+	source.Learned, source.Claims = d.need.Learned, d.move.routeLoads()
+	if d.stall.hangs {
+		source.Trouble = inherit.Hanging
+	}
+	if !d.learning.on() || source.Quality == inherit.Guessed || d.move.awaitsTraffic() {
+		return source
+	}
+	if source.Load == (inherit.Load{}) {
+		if source.Learned.Peak >= 1 && d.Revision.Pods.Ready > 0 {
+			// Between two bursts it is not idle: it needs one replica, and the buffer that goes with what it has learned.
+			source.Load = inherit.Load{Pods: 1, InFlight: max(source.Learned.Level, 1e-3)}
+		}
+	} else if HasFibers(d.Revision.Settings) || d.Spec.ScalingMetric != autoscaling.RPS {
 		// Auto runs above the target utilisation, so its ready pods are no measure of its load.
 		source.Load.InFlight = source.Learned.Level
-	case hasFibers:
-		source.Load.InFlight = float64(min(round.Up(concurrency/fibers.target), fibers.ready)) * fibers.target
 	}
 	return source
 }

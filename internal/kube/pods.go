@@ -69,3 +69,14 @@ func GaveUp(deployment *appsv1.Deployment) bool {
 	}
 	return false
 }
+
+// Completed reports whether a Deployment has had all its Pods ready since its template last changed. From then
+// on Kubernetes applies no progress deadline to it, however it is scaled. Nothing is known until its controller has seen it.
+func Completed(deployment *appsv1.Deployment) (completed, known bool) {
+	for _, c := range deployment.Status.Conditions {
+		if c.Type == appsv1.DeploymentProgressing {
+			return c.Reason == "NewReplicaSetAvailable", true
+		}
+	}
+	return false, false
+}

@@ -18,6 +18,7 @@ import (
 
 	"github.com/headroom/headroom/internal/decide"
 	"github.com/headroom/headroom/internal/knative/scaler"
+	"github.com/headroom/headroom/internal/ledger"
 	"github.com/headroom/headroom/pkg/apis/headroom/v1alpha1"
 	"github.com/headroom/headroom/pkg/apis/settings"
 	"github.com/headroom/headroom/pkg/policy/limit"
@@ -118,6 +119,8 @@ type world struct{ *Governor }
 func (w world) Look(time.Time) decide.Surroundings {
 	return decide.Surroundings{Revision: decide.Revision{Settings: w.options.Settings, Replicas: 1, Pods: decide.Pods{Ready: 1}, Initialized: true, Pool: &w.pool}}
 }
+
+func (world) Claim(ledger.Claim, time.Time) ledger.Allowance { return ledger.Unlimited() }
 
 func (w world) StableAndPanicConcurrency(_ types.NamespacedName, now time.Time) (float64, float64, error) {
 	return w.stable.WindowAverage(now), w.panic.WindowAverage(now), nil

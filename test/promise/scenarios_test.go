@@ -156,6 +156,141 @@ var named = map[string]Scenario{
 		Length:   235 * second,
 		Expect:   noneWaitsOver(5 * second),
 	},
+
+	"one of three activators falls silent": {
+		Cluster:  Cluster{Activators: 3},
+		Services: []Service{{Name: app, Template: Template{Startup: 20 * second, Settings: Settings{"target-burst-capacity": "-1"}}, Load: steady(10)}},
+		Story:    []Event{at(0, SilenceActivator{For: 2 * minute})},
+		Length:   3 * minute,
+		Expect: func(t Trial) error {
+			v1 := t.Headroom.Services[app].Revisions[0]
+			if least, _ := v1.Asked(0, 3*minute); least < 15 {
+				return fmt.Errorf("it falls from %d pods to %d", v1.At(0).Asked, least)
+			}
+			return nil
+		},
+	},
+	"metrics come back in an idle second": {
+		Services: []Service{{Name: app, Template: Template{Startup: 20 * second, Settings: Settings{"window": "10s"}}, Load: Load{PerSecond: 0.2, Work: second / 10}}},
+		Story:    []Event{at(0, Restart{Down: second}), at(0, LoseMetrics{For: minute + second})},
+		Length:   2 * minute,
+		Expect:   noneWaitsOver(Noticeable),
+	},
+	"all is off, and a Lease comes back": {
+		Cluster:  Cluster{Autoscalers: 2},
+		Services: []Service{{Name: app, Template: Template{Startup: 5 * second, Settings: Settings{"inherit-scale": "false"}}, Load: steady(3)}},
+		Story:    []Event{at(0, LoseLease{Replica: 0, For: 40 * second}), at(50*second, LoseLease{Replica: 1, For: 40 * second})},
+		Length:   2 * minute,
+	},
+	"a buffer is larger than the nodes": {
+		Cluster:  Cluster{GPUs: []int{2}},
+		Services: []Service{{Name: app, From: second, Template: Template{Startup: 5 * second, GPUs: 1, ProgressDeadline: 20 * second, Settings: Settings{"scale-buffer": "5"}}}},
+		Length:   minute,
+	},
+	"a released buffer goes to zero": {
+		Services: []Service{{Name: app, Load: steady(0.5), Template: Template{Startup: 5 * second, Settings: Settings{
+			"scale-buffer": "5", "scale-buffer-idle": "release", "target-burst-capacity": "0", "window": "10s",
+		}}}},
+		Story:  []Event{at(0, SetLoad{On: app})},
+		Length: minute,
+	},
+	"a Revision with an initial-scale never starts": {
+		Services: []Service{{Name: app, Template: Template{Startup: 2 * second, ProgressDeadline: minute, Settings: Settings{"initial-scale": "6"}}, Load: steady(1)}},
+		Story:    []Event{at(0, Deploy{On: app, With: Template{Flaw: NeverStarts}})},
+		Length:   minute,
+	},
+	"a Revision with a min-scale crashes": {
+		Services: []Service{{Name: app, Template: Template{Startup: 2 * second, ProgressDeadline: 14 * second, Settings: Settings{"min-scale": "2"}}, Load: steady(3)}},
+		Story:    []Event{at(0, Deploy{On: app, With: Template{Flaw: Crashes, Settings: Settings{"initial-scale": "1"}}})},
+		Length:   minute,
+	},
+	"a Route waits for a Revision that never starts": {
+		Services: []Service{{Name: app, Template: Template{Startup: 5 * second, ProgressDeadline: 30 * second}, Load: steady(2)}},
+		Story: []Event{
+			at(0, Deploy{On: app, With: Template{Flaw: NeverStarts}}), at(second, Split{On: app, Percent: map[int]int{2: 50, Latest: 50}}), at(2*second, Deploy{On: app}),
+		},
+		Length: minute,
+	},
+	"a Revision with a min-scale is superseded while it starts": {
+		Services: []Service{{Name: app, Template: Template{Startup: 20 * second, Settings: Settings{"min-scale": "4"}}, Load: steady(2)}},
+		Story:    []Event{at(0, Deploy{On: app}), at(10*second, Deploy{On: app, With: Template{Flaw: NeverStarts}})},
+		Length:   minute,
+		Expect: func(t Trial) error {
+			if ours, stock := t.Headroom.Services[app].Revisions[1].RoutedAt(), t.Stock.Services[app].Revisions[1].RoutedAt(); ours > stock+second {
+				return fmt.Errorf("v2 has its pods from the start, but is routed at %v, and on stock at %v", ours, stock)
+			}
+			return nil
+		},
+	},
+	"buffers on three replicas share a quota": func() Scenario {
+		s := Scenario{Cluster: Cluster{Autoscalers: 3, WatchLag: 3 * second, Quotas: map[string]int{"shop": 12}}, Length: 3 * minute}
+		for i, name := range strings.Fields("shop/a shop/b shop/c shop/d") {
+			s.Services = append(s.Services, Service{Name: name, From: second + time.Duration(i), Template: Template{Startup: 5 * second, Settings: Settings{"scale-buffer": "10"}}})
+		}
+		s.Expect = func(t Trial) error {
+			for _, service := range t.Services {
+				if pods := t.Headroom.Services[service.Name].Revisions[0].At(Never).Asked; pods != 3 {
+					return fmt.Errorf("%s ends at %d pods", service.Name, pods)
+				}
+			}
+			return noRefusalsAtAll(t)
+		}
+		return s
+	}(),
+	"a buffer that has no room is not parked": {
+		Cluster: Cluster{Quotas: map[string]int{"shop": 1}},
+		Services: []Service{
+			{Name: app, Template: Template{Startup: 2 * second, Settings: Settings{"scale-buffer": "1", "window": "10s"}}},
+			{Name: "shop/late", From: second, Template: Template{Startup: 2 * second, Settings: Settings{"scale-buffer": "1", "window": "10s", "initial-scale": "0"}}},
+		},
+		Length: 12 * minute,
+		Expect: func(t Trial) error {
+			if late := t.Headroom.Services["shop/late"].Revisions[0].At(Never); late.Parked {
+				return fmt.Errorf("it is parked, and so no longer claims its buffer: %v", late)
+			}
+			return nil
+		},
+	},
+	"initial-scale is 0, and the quota is full": {
+		Cluster:  Cluster{Quotas: map[string]int{"shop": 3}},
+		Services: []Service{{Name: app, Template: Template{Startup: 5 * second, Settings: Settings{"max-scale": "3", "inherit-scale-timeout": "20s"}}, Load: steady(2)}},
+		Story:    []Event{at(0, Deploy{On: app, With: Template{Settings: Settings{"initial-scale": "0"}}})},
+		Length:   3 * minute,
+	},
+	"the load rises while a slow Revision starts": {
+		Services: []Service{{Name: app, Load: steady(1), Template: Template{
+			Startup: 45 * second, Concurrency: 2, Timeout: minute, ProgressDeadline: 96 * second, Settings: Settings{"max-scale": "20"},
+		}}},
+		Story:  []Event{at(0, SetLoad{On: app, Load: Load{PerSecond: 3, Work: 2 * second}}), at(second, Deploy{On: app, With: Template{Concurrency: 1}})},
+		Length: 4 * minute,
+	},
+	"a superseded Revision has only one of its first pods": {
+		Services: []Service{{Name: app, Template: Template{Startup: 10 * second, Settings: Settings{"min-scale": "2"}}, Load: steady(2)}},
+		Story:    []Event{at(0, Deploy{On: app, With: Template{Flaw: LaterPodsCrash}}), at(5*second, Deploy{On: app, With: Template{Flaw: NeverStarts}})},
+		Length:   2 * minute,
+	},
+	"an idle Revision has a min-scale and a released buffer": {
+		Services: []Service{{Name: app, Template: Template{Startup: 5 * second, Settings: Settings{"min-scale": "2", "scale-buffer": "10", "scale-buffer-idle": "release"}}}},
+		Story:    []Event{at(0, Deploy{On: app})},
+		Length:   minute,
+	},
+	"a warmed Revision comes before a neighbour's buffer": {
+		Cluster: Cluster{Quotas: map[string]int{"shop": 14}},
+		Services: []Service{
+			{Name: app, Template: Template{Startup: 5 * second}, Load: steady(3)},
+			{Name: "shop/spare", Template: Template{Startup: 5 * second, Settings: Settings{"scale-buffer": "20"}}},
+		},
+		Story: []Event{
+			at(0, Split{On: app, Percent: map[int]int{1: 100}}), at(second, Deploy{On: app, With: Template{Settings: Settings{"warm-for-percentage": "100"}}}),
+		},
+		Length: 2 * minute,
+		Expect: func(t Trial) error {
+			if warm := t.Headroom.Services[app].Revisions[1].At(Never).ReadyPods; warm != 5 {
+				return fmt.Errorf("v2 is warm with %d pods, not 5", warm)
+			}
+			return noRefusalsAtAll(t)
+		},
+	},
 }
 
 func noneWaitsOver(limit time.Duration) Expectation {

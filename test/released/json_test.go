@@ -15,8 +15,8 @@ import (
 	"github.com/headroom/headroom/internal/fiber/usage"
 	"github.com/headroom/headroom/internal/knative/explanation"
 	"github.com/headroom/headroom/internal/knative/state"
+	"github.com/headroom/headroom/internal/ledger"
 	"github.com/headroom/headroom/pkg/apis/headroom/v1alpha1"
-	"github.com/headroom/headroom/pkg/policy/inherit"
 	"github.com/headroom/headroom/pkg/scaler"
 	"github.com/headroom/headroom/test/released"
 )
@@ -34,8 +34,13 @@ func TestJSONFields(t *testing.T) {
 			must(t, err)
 			return text
 		}),
-		fieldsOf[inherit.Load](t, state.Load.Key, func(value any) string {
-			text, err := state.Load.Format(value.(inherit.Load))
+		fieldsOf[state.PublishedLoad](t, state.Load.Key, func(value any) string {
+			text, err := state.Load.Format(value.(state.PublishedLoad))
+			must(t, err)
+			return text
+		}),
+		fieldsOf[ledger.Claim](t, state.Claim.Key, func(value any) string {
+			text, err := state.Claim.Format(value.(ledger.Claim))
 			must(t, err)
 			return text
 		}),

@@ -20,7 +20,7 @@ type Revision struct {
 	Ready          bool   `json:"ready"`
 	// NotReady is Knative's reason, if it has one.
 	NotReady string `json:"notReady,omitempty"`
-	// AskedPods is the Deployment's replica count. ReadyPods includes those of a Revision that is held.
+	// AskedPods is the Deployment's replica count.
 	AskedPods int32 `json:"askedPods"`
 	ReadyPods int32 `json:"readyPods"`
 	// Decision is nil if there is none, and NoDecision then says why.

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"strings"
+	"time"
 	"unicode"
 
 	"knative.dev/serving/pkg/apis/autoscaling"
@@ -12,6 +13,7 @@ import (
 	"github.com/headroom/headroom/internal/base/round"
 	"github.com/headroom/headroom/internal/decide"
 	"github.com/headroom/headroom/internal/knative/explanation"
+	"github.com/headroom/headroom/pkg/policy/inherit"
 )
 
 // String sets out each Revision's sum, a term to a line.
@@ -91,7 +93,8 @@ func (t *text) revision(r Revision) {
 		}
 	}
 	if m := d.Move; m != nil {
-		t.note("Move", "from %s; %s since %s", strings.Join(m.From, ", "), m.Phase, m.Since.Local().Format("15:04:05"))
+		phase := strings.Replace(m.Phase, string(inherit.Settling), "Settling", 1) // The JSON keeps the stored name.
+		t.note("Move", "from %s; %s since %s%s", strings.Join(m.From, ", "), phase, m.Since.Local().Format(time.TimeOnly), until(m.Deadline))
 	}
 	if d.WaitingFor != "" {
 		t.note("Waiting", "for %s", d.WaitingFor)
@@ -124,7 +127,7 @@ func (t *text) sum(s decide.Sum, replica string) {
 	}
 	t.term("Demand", s.Demand, "%s", why)
 	if s.Floor > 0 {
-		t.term("Floor", s.Floor, "%s", s.FloorReason)
+		t.term("Floor", s.Floor, "%s%s", s.FloorReason, until(s.FloorUntil))
 	}
 	if s.Buffer > 0 || s.BufferReason != "" {
 		t.term("Buffer", fmt.Sprint("+", s.Buffer), "%s", s.BufferReason)
@@ -132,6 +135,13 @@ func (t *text) sum(s decide.Sum, replica string) {
 	if s.Bound != "" {
 		t.term("Bound", s.Total, "%s", strings.TrimSuffix(s.Bound+": "+s.BoundReason, ": "))
 	}
+}
+
+func until(deadline time.Time) string {
+	if deadline.IsZero() {
+		return ""
+	}
+	return ", until " + deadline.Local().Format(time.TimeOnly) + " at the latest"
 }
 
 // stockReason accounts for the KPA's answer. It keeps its reasons to itself, so this names the possible ones.
@@ -143,7 +153,7 @@ func stockReason(s decide.Sum) string {
 	case s.Demand > plain:
 		return fmt.Sprintf("the load needs %d; the rest is panic mode, a delayed or gradual scale-down, or activation-scale", plain)
 	case s.Demand < plain:
-		return fmt.Sprintf("the load needs %d; max-scale-up-rate, or a backlog that is no demand, holds it back", plain)
+		return fmt.Sprintf("the load needs %d; max-scale-up-rate, or a backlog that is no demand, keeps it lower", plain)
 	}
 	return "load ÷ target, rounded up"
 }

@@ -122,8 +122,8 @@ func (r *reconciler) answered() bool {
 	return r.pools.Answered() && r.grants.Answered() && r.deployments.Answered() && r.pods.Answered() && r.configMaps.Answered()
 }
 
-// blind returns why the homes cannot be observed, or nil.
-func (r *reconciler) blind() error {
+// unobservable returns why the homes cannot be observed, or nil.
+func (r *reconciler) unobservable() error {
 	return errors.Join(r.grants.Err(), r.deployments.Err(), r.pods.Err())
 }
 

@@ -142,14 +142,14 @@ func (p *pass) block(reason string, err error) {
 }
 
 func (p *pass) run(ctx context.Context) error {
-	if err := p.blind(); err != nil {
+	if err := p.unobservable(); err != nil {
 		p.block("Unreadable", err)
-		return p.writeStatus(ctx, p.blindStatus())
+		return p.writeStatus(ctx, p.unobservedStatus())
 	}
 	// The cache empties a spec that it cannot read. Acting on that would delete every home.
 	if p.pool.Spec.MaxFibers == 0 {
 		p.blocked = &failure{"InvalidSpec", "the spec cannot be read, or has no maxFibers"}
-		return p.writeStatus(ctx, p.blindStatus())
+		return p.writeStatus(ctx, p.unobservedStatus())
 	}
 	specs := p.grantSpecs(ctx)
 	homes, taken := p.observe(ctx)

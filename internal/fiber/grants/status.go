@@ -65,9 +65,9 @@ func (p *pass) status(homes []*home, filled bool, wanted int) v1alpha1.FiberPool
 	return p.withReady(status, condition)
 }
 
-// blindStatus is for a pass that cannot observe the homes or read the spec. It keeps
+// unobservedStatus is for a pass that cannot observe the homes or read the spec. It keeps
 // the homes last seen, so that gateways go on using them.
-func (p *pass) blindStatus() v1alpha1.FiberPoolStatus {
+func (p *pass) unobservedStatus() v1alpha1.FiberPoolStatus {
 	status := p.withReady(p.memory.status, metav1.Condition{Status: metav1.ConditionFalse, Reason: p.blocked.reason, Message: p.blocked.message})
 	if p.memory.status.ObservedGeneration == 0 {
 		status.ObservedGeneration = 0 // With 0, gateways keep the homes of an earlier pool, though this list is empty.

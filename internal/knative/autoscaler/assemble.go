@@ -68,12 +68,12 @@ func Assemble(ctx context.Context, watcher configmap.Watcher, meters metric.Mete
 	if p.view, err = cluster.NewView(ctx, watcher, p.deciders); err != nil {
 		return nil, err
 	}
-	p.view.OnChange(p.deciders.Inform)
+	p.view.OnChange(p.inform)
 
 	p.decisions = decision.NewController(ctx, watcher, p.view, p.deciders)
 	idleFirst := scaledown.NewDeciders(ctx, p.deciders, dynamicclient.Get(ctx), p.view)
-	p.view.DrainingLoad = idleFirst.DrainingLoad
-	pods := kpa.NewController(p.view.WithReplicaCounts(p.view.WithReadinessGate(ctx)), watcher, idleFirst)
+	p.view.DrainingLoad = idleFirst.KnownDrainingLoad
+	pods := kpa.NewController(p.view.WithReplicaCounts(p.view.WithPodIndex(p.view.WithHolds(ctx))), watcher, idleFirst)
 	pods.Concurrency = scalingWorkers
 	p.Controllers = []*controller.Impl{pods, metricreconciler.NewController(ctx, watcher, p.deciders.Collector()), p.decisions}
 	p.Team = NewTeam(p.deciders, p.Controllers)
@@ -91,6 +91,15 @@ func (p *Parts) Accept(ctx context.Context, message asmetrics.StatMessage) {
 // Explain answers headroom explain, and leaves every other request to next.
 func (p *Parts) Explain(next http.Handler) http.Handler {
 	return explainer{p.view, p.deciders}.handler(next)
+}
+
+// inform has Knative reconcile a Revision whose surroundings have changed, unless it is to run as on stock.
+func (p *Parts) inform(key types.NamespacedName) {
+	if pa := p.view.Autoscaler(key); pa != nil {
+		if inForce, _ := p.view.Settings(pa); !decide.Off(inForce) {
+			p.deciders.Inform(key)
+		}
+	}
 }
 
 func (p *Parts) scalerOptions(decider *scaling.Decider) (scaler.Options, error) {

@@ -1,90 +1,118 @@
 package cluster
 
 import (
-	"maps"
+	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/client-go/tools/cache"
-	resourcehelper "k8s.io/component-helpers/resource"
 	"knative.dev/serving/pkg/apis/serving"
-	kparesources "knative.dev/serving/pkg/reconciler/autoscaling/resources"
 
-	"github.com/headroom/headroom/internal/knative/quota"
 	"github.com/headroom/headroom/internal/kube"
-	"github.com/headroom/headroom/pkg/policy/inherit"
+	"github.com/headroom/headroom/internal/ledger"
 	"github.com/headroom/headroom/pkg/policy/room"
 )
 
-func (w *world) Room() room.Snapshot {
-	deployment, revision := w.deployment(w.key), w.View.Revision(w.key)
+// Claim implements scaler.World.
+func (w *world) Claim(claim ledger.Claim, now time.Time) ledger.Allowance {
+	allowance := ledger.Unlimited()
+	if !claim.AsStock() {
+		pods := w.podsAndSuccessors()
+		if w.admitted <= pods.Existing {
+			pods.Refusal = "" // The Book knows why, and so when to try again.
+		}
+		allowance = w.obstacles.Allow(pods, now)
+		allowance.Awaited = allowance.Awaited || claim.Moving && w.routeMateBlocked()
+	}
+
+	publish := false
+	if quotas := w.quotas.List(w.key.Namespace); len(quotas) > 0 && w.quotas.Err() == nil {
+		b := w.book(w.key.Namespace)
+		b.mu.Lock()
+		defer b.mu.Unlock()
+		allowance = b.Claim(w.key.Name, claim, allowance, now, func() ledger.Census { return w.census(b, w.key.Namespace, quotas) })
+		publish = b.Shared() && (claim.Total() > claim.Needed || allowance.Pods(claim) < claim.Needed)
+	}
+	w.admitted = allowance.Admitted
+	w.publishClaim(claim, publish)
+	return allowance
+}
+
+func (w *world) publishClaim(claim ledger.Claim, wanted bool) {
+	claim.Moving = false
+	if before, published := w.ClaimToPublish(w.key); published == wanted && (!wanted || before == claim) {
+		return
+	}
+	if wanted {
+		w.claims.Store(w.key, claim)
+	} else {
+		w.claims.Delete(w.key)
+	}
+	w.announce(w.key.Namespace, w.key.Name)
+}
+
+// ClaimToPublish returns a Revision's Claim, if other replicas share its quota and cannot tell the Claim from its replica count.
+func (v *View) ClaimToPublish(key types.NamespacedName) (ledger.Claim, bool) {
+	entry, _ := v.claims.Load(key)
+	claim, found := entry.(ledger.Claim)
+	return claim, found
+}
+
+// podsAndSuccessors returns the Revision's pods, and how its successors' fare.
+func (w *world) podsAndSuccessors() room.Snapshot {
+	deployment, revision := w.deployment(w.key), w.Revision(w.key)
 	if deployment == nil || revision == nil {
 		return room.Snapshot{}
 	}
-	snapshot, own := w.census(deployment)
+	snapshot, _ := w.countPods(deployment)
 	for _, sibling := range w.siblings(w.key.Namespace, configurationOf(revision)) {
-		if generation(sibling) <= generation(revision) || !starting(w.Autoscaler(keyOf(sibling))) {
-			continue
+		if generation(sibling) > generation(revision) && starting(w.Autoscaler(keyOf(sibling))) {
+			snapshot.SuccessorStarting = true
+			snapshot.SuccessorBlocked += w.blockedPods(keyOf(sibling))
 		}
-		snapshot.SuccessorStarting = true
-		if theirs := w.deployment(keyOf(sibling)); theirs != nil {
-			successor, _ := w.census(theirs)
-			snapshot.SuccessorBlocked += successor.Unschedulable
-			if successor.Refusal != "" {
-				snapshot.SuccessorBlocked += max(successor.Asked-successor.Existing, 0)
-			}
-		}
-	}
-	if quotas := w.quotas.List(w.key.Namespace); len(quotas) > 0 && w.quotas.Err() == nil {
-		snapshot.Quota = quota.Admit(quotas, own, w.competitors(deployment))
 	}
 	return snapshot
 }
 
-// competitors returns the other Revisions of the namespace that are about to take or free room.
-func (v *View) competitors(own *appsv1.Deployment) []quota.Workload {
-	var others []quota.Workload
-	for _, deployment := range kube.ByIndex[appsv1.Deployment](v.deployments.GetIndexer(), cache.NamespaceIndex, own.Namespace) {
-		if deployment.Name == own.Name {
-			continue
-		}
-		_, other := v.census(deployment)
-		other.Claimed = v.claimed(revisionKey(deployment))
-		if other.Terminating > 0 || max(other.Asked, other.Claimed) > other.Existing {
-			others = append(others, other)
+// routeMateBlocked reports whether a Revision that has, or has taken, traffic of this one's Routes lacks room for its pods.
+func (w *world) routeMateBlocked() bool {
+	revision := w.Revision(w.key)
+	if revision == nil {
+		return false
+	}
+	for _, route := range w.routesOfSiblings(revision) {
+		for name := range statusShares(route) {
+			if name != w.key.Name && w.blockedPods(types.NamespacedName{Namespace: w.key.Namespace, Name: name}) > 0 {
+				return true
+			}
 		}
 	}
-	return others
+	return false
 }
 
-// claimed returns the pods that a Revision with a working image needs for the traffic that it takes over.
-func (v *View) claimed(key types.NamespacedName) int32 {
-	pa := v.Autoscaler(key)
-	if pa == nil {
+// blockedPods counts a Revision's pods that are refused or unschedulable.
+func (v *View) blockedPods(key types.NamespacedName) int32 {
+	deployment := v.deployment(key)
+	if deployment == nil {
 		return 0
 	}
-	plan := v.plan(pa)
-	if plan.Phase != inherit.Growing && plan.Phase != inherit.Holding {
-		return 0
+	pods, _ := v.countPods(deployment)
+	if pods.Refusal != "" {
+		return pods.Unschedulable + max(pods.Asked-pods.Existing, 0)
 	}
-	config := v.config.Load().knative
-	target, _ := kparesources.ResolveMetricTarget(pa, config)
-	pods := plan.Expected().PodsAt(pa.Metric(), target)
-	if _, most := pa.ScaleBounds(config); most > 0 {
-		return min(pods, most)
-	}
-	return pods
+	return pods.Unschedulable
 }
 
-func (v *View) census(deployment *appsv1.Deployment) (room.Snapshot, quota.Workload) {
-	s := room.Snapshot{Asked: replicasOf(deployment), Refusal: kube.Refusal(deployment)}
-	var sample *corev1.Pod
+// countPods also returns a pod that is charged like the Deployment's: a real one where possible, since admission may add to the template.
+func (v *View) countPods(deployment *appsv1.Deployment) (s room.Snapshot, sample *corev1.Pod) {
+	s = room.Snapshot{Asked: replicasOf(deployment), Refusal: kube.Refusal(deployment)}
 	for _, pod := range v.Pods(revisionKey(deployment)) {
 		if kube.Finished(pod) {
 			continue
 		}
-		sample = pod
+		if sample == nil || pod.Name < sample.Name {
+			sample = pod
+		}
 		if pod.DeletionTimestamp != nil {
 			s.Terminating++
 			continue
@@ -99,25 +127,9 @@ func (v *View) census(deployment *appsv1.Deployment) (room.Snapshot, quota.Workl
 	if sample == nil {
 		sample = &corev1.Pod{Spec: deployment.Spec.Template.Spec}
 	}
-	return s, quota.Workload{Pod: sample, Existing: s.Existing, Terminating: s.Terminating, Asked: s.Asked, Refused: s.Refusal != ""}
+	return s, sample
 }
 
 func revisionKey(deployment *appsv1.Deployment) types.NamespacedName {
 	return types.NamespacedName{Namespace: deployment.Namespace, Name: deployment.Labels[serving.RevisionLabelKey]}
-}
-
-// templateResources sums up a pod template, where a missing request means the limit. It changes the pod.
-func templateResources(pod *corev1.Pod) corev1.ResourceRequirements {
-	for _, containers := range [][]corev1.Container{pod.Spec.InitContainers, pod.Spec.Containers} {
-		for i := range containers {
-			requests := corev1.ResourceList{}
-			maps.Copy(requests, containers[i].Resources.Limits)
-			maps.Copy(requests, containers[i].Resources.Requests)
-			containers[i].Resources.Requests = requests
-		}
-	}
-	return corev1.ResourceRequirements{
-		Requests: resourcehelper.PodRequests(pod, resourcehelper.PodResourcesOptions{}),
-		Limits:   resourcehelper.PodLimits(pod, resourcehelper.PodResourcesOptions{}),
-	}
 }

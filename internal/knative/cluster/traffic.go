@@ -3,7 +3,9 @@ package cluster
 import (
 	"maps"
 	"slices"
+	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/tools/cache"
 	"knative.dev/serving/pkg/apis/autoscaling"
@@ -12,6 +14,7 @@ import (
 	servingv1 "knative.dev/serving/pkg/apis/serving/v1"
 	kparesources "knative.dev/serving/pkg/reconciler/autoscaling/resources"
 
+	"github.com/headroom/headroom/internal/decide"
 	"github.com/headroom/headroom/internal/knative/state"
 	"github.com/headroom/headroom/internal/kube"
 	"github.com/headroom/headroom/pkg/apis/settings"
@@ -21,41 +24,44 @@ import (
 
 const warmAnnotation = settings.Prefix + "warm-for-percentage"
 
-func (w *world) Traffic() inherit.Traffic {
-	t := inherit.Traffic{Revision: w.key.Name}
-	revision := w.View.Revision(w.key)
-	if revision == nil {
-		return t
-	}
-	namespace, configuration := w.key.Namespace, configurationOf(revision)
-	named := w.routesBy(byRevision, namespace, revision.Name)
-	found := slices.Concat(named, w.routesBy(byConfiguration, namespace, configuration))
-	if w.settings.Inherit.WarmFor > 0 {
-		for _, sibling := range w.siblings(namespace, configuration) {
-			found = append(found, w.routesBy(byRevision, namespace, sibling.Name)...)
-		}
+// traffic returns what the Routes say about a Revision, with the loads of the others on them.
+func (v *View) traffic(revision *servingv1.Revision, s settings.Settings, now time.Time) inherit.Traffic {
+	t := inherit.Traffic{Revision: revision.Name}
+	namespace, configuration := revision.Namespace, configurationOf(revision)
+	named := v.routesBy(byRevision, namespace, revision.Name)
+	found := slices.Concat(named, v.routesBy(byConfiguration, namespace, configuration))
+	if s.Inherit.WarmFor > 0 {
+		found = append(found, v.routesOfSiblings(revision)...)
 	}
 	routes := map[string]inherit.Route{}
 	add := func(found []*servingv1.Route) {
 		for _, route := range found {
 			if _, have := routes[route.Name]; !have {
-				routes[route.Name] = w.shares(route, revision)
+				routes[route.Name] = v.shares(route, revision)
 			}
 		}
 	}
 	add(found)
+	// This is the usual case by far, and no other Revision's load can matter in it.
+	if len(routes) == 1 {
+		if only := routes[found[0].Name]; only.Before == nil && len(only.Status) == 1 && only.Status[revision.Name] > 0 && s.Inherit.WarmFor == 0 {
+			t.Routes = []inherit.Route{only}
+			return t
+		}
+	}
 
-	t.Sources = map[string]inherit.Source{revision.Name: w.source(w.key)}
+	// Its own last Report is not read back: Decide measures anew.
+	t.Sources = map[string]inherit.Source{revision.Name: v.source(keyOf(revision), nil, now)}
 	for _, route := range slices.Collect(maps.Values(routes)) {
 		for _, shares := range []inherit.Shares{route.Status, route.Before} {
 			for name := range shares {
 				key := types.NamespacedName{Namespace: namespace, Name: name}
-				if member := w.View.Revision(key); member != nil && configurationOf(member) == configuration {
+				if member := v.Revision(key); member != nil && configurationOf(member) == configuration {
 					route.Sibling = true
 				}
 				if _, have := t.Sources[name]; !have {
-					t.Sources[name] = w.source(key)
-					add(w.routesBy(byRevision, namespace, name))
+					t.Sources[name] = v.source(key, v.scalers.Report(key), now)
+					add(v.routesBy(byRevision, namespace, name))
 				}
 			}
 		}
@@ -65,29 +71,45 @@ func (w *world) Traffic() inherit.Traffic {
 		t.Routes = append(t.Routes, routes[name])
 	}
 	// A Route that names the Revision waits for it, whatever comes after it.
-	t.Superseded = len(named) == 0 && starting(w.Autoscaler(w.key)) &&
-		slices.ContainsFunc(w.siblings(namespace, configuration), func(sibling *servingv1.Revision) bool {
-			return generation(sibling) > generation(revision) && !sibling.IsFailed()
+	t.Superseded = len(named) == 0 && starting(v.Autoscaler(keyOf(revision))) &&
+		slices.ContainsFunc(v.siblings(namespace, configuration), func(sibling *servingv1.Revision) bool {
+			return generation(sibling) > generation(revision) && v.wouldServe(sibling, now)
 		})
 	return t
 }
 
-// source returns the best that is known of a Revision's load: this replica's
-// measurement, another replica's, or a guess from its pods.
-func (v *View) source(key types.NamespacedName) inherit.Source {
+func (v *View) routesOfSiblings(revision *servingv1.Revision) (routes []*servingv1.Route) {
+	for _, sibling := range v.siblings(revision.Namespace, configurationOf(revision)) {
+		routes = append(routes, v.routesBy(byRevision, revision.Namespace, sibling.Name)...)
+	}
+	return routes
+}
+
+// wouldServe reports whether stock would have called a Revision Ready by now.
+func (v *View) wouldServe(revision *servingv1.Revision, now time.Time) bool {
+	pa := v.Autoscaler(keyOf(revision))
+	return pa != nil && !revision.IsFailed() && (revision.IsReady() || v.hasReadyPod(keyOf(pa)) && !v.progress(pa, now).Progressing)
+}
+
+func (v *View) hasReadyPod(key types.NamespacedName) bool {
+	return slices.ContainsFunc(v.Pods(key), func(pod *corev1.Pod) bool { return kube.Ready(pod) != nil })
+}
+
+// source returns the best that is known of a Revision's load: a measurement of this replica's, another replica's, or a guess from its pods.
+func (v *View) source(key types.NamespacedName, report *decide.Report, now time.Time) inherit.Source {
 	pa := v.Autoscaler(key)
 	if pa == nil {
 		return inherit.Source{}
 	}
 	source := inherit.Source{Quality: inherit.Guessed}
-	if report := v.scalers.Report(key); report != nil {
+	if report != nil {
 		source = report.Source
 	} else {
-		if load, published := state.Load.Read(pa.Annotations); published && v.OursToWrite(key, state.Load.Key) {
-			source = inherit.Source{Load: load}
+		if published := v.parse(pa).load; published != nil && v.OursToWrite(key, state.Load.Key) {
+			source = published.Source()
 		}
-		stored := v.storedOn(pa)
-		if source.Learned = stored.Learned; stored.Plan.Phase == inherit.Holding {
+		stored := v.storedOn(pa, now)
+		if source.Learned = stored.Learned; stored.Plan.Phase == inherit.Settling {
 			source.Claims = stored.Plan.Claims
 		}
 	}
@@ -96,6 +118,11 @@ func (v *View) source(key types.NamespacedName) inherit.Source {
 		if source.Load == (inherit.Load{}) && pa.Status.GetActualScale() <= 0 || pa.Class() != autoscaling.KPA {
 			source.Quality = inherit.Measured // No better answer will come.
 		}
+	}
+	if revision := v.Revision(key); revision != nil && revision.IsFailed() {
+		source.Trouble = inherit.Failing
+	} else if !v.hasReadyPod(key) {
+		source.Trouble = inherit.WithoutPods
 	}
 	source.Pods = v.replicas(pa)
 	source.MinScale, _ = pa.ScaleBounds(v.config.Load().knative)
@@ -114,7 +141,8 @@ func (v *View) guess(pa *autoscalingv1alpha1.PodAutoscaler) inherit.Load {
 		pods = buffer.Without(s.Buffer, pods)
 	}
 	target, total := kparesources.ResolveMetricTarget(pa, v.config.Load().knative)
-	concurrency, rps := float64(pods)*target, 0.0
+	// The least load that needs so many: the last pod may carry next to nothing, which a successor with a smaller target must not multiply.
+	concurrency, rps := max(float64(pods)-1, 0)*target+min(float64(pods), target, 1)/100, 0.0
 	if pa.Metric() == autoscaling.RPS {
 		concurrency, rps = rps, concurrency
 	}
@@ -129,7 +157,7 @@ func (v *View) plan(pa *autoscalingv1alpha1.PodAutoscaler) inherit.Plan {
 	if report := v.scalers.Report(keyOf(pa)); report != nil {
 		return report.State.Plan
 	}
-	return v.storedOn(pa).Plan
+	return v.storedOn(pa, time.Now()).Plan
 }
 
 // Watched reports whether a Revision that another replica scales needs this one's load.
@@ -166,8 +194,13 @@ func (v *View) Watched(key types.NamespacedName) bool {
 		func(sibling *servingv1.Revision) bool { return watcher(sibling.Name, false) })
 }
 
-// autoscalerChanged tells the Revisions that serve when a sibling begins or ceases to need their load.
+// autoscalerChanged forgets a Revision that is gone, and tells the Revisions that serve when a sibling begins or ceases to need their load.
 func (v *View) autoscalerChanged(previous, pa *autoscalingv1alpha1.PodAutoscaler) {
+	key := keyOf(pa)
+	if v.Autoscaler(key) == nil {
+		v.parsed.Delete(key)
+		v.claims.Delete(key)
+	}
 	needs := func(pa *autoscalingv1alpha1.PodAutoscaler) bool {
 		return pa != nil && (starting(pa) || pa.Annotations[warmAnnotation] != "")
 	}

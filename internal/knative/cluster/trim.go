@@ -11,6 +11,7 @@ import (
 	"knative.dev/serving/pkg/apis/serving"
 	servingv1 "knative.dev/serving/pkg/apis/serving/v1"
 
+	"github.com/headroom/headroom/internal/knative/quota"
 	"github.com/headroom/headroom/internal/knative/state"
 )
 
@@ -54,17 +55,21 @@ func onlyReady(ready *apis.Condition) []apis.Condition {
 
 func trimDeployment(d *appsv1.Deployment) *appsv1.Deployment {
 	kept := &appsv1.Deployment{ObjectMeta: trimMeta(&d.ObjectMeta, []string{serving.RevisionLabelKey})}
-	kept.Spec.Replicas = d.Spec.Replicas
+	kept.Spec.Replicas, kept.Spec.ProgressDeadlineSeconds = d.Spec.Replicas, d.Spec.ProgressDeadlineSeconds
 	for _, c := range d.Status.Conditions {
-		if c.Type == appsv1.DeploymentReplicaFailure {
+		switch c.Type {
+		case appsv1.DeploymentReplicaFailure:
 			kept.Status.Conditions = append(kept.Status.Conditions, c)
+		case appsv1.DeploymentProgressing:
+			kept.Status.Conditions = append(kept.Status.Conditions, appsv1.DeploymentCondition{Type: c.Type, Reason: c.Reason})
+		default:
 		}
 	}
 	// One container that is charged like the whole pod. The API server fills in requests only on Pods.
 	pod := &corev1.Pod{Spec: d.Spec.Template.Spec}
 	kept.Spec.Template.Spec = corev1.PodSpec{
 		PriorityClassName: pod.Spec.PriorityClassName,
-		Containers:        []corev1.Container{{Resources: templateResources(pod)}},
+		Containers:        []corev1.Container{{Resources: quota.TemplateResources(pod)}},
 	}
 	return kept
 }

@@ -3,6 +3,7 @@ package cluster
 import (
 	"maps"
 	"slices"
+	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -44,12 +45,11 @@ func (v *View) revisionChanged(previous, revision *servingv1.Revision) {
 }
 
 // storedOn returns the state that an autoscaler has left on a PodAutoscaler.
-func (v *View) storedOn(pa *autoscalingv1alpha1.PodAutoscaler) decide.State {
+func (v *View) storedOn(pa *autoscalingv1alpha1.PodAutoscaler, now time.Time) decide.State {
 	if !v.OursToWrite(keyOf(pa), state.Stored.Key) {
 		return decide.State{}
 	}
-	stored, _ := state.Stored.Read(pa.Annotations)
-	return state.AsOf(stored, v.now())
+	return state.AsOf(v.parse(pa).stored, now)
 }
 
 // pool returns a Revision's FiberPool with plausible numbers, or nil.

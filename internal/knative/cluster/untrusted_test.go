@@ -12,6 +12,7 @@ import (
 
 	"go.opentelemetry.io/otel/metric/noop"
 	"go.uber.org/zap"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	asmetrics "knative.dev/serving/pkg/autoscaler/metrics"
 	"knative.dev/serving/pkg/autoscaler/scaling"
@@ -92,9 +93,11 @@ func FuzzDecision(f *testing.F) {
 				status: {phase: Running, conditions: [{type: Ready, status: "True", lastTransitionTime: %q}]}}`,
 				now.Add(-time.Minute).Format(time.RFC3339), now.Add(-time.Duration(podAge)*time.Second).Format(time.RFC3339))
 			ctx, view := clustertest.New(t, kubetest.New(t, pool("app-1"), pool("app-2")), nil,
-				slices.Concat(onFirst, revision(1, "True", 9, settings), revision(2, ready, 1, settings), []string{pod})...)
+				slices.Concat(onFirst, revision(1, "True", 9, settings), completed(revision(2, ready, 1, settings)),
+					[]string{pod, strings.NewReplacer("name: pod", "name: old", "app-2", "app-1").Replace(pod)})...)
 			for _, name := range []string{"app-1", "app-2"} {
 				forged := view.Autoscaler(key(name)).DeepCopy()
+				forged.CreationTimestamp = metav1.NewTime(now)
 				forged.Annotations[state.Stored.Key], forged.Annotations[state.Load.Key] = stored, load
 				if err := painformer.Get(ctx).Informer().GetStore().Update(forged); err != nil {
 					t.Fatal(err)

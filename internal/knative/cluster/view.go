@@ -1,5 +1,5 @@
-// Package cluster is the autoscaler's read-only view of the cluster. It turns
-// informer caches into the snapshots that a scaler.World provides.
+// Package cluster is the autoscaler's view of the cluster. It turns informer caches into
+// what a scaler.World provides, and shapes what Knative's KPA reconciler reads and writes.
 package cluster
 
 import (
@@ -63,7 +63,9 @@ type View struct {
 	config          atomic.Pointer[config]
 	rolloutDuration atomic.Int64
 	history         *utilcache.Expiring
-	now             func() time.Time
+
+	// parsed and claims are by Revision, and books by namespace.
+	parsed, claims, books sync.Map
 
 	listenersMu sync.RWMutex
 	listeners   []func(types.NamespacedName)
@@ -89,12 +91,13 @@ func NewView(ctx context.Context, watcher configmap.Watcher, scalers Scalers) (*
 		ingresses:   ingressinformer.Get(ctx).Informer(),
 		scalers:     scalers,
 		history:     utilcache.NewExpiring(),
-		now:         time.Now,
 	}
 	v.setAutoscalerConfig(&corev1.ConfigMap{})
 	watcher.Watch(asconfig.ConfigName, v.setAutoscalerConfig)
 	watcher.Watch(netconfig.ConfigMapName, v.setNetworkConfig)
 
+	kube.OnChange(v.deployments, v.deploymentChanged)
+	v.watchAccounts()
 	kube.OnChange(v.routes, v.routeChanged)
 	kube.OnChange(v.revisions, v.revisionChanged)
 	kube.OnChange(v.autoscalers, v.autoscalerChanged)
@@ -121,7 +124,7 @@ func (v *View) Start(ctx context.Context) {
 }
 
 // OnChange registers f, before the informers start, to hear of each Revision
-// whose Routes, FiberPool, siblings or reserved annotations have changed.
+// whose Routes, FiberPool, siblings, Claim or reserved annotations have changed.
 func (v *View) OnChange(f func(types.NamespacedName)) {
 	v.listenersMu.Lock()
 	defer v.listenersMu.Unlock()
@@ -150,11 +153,6 @@ func (v *View) setNetworkConfig(cm *corev1.ConfigMap) {
 	if network, err := netconfig.NewConfigFromMap(cm.Data); err == nil {
 		v.rolloutDuration.Store(int64(network.RolloutDurationSecs) * int64(time.Second))
 	}
-}
-
-// Settings returns what is in force for a Revision, and what is wrong with its annotations.
-func (v *View) Settings(pa *autoscalingv1alpha1.PodAutoscaler) (settings.Settings, []settings.Problem) {
-	return v.config.Load().defaults.WithAnnotations(pa.Annotations)
 }
 
 // Autoscaler returns a Revision's PodAutoscaler, or nil.

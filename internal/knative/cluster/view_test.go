@@ -1,17 +1,22 @@
 package cluster_test
 
 import (
+	"context"
+	"fmt"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
 	"github.com/google/go-cmp/cmp"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/tools/cache"
-	podinformer "knative.dev/pkg/client/injection/kube/informers/core/v1/pod/filtered"
-	"knative.dev/serving/pkg/apis/serving"
+	"k8s.io/utils/ptr"
+	servingfake "knative.dev/serving/pkg/client/clientset/versioned/fake"
+	servingclient "knative.dev/serving/pkg/client/injection/client"
 	"knative.dev/serving/pkg/client/injection/ducks/autoscaling/v1alpha1/podscalable"
 	painformer "knative.dev/serving/pkg/client/injection/informers/autoscaling/v1alpha1/podautoscaler"
 	"knative.dev/serving/pkg/resources"
@@ -29,10 +34,23 @@ var (
 	onFirst       = []string{clustertest.Route(toLatest, `{revisionName: app-1, latestRevision: true, percent: 100}`)}
 )
 
-func traffic(t *testing.T, name string, scalers clustertest.Scalers, objects ...[]string) inherit.Traffic {
+// traffic is what app-2 sees.
+func traffic(t *testing.T, scalers clustertest.Scalers, objects ...[]string) inherit.Traffic {
 	t.Helper()
 	_, view := clustertest.New(t, kubetest.New(t), scalers, slices.Concat(objects...)...)
-	return view.World(key(name)).Look(time.Now()).Traffic
+	return view.World(key("app-2")).Look(time.Now()).Traffic
+}
+
+// completed says of a Revision's Deployment that it has had all its pods ready.
+func completed(objects []string) []string {
+	objects[2] = strings.Replace(objects[2], "spec:", `status: {conditions: [{type: Progressing, status: "True", reason: NewReplicaSetAvailable}]}, spec:`, 1)
+	return objects
+}
+
+// working is a Revision that is held, and whose first pod is ready.
+func working(generation int) []string {
+	return append(completed(revision(generation, "Unknown", 1, "")), fmt.Sprintf(`{apiVersion: v1, kind: Pod, metadata: {namespace: shop, name: pod, labels: {serving.knative.dev/revision: app-%d}},
+		status: {phase: Running, conditions: [{type: Ready, status: "True"}]}}`, generation))
 }
 
 func TestWhoTheLatestRevisionIs(t *testing.T) {
@@ -43,16 +61,17 @@ func TestWhoTheLatestRevisionIs(t *testing.T) {
 		superseded bool
 	}{
 		"the newest":            {[][]string{onFirst}, 1, false},
-		"a newer one starts":    {[][]string{onFirst, revision(3, "Unknown", 1, "")}, 1, true},
+		"a newer one starts":    {[][]string{onFirst, revision(3, "Unknown", 1, "")}, 1, false},
+		"its pod works":         {[][]string{onFirst, working(3)}, 1, true},
 		"the newer one failed":  {[][]string{onFirst, revision(3, "False", 1, "")}, 1, false},
 		"the Route is stuck":    {[][]string{onFirst, revision(3, "True", 9, "")}, 0, true},
 		"the newer one serves":  {[][]string{{clustertest.Route(toLatest, `{revisionName: app-3, latestRevision: true, percent: 100}`)}, revision(3, "True", 9, "")}, 0, true},
 		"the traffic is pinned": {[][]string{{clustertest.Route(`{revisionName: app-1, percent: 100}`, `{revisionName: app-1, percent: 100}`)}}, 0, false},
-		"a Route waits for it":  {[][]string{{clustertest.Route(`{revisionName: app-2, percent: 100}`, `{revisionName: app-1, percent: 100}`)}, revision(3, "Unknown", 1, "")}, 1, false},
+		"a Route waits for it":  {[][]string{{clustertest.Route(`{revisionName: app-2, percent: 100}`, `{revisionName: app-1, percent: 100}`)}, working(3)}, 1, false},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			got, share := traffic(t, "app-2", nil, append(c.objects, first, second)...), 0.0
+			got, share := traffic(t, nil, append(c.objects, first, second)...), 0.0
 			for _, route := range got.Routes {
 				share += route.Spec["app-2"]
 			}
@@ -75,7 +94,7 @@ func TestWhereAPredecessorsLoadComesFrom(t *testing.T) {
 		"another replica": {nil, buffered + published, 3, inherit.Measured},
 		"the status":      {nil, buffered, 5, inherit.Guessed},
 	} {
-		got := traffic(t, "app-2", c.scalers, onFirst, revision(1, "True", 9, c.annotations), revision(2, "Unknown", 1, "")).Sources["app-1"]
+		got := traffic(t, c.scalers, onFirst, revision(1, "True", 9, c.annotations), revision(2, "Unknown", 1, "")).Sources["app-1"]
 		if got.Load.Pods != c.pods || got.Quality != c.quality {
 			t.Errorf("%s: got %+v", name, got)
 		}
@@ -83,7 +102,7 @@ func TestWhereAPredecessorsLoadComesFrom(t *testing.T) {
 }
 
 func TestGradualRolloutIsReadFromTheIngress(t *testing.T) {
-	got := traffic(t, "app-2", nil, revision(1, "True", 9, ""), revision(2, "True", 1, ""), []string{
+	got := traffic(t, nil, revision(1, "True", 9, ""), revision(2, "True", 1, ""), []string{
 		`{apiVersion: serving.knative.dev/v1, kind: Route, metadata: {namespace: shop, name: app, annotations: {serving.knative.dev/rollout-duration: 100s}},
 			spec: {traffic: [` + toLatest + `]}, status: {traffic: [{revisionName: app-1, latestRevision: true, percent: 95}, {revisionName: app-2, latestRevision: true, percent: 5}]}}`,
 		`{apiVersion: networking.internal.knative.dev/v1alpha1, kind: Ingress, metadata: {namespace: shop, name: app, annotations: {networking.internal.knative.dev/rollout:
@@ -95,18 +114,59 @@ func TestGradualRolloutIsReadFromTheIngress(t *testing.T) {
 	}
 }
 
-func TestReadinessGate(t *testing.T) {
-	const pod = `{apiVersion: v1, kind: Pod, metadata: {namespace: shop, name: pod, labels: {serving.knative.dev/revision: app-2}},
-		status: {phase: Running, conditions: [{type: Ready, status: "True"}]}}`
-	for phase, want := range map[inherit.Phase]int{inherit.Growing: 0, inherit.Holding: 1} {
+func TestAHeldRevisionIsNotCalledReadyButShowsItsPods(t *testing.T) {
+	for phase, ready := range map[inherit.Phase]bool{inherit.Growing: false, inherit.Settling: true} {
 		scalers := clustertest.Scalers{"app-2": {State: decide.State{Plan: inherit.Plan{Phase: phase}}}}
-		ctx, view := clustertest.New(t, kubetest.New(t), scalers, append(revision(2, "Unknown", 1, `autoscaling.knative.dev/initial-scale: "0"`), pod)...)
-		ctx = view.WithReadinessGate(ctx)
-		gated, _ := resources.NewPodAccessor(podinformer.Get(ctx, serving.RevisionUID).Lister(), "shop", "app-2").ReadyCount()
-		actual, _ := resources.NewPodAccessor(view.PodLister(), "shop", "app-2").ReadyCount()
-		if _, err := painformer.Get(ctx).Lister().PodAutoscalers("shop").Get("app-2"); gated != want || actual != 1 || err != nil {
-			t.Errorf("%s: Knative sees %d of %d ready pods; %v", phase, gated, actual, err)
+		ctx, view := clustertest.New(t, kubetest.New(t), scalers, revision(2, "Unknown", 0, "")...)
+		api := servingfake.NewSimpleClientset(view.Autoscaler(key("app-2")))
+		client := servingclient.Get(view.WithHolds(context.WithValue(ctx, servingclient.Key{}, api))).AutoscalingV1alpha1().PodAutoscalers("shop")
+
+		// This is what Knative's reconciler makes of three ready pods.
+		pa := view.Autoscaler(key("app-2")).DeepCopy()
+		pa.Status.ActualScale = ptr.To[int32](3)
+		pa.Status.MarkSKSReady()
+		pa.Status.MarkScaleTargetInitialized()
+		pa.Status.MarkActive()
+		if _, err := client.UpdateStatus(ctx, pa, metav1.UpdateOptions{}); err != nil {
+			t.Fatal(err)
 		}
+		stored, err := client.Get(ctx, "app-2", metav1.GetOptions{})
+		if s := stored.Status; err != nil || s.GetActualScale() != 3 || s.IsScaleTargetInitialized() != ready || stored.IsReady() != ready || s.IsActivating() == ready {
+			t.Fatalf("%s: %+v, %v", phase, s, err)
+		}
+
+		if err := painformer.Get(ctx).Informer().GetStore().Update(stored); err != nil || ready {
+			continue
+		}
+		api.ClearActions()
+		if _, err := client.UpdateStatus(ctx, pa, metav1.UpdateOptions{}); err != nil || len(api.Actions()) > 0 {
+			t.Errorf("the same status again: %v, %v", api.Actions(), err)
+		}
+		pa.ResourceVersion = "newer"
+		if _, err := client.UpdateStatus(ctx, pa, metav1.UpdateOptions{}); !apierrors.IsConflict(err) {
+			t.Errorf("with a cache that is behind: %v", err)
+		}
+	}
+}
+
+func TestSettingsAreParsedOncePerChange(t *testing.T) {
+	_, view := clustertest.New(t, kubetest.New(t), nil, revision(1, "True", 1, `autoscaling.knative.dev/inherit-scale-surge: "2"`)...)
+	pa := view.Autoscaler(key("app-1")).DeepCopy()
+	first, _ := view.Settings(pa)
+	if again, _ := view.Settings(pa.DeepCopy()); again.Inherit.Surge != first.Inherit.Surge {
+		t.Error("the same annotations were parsed again")
+	}
+	pa = pa.DeepCopy()
+	pa.Annotations["autoscaling.knative.dev/inherit-scale-surge"] = "3"
+	if changed, _ := view.Settings(pa); changed.Inherit.Surge.Value != 3 {
+		t.Errorf("after a change: %+v", changed.Inherit.Surge)
+	}
+}
+
+func TestAGuessIsNotMultipliedByASmallerTarget(t *testing.T) {
+	guess := traffic(t, nil, onFirst, revision(1, "True", 1, `autoscaling.knative.dev/metric: rps`), revision(2, "Unknown", 1, "")).Sources["app-1"]
+	if pods := guess.Load.PodsAt("rps", 1); pods != 1 || guess.Quality != inherit.Guessed {
+		t.Errorf("%d pods for %+v", pods, guess)
 	}
 }
 

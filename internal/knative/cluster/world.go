@@ -1,20 +1,26 @@
 package cluster
 
 import (
+	"cmp"
+	"math"
 	"slices"
 	"time"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/ptr"
 	autoscalingv1alpha1 "knative.dev/serving/pkg/apis/autoscaling/v1alpha1"
+	deploymentconfig "knative.dev/serving/pkg/deployment"
 
 	"github.com/headroom/headroom/internal/base/plausible"
 	"github.com/headroom/headroom/internal/decide"
 	"github.com/headroom/headroom/internal/knative/scaler"
 	"github.com/headroom/headroom/internal/kube"
+	"github.com/headroom/headroom/internal/ledger"
 	"github.com/headroom/headroom/pkg/apis/headroom/v1alpha1"
-	"github.com/headroom/headroom/pkg/apis/settings"
 	"github.com/headroom/headroom/pkg/policy/buffer"
+	"github.com/headroom/headroom/pkg/policy/room"
 )
 
 // world is the View as one Scaler sees it. Only that Scaler calls it, one call at a time.
@@ -22,53 +28,71 @@ type world struct {
 	*View
 	key types.NamespacedName
 
-	// The annotations are parsed again only when one of these two is another object.
-	parsedFrom *autoscalingv1alpha1.PodAutoscaler
-	parsedWith *config
-	settings   settings.Settings
-	stored     decide.State
+	// Only Claim changes these. admitted is that of its last answer.
+	obstacles ledger.Obstacles
+	admitted  int32
 }
 
 // World returns the surroundings of one Revision.
-func (v *View) World(key types.NamespacedName) scaler.World { return &world{View: v, key: key} }
+func (v *View) World(key types.NamespacedName) scaler.World {
+	return &world{View: v, key: key, admitted: room.Unlimited}
+}
 
-func (w *world) Look(time.Time) decide.Surroundings {
-	around := decide.Surroundings{Revision: w.revision()}
-	if decide.FollowsTraffic(around.Revision.Settings) {
-		around.Traffic = w.Traffic()
+// Look implements scaler.World.
+func (w *world) Look(now time.Time) decide.Surroundings {
+	around := decide.Surroundings{Revision: decide.Revision{Pods: summarize(w.Pods(w.key), now)}}
+	pa := w.Autoscaler(w.key)
+	if around.Gone = pa == nil; around.Gone {
+		return around
 	}
-	around.Room = w.Room()
+	rev, s := &around.Revision, w.parse(pa).settings
+	rev.Settings, rev.Stored, rev.Replicas = s, w.storedOn(pa, now), w.replicas(pa)
+	rev.MinScale, rev.MaxScale = pa.ScaleBounds(w.config.Load().knative)
+	rev.Initialized, rev.Failed = pa.Status.IsScaleTargetInitialized(), failed(pa)
+	if buffer.Enabled(decide.PodBuffer(s)) && w.DrainingLoad != nil {
+		rev.Pods.DrainingLoad = w.DrainingLoad(w.key)
+	}
+	if decide.HasFibers(s) && w.Pools.Err() == nil {
+		rev.Pool = cmp.Or(w.pool(w.key), &v1alpha1.FiberPool{})
+	}
+	around.Deployment = w.progress(pa, now)
+	if revision := w.Revision(w.key); revision != nil {
+		around.Timeout = seconds(ptr.Deref(revision.Spec.TimeoutSeconds, 0))
+		if decide.FollowsTraffic(s) {
+			around.Traffic = w.traffic(revision, s, now)
+		}
+	}
 	return around
 }
 
-func (w *world) revision() decide.Revision {
-	pa, config := w.Autoscaler(w.key), w.config.Load()
-	rev := decide.Revision{Pods: summarize(w.Pods(w.key), w.now())}
-	if pa == nil {
-		return rev
+// progress reads a Revision's Deployment, which the cache may not have yet.
+func (v *View) progress(pa *autoscalingv1alpha1.PodAutoscaler, now time.Time) decide.Deployment {
+	d := decide.Deployment{
+		Created: plausible.NotAfter(pa.CreationTimestamp.Time, now), ProgressDeadline: deploymentconfig.ProgressDeadlineDefault,
+		Progressing: !pa.Status.IsScaleTargetInitialized(),
 	}
-	if pa != w.parsedFrom || config != w.parsedWith {
-		w.parsedFrom, w.parsedWith = pa, config
-		w.settings, _ = config.defaults.WithAnnotations(pa.Annotations)
-		w.stored = w.storedOn(pa)
-	}
-	rev.Settings, rev.Stored = w.settings, w.stored
-	rev.MinScale, rev.MaxScale = pa.ScaleBounds(config.knative)
-	rev.Replicas = w.replicas(pa)
-	rev.Initialized, rev.Failed = pa.Status.IsScaleTargetInitialized(), failed(pa)
-	if hasPodBuffer(w.settings) && w.DrainingLoad != nil {
-		rev.Pods.DrainingLoad = w.DrainingLoad(w.key)
-	}
-	if w.settings.Fibers.Template != "" && w.Pools.Err() == nil {
-		if rev.Pool = w.pool(w.key); rev.Pool == nil {
-			rev.Pool = &v1alpha1.FiberPool{}
+	if deployment := v.deployment(keyOf(pa)); deployment != nil {
+		d.ProgressDeadline = cmp.Or(seconds(int64(ptr.Deref(deployment.Spec.ProgressDeadlineSeconds, 0))), d.ProgressDeadline)
+		if completed, known := kube.Completed(deployment); known {
+			d.Progressing = !completed
 		}
 	}
-	return rev
+	return d
 }
 
-func hasPodBuffer(s settings.Settings) bool {
-	return buffer.Enabled(s.Buffer) && s.Fibers.Template == ""
+// deploymentChanged announces a Revision whose pods have all been ready for the first time.
+func (v *View) deploymentChanged(previous, deployment *appsv1.Deployment) {
+	if previous == nil {
+		return
+	}
+	before, _ := kube.Completed(previous)
+	if completed, _ := kube.Completed(deployment); completed && !before {
+		v.announce(deployment.Namespace, revisionKey(deployment).Name)
+	}
+}
+
+func seconds(n int64) time.Duration {
+	return time.Duration(plausible.Within(n, math.MaxInt32)) * time.Second
 }
 
 // Buffered returns the replica count and bounds of a Revision that has a buffer of pods, and false for any other.
@@ -79,7 +103,7 @@ func (v *View) Buffered(key types.NamespacedName) (replicas, minScale, maxScale 
 	}
 	s, _ := v.Settings(pa)
 	minScale, maxScale = pa.ScaleBounds(v.config.Load().knative)
-	return v.replicas(pa), minScale, maxScale, hasPodBuffer(s)
+	return v.replicas(pa), minScale, maxScale, buffer.Enabled(decide.PodBuffer(s))
 }
 
 func (v *View) replicas(pa *autoscalingv1alpha1.PodAutoscaler) int32 {
@@ -116,7 +140,8 @@ func summarize(pods []*corev1.Pod, now time.Time) decide.Pods {
 		}
 		// A pod that got ready a second time says nothing about starting.
 		const longestStartup = time.Hour
-		took := ready.LastTransitionTime.Sub(pod.CreationTimestamp.Time)
+		// The time until a node took it was a wait for room.
+		took := ready.LastTransitionTime.Sub(cmp.Or(pod.Status.StartTime, &pod.CreationTimestamp).Time)
 		if took < longestStartup && !slices.ContainsFunc(pod.Status.ContainerStatuses, restarted) {
 			startups = append(startups, max(took, time.Second))
 		}

@@ -15,6 +15,7 @@ import (
 	"github.com/headroom/headroom/internal/decide"
 	"github.com/headroom/headroom/internal/knative/state"
 	"github.com/headroom/headroom/internal/kube"
+	"github.com/headroom/headroom/internal/ledger"
 	"github.com/headroom/headroom/pkg/policy/auto"
 	"github.com/headroom/headroom/pkg/policy/inherit"
 )
@@ -27,7 +28,11 @@ func (r *reconciler) annotate(ctx context.Context, pa *autoscalingv1alpha1.PodAu
 		return false, err
 	}
 	watched := r.view.Watched(key)
-	if err := update(changes, pa, state.Load, report.Source.Load, watched && report.Source.Quality != inherit.Guessed, sameLoad); err != nil {
+	if err := update(changes, pa, state.Load, state.Publish(report.Source), watched && report.Source.Quality != inherit.Guessed, samePublishedLoad); err != nil {
+		return false, err
+	}
+	claim, shared := r.view.ClaimToPublish(key)
+	if err := update(changes, pa, state.Claim, claim, shared, func(a, b ledger.Claim) bool { return a == b }); err != nil {
 		return false, err
 	}
 	warm := ""
@@ -60,7 +65,7 @@ func update[T any](changes map[string]string, pa *autoscalingv1alpha1.PodAutosca
 // sameState ignores the noise of a measurement, which would cost a write on every tick.
 func sameState(x, y decide.State) bool {
 	a, b := x.Plan, y.Plan
-	return a.Phase == b.Phase && a.Since.Equal(b.Since) && a.ArrivedAt.Equal(b.ArrivedAt) && a.Guessed == b.Guessed &&
+	return a.Phase == b.Phase && a.Since.Equal(b.Since) && a.ArrivedAt.Equal(b.ArrivedAt) && a.Guessed == b.Guessed && a.StoodBy == b.StoodBy &&
 		a.Shortfall == b.Shortfall && len(a.Claims) == len(b.Claims) && sameLoad(a.Expected(), b.Expected()) && sameLearning(x.Learned, y.Learned)
 }
 
@@ -70,6 +75,10 @@ func sameLearning(a, b auto.Summary) bool {
 	return (a == auto.Summary{}) == (b == auto.Summary{}) && similar(a.Level/2, b.Level/2) && similar(a.Rise, b.Rise) && similar(a.Peak, b.Peak) &&
 		math.Abs(a.ServiceSeconds-b.ServiceSeconds) <= max(a.ServiceSeconds, b.ServiceSeconds)/3 &&
 		math.Abs(a.StartupSeconds-b.StartupSeconds) <= max(a.StartupSeconds, b.StartupSeconds)/3+1
+}
+
+func samePublishedLoad(a, b state.PublishedLoad) bool {
+	return a.Hanging == b.Hanging && sameLoad(a.Load, b.Load)
 }
 
 func sameLoad(a, b inherit.Load) bool {

@@ -68,7 +68,7 @@ func (r *reconciler) reportConfigMap(ctx context.Context, cm *corev1.ConfigMap) 
 func Notify(impl *controller.Impl, key types.NamespacedName) func(previous, current *decide.Report) {
 	return func(a, b *decide.Report) {
 		if !sameState(a.State, b.State) || !sameCounts(a.Pods, b.Pods) || !sameFibers(a.Fibers, b.Fibers) ||
-			a.Source.Load.Pods != b.Source.Load.Pods || a.Source.Quality != b.Source.Quality ||
+			a.Source.Load.Pods != b.Source.Load.Pods || a.Source.Quality != b.Source.Quality || a.Source.Trouble != b.Source.Trouble ||
 			a.WarmFor != b.WarmFor || a.Waiting != b.Waiting || !slices.Equal(a.Notices, b.Notices) {
 			impl.EnqueueKey(key)
 		}

@@ -44,6 +44,8 @@ type Move struct {
 	Phase string    `json:"phase"`
 	Since time.Time `json:"since"`
 	From  []string  `json:"from"`
+	// Deadline is when the phase ends at the latest.
+	Deadline time.Time `json:"deadline,omitzero"`
 }
 
 // Warning is something that is wrong now. Its Reason is that of an Event.

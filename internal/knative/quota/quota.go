@@ -1,73 +1,61 @@
-// Package quota works out how many pods of a Revision a namespace's ResourceQuotas admit.
+// Package quota reads ResourceQuotas as the lines of a ledger, and says what a pod is charged on each.
 package quota
 
 import (
+	"cmp"
 	"maps"
-	"math"
 	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	resourcehelper "k8s.io/component-helpers/resource"
 
-	"github.com/headroom/headroom/pkg/policy/room"
+	"github.com/headroom/headroom/internal/ledger"
 )
 
-// Workload is the pods of one Revision.
-type Workload struct {
-	// Pod is a real one where possible, since admission may add to the template's resources.
-	Pod                   *corev1.Pod
-	Existing, Terminating int32
-	// Asked is the replica count, and Refused whether the missing pods have been refused.
-	Asked   int32
-	Refused bool
-	// Claimed is the size that the Revision needs for traffic that it is taking over.
-	Claimed int32
+// Lines has one entry for each resource of each quota.
+type Lines []line
+
+type line struct {
+	quota    *corev1.ResourceQuota
+	resource corev1.ResourceName
 }
 
-// Admit returns the room for own beside the other Revisions, or nil if no quota applies.
-func Admit(quotas []*corev1.ResourceQuota, own Workload, others []Workload) *room.Quota {
-	var result *room.Quota
+// LinesOf returns the Lines in order of name.
+func LinesOf(quotas []*corev1.ResourceQuota) (lines Lines) {
 	for _, quota := range quotas {
-		for _, name := range slices.Sorted(maps.Keys(quota.Status.Hard)) {
-			each := usage(quota, name, own.Pod)
-			if each == 0 {
-				continue
-			}
-			hard, used := quota.Status.Hard[name], quota.Status.Used[name]
-			now := hard.AsApproximateFloat64() - used.AsApproximateFloat64()
-			soon := now + each*float64(own.Terminating)
-			unclaimed := soon
-			for _, other := range others {
-				theirs := usage(quota, name, other.Pod)
-				missing, refused := max(other.Asked-other.Existing, 0), int32(0)
-				if other.Refused {
-					refused = missing
-				}
-				now -= theirs * float64(missing)
-				soon += theirs * float64(other.Terminating-refused)
-				unclaimed += theirs * float64(other.Terminating-max(refused, other.Claimed-other.Existing))
-			}
-			pods := func(free float64) int32 {
-				const tolerance = 1e-6 // 0.3 of a CPU holds three pods of 0.1.
-				return int32(min(max(float64(own.Existing)+math.Floor(free/each+tolerance), 0), room.Unlimited))
-			}
-			result = tighter(result, room.Quota{
-				Name: quota.Name + " (" + string(name) + ")", Now: pods(now), Soon: pods(soon), Unclaimed: pods(unclaimed),
-			})
+		for resource := range quota.Status.Hard {
+			lines = append(lines, line{quota, resource})
 		}
 	}
-	return result
+	slices.SortFunc(lines, func(a, b line) int {
+		return cmp.Or(cmp.Compare(a.quota.Name, b.quota.Name), cmp.Compare(a.resource, b.resource))
+	})
+	return lines
 }
 
-func tighter(a *room.Quota, b room.Quota) *room.Quota {
-	if a != nil {
-		if a.Now < b.Now || a.Now == b.Now && a.Name < b.Name {
-			b.Name = a.Name
-		}
-		b.Now, b.Soon, b.Unclaimed = min(a.Now, b.Now), min(a.Soon, b.Soon), min(a.Unclaimed, b.Unclaimed)
+// ChargeLike reports whether a pod costs the same on other Lines. A quota's scopes cannot be changed.
+func (lines Lines) ChargeLike(others Lines) bool {
+	return slices.EqualFunc(lines, others, func(a, b line) bool { return a.quota.UID == b.quota.UID && a.resource == b.resource })
+}
+
+// Ledger returns the limit and the use of each.
+func (lines Lines) Ledger() []ledger.Line {
+	all := make([]ledger.Line, len(lines))
+	for i, l := range lines {
+		hard, used := l.quota.Status.Hard[l.resource], l.quota.Status.Used[l.resource]
+		all[i] = ledger.Line{Name: l.quota.Name + " (" + string(l.resource) + ")", Hard: hard.AsApproximateFloat64(), Used: used.AsApproximateFloat64()}
 	}
-	return &b
+	return all
+}
+
+// Cost returns what a pod is charged on each.
+func (lines Lines) Cost(pod *corev1.Pod) []float64 {
+	cost := make([]float64, len(lines))
+	for i, l := range lines {
+		cost[i] = usage(l.quota, l.resource, pod)
+	}
+	return cost
 }
 
 // usage returns what a pod is charged under one line of a quota.
@@ -119,5 +107,21 @@ func matches(scope corev1.ScopedResourceSelectorRequirement, pod *corev1.Pod) bo
 		return (class != "") == (scope.Operator == corev1.ScopeSelectorOpExists)
 	default:
 		return false
+	}
+}
+
+// TemplateResources sums up a pod template, where a missing request means the limit. It changes the pod.
+func TemplateResources(pod *corev1.Pod) corev1.ResourceRequirements {
+	for _, containers := range [][]corev1.Container{pod.Spec.InitContainers, pod.Spec.Containers} {
+		for i := range containers {
+			requests := corev1.ResourceList{}
+			maps.Copy(requests, containers[i].Resources.Limits)
+			maps.Copy(requests, containers[i].Resources.Requests)
+			containers[i].Resources.Requests = requests
+		}
+	}
+	return corev1.ResourceRequirements{
+		Requests: resourcehelper.PodRequests(pod, resourcehelper.PodResourcesOptions{}),
+		Limits:   resourcehelper.PodLimits(pod, resourcehelper.PodResourcesOptions{}),
 	}
 }

@@ -77,10 +77,27 @@ type drain struct {
 
 // DrainingLoad returns how many requests an activator still counts for a
 // Revision with a buffer, although terminating pods serve them. It never blocks.
-func (d *Deciders) DrainingLoad(key types.NamespacedName) (load float64) {
-	pods := d.terminating(key)
-	if len(pods) == 0 {
-		return 0
+func (d *Deciders) DrainingLoad(key types.NamespacedName) float64 {
+	d.watchDrain(key)
+	return d.KnownDrainingLoad(key)
+}
+
+// KnownDrainingLoad is DrainingLoad as far as the pods have been scraped. It starts nothing: Get does that.
+func (d *Deciders) KnownDrainingLoad(key types.NamespacedName) (load float64) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if known := d.draining[key]; known != nil {
+		for _, pod := range d.terminating(key) {
+			load += known.lasting[pod.UID]
+		}
+	}
+	return load
+}
+
+// watchDrain has a Revision's terminating pods scraped until they are gone.
+func (d *Deciders) watchDrain(key types.NamespacedName) {
+	if len(d.terminating(key)) == 0 {
+		return
 	}
 	d.mu.Lock()
 	defer d.mu.Unlock()
@@ -88,10 +105,6 @@ func (d *Deciders) DrainingLoad(key types.NamespacedName) (load float64) {
 		d.draining[key] = &drain{last: map[types.UID]float64{}, lasting: map[types.UID]float64{}}
 		go d.followDrain(key, d.draining[key])
 	}
-	for _, pod := range pods {
-		load += d.draining[key].lasting[pod.UID]
-	}
-	return load
 }
 
 func (d *Deciders) terminating(key types.NamespacedName) []*corev1.Pod {

@@ -29,8 +29,8 @@ import (
 const (
 	// firstToGo is the deletion cost of a chosen pod. Any other value is a user's, and stays.
 	firstToGo = "-1000001"
-	// longestHold bounds the delay of a scale-down, whatever becomes of the scrapes and the writes.
-	longestHold = 3 * time.Second
+	// longestDelay bounds the delay of a scale-down, whatever becomes of the scrapes and the writes.
+	longestDelay = 3 * time.Second
 	// propagation lets the ReplicaSet controller see the costs before it sees the new count.
 	propagation = 100 * time.Millisecond
 	// choiceLife is how long a choice of pods stands for their present load.
@@ -45,7 +45,7 @@ type Revisions interface {
 	Pods(types.NamespacedName) []*corev1.Pod
 }
 
-// Deciders holds a lower answer back until the pods that should go are marked.
+// Deciders delays a lower answer until the pods that should go are marked.
 type Deciders struct {
 	kparesources.Deciders
 	ctx       context.Context
@@ -89,13 +89,16 @@ func (d *Deciders) Watch(inform func(types.NamespacedName)) {
 // Get implements the KPA reconciler's Deciders.
 func (d *Deciders) Get(ctx context.Context, namespace, name string) (*scaling.Decider, error) {
 	decider, err := d.Deciders.Get(ctx, namespace, name)
-	if err != nil || decider.Status.DesiredScale < 0 {
+	if err != nil {
 		return decider, err
 	}
 	key := types.NamespacedName{Namespace: namespace, Name: name}
 	replicas, least, most, buffered := d.revisions.Buffered(key)
+	if buffered {
+		d.watchDrain(key)
+	}
 	keep := min(max(decider.Status.DesiredScale, least), cmp.Or(most, math.MaxInt32))
-	if !buffered || keep == 0 || keep >= replicas {
+	if !buffered || decider.Status.DesiredScale < 0 || keep == 0 || keep >= replicas {
 		return decider, nil
 	}
 	// Kubernetes takes the pods that are not ready first, whatever their cost.
@@ -109,7 +112,7 @@ func (d *Deciders) Get(ctx context.Context, namespace, name string) (*scaling.De
 	entry, _ := d.choices.Get(key)
 	c, begun := entry.(choice)
 	if !begun {
-		d.choices.Set(key, choice{keep: keep}, longestHold+choiceLife)
+		d.choices.Set(key, choice{keep: keep}, longestDelay+choiceLife)
 		go d.choose(key, keep, ready)
 	}
 	// It goes no lower than the marks reach. A further step gets a choice of its own.
@@ -122,7 +125,7 @@ func (d *Deciders) Get(ctx context.Context, namespace, name string) (*scaling.De
 }
 
 func (d *Deciders) choose(key types.NamespacedName, keep int32, ready []*corev1.Pod) {
-	ctx, cancel := context.WithTimeout(d.ctx, longestHold-propagation)
+	ctx, cancel := context.WithTimeout(d.ctx, longestDelay-propagation)
 	defer cancel()
 	if err := d.mark(ctx, ready, len(ready)-int(keep)); err != nil {
 		logging.FromContext(ctx).Warnf("%s may lose a busy pod: %v", key, err)

@@ -1,9 +1,8 @@
 package scaler
 
 import (
+	"slices"
 	"testing"
-
-	"github.com/headroom/headroom/pkg/policy/room"
 )
 
 func TestWorkedNumbers(t *testing.T) {
@@ -84,15 +83,13 @@ func TestBufferChangesLiveAndEndsWhenUnreachable(t *testing.T) {
 }
 
 func TestReleasedBuffer(t *testing.T) {
-	r := newRig(t, set{"scale-buffer": "5", "scale-buffer-idle": "release"})
+	r := newRig(t, set{"scale-buffer": "5", "scale-buffer-idle": "release"}, running(0))
 	r.pods(0, 0)
 	r.load(0.2)
 	r.pods(6, 6)
 	r.load(0)
-	r.pods(0)
-	// Knative keeps all the pods for some seconds on the way to zero.
-	r.rev.Replicas = 6
-	r.pods(0)
+	// Knative keeps all the pods that it finds for some seconds on the way to zero.
+	r.pods(1, 0)
 }
 
 func TestRestartDoesNotCompoundTheBuffer(t *testing.T) {
@@ -105,9 +102,14 @@ func TestRestartDoesNotCompoundTheBuffer(t *testing.T) {
 	r.pods(14, 14, 14, 14, 14, 14, 14)
 }
 
+func TestRestartKeepsPodsThatAllLookSpare(t *testing.T) {
+	r := newRig(t, set{"scale-buffer": "10", "scale-buffer-idle": "release"}, running(8), (*rig).noData, func(r *rig) { r.rev.MaxScale = 8 })
+	r.pods(slices.Repeat([]int32{8}, 100)...)
+}
+
 // Until the activators have found a new autoscaler, it measures no load.
 func TestRestartKeepsASinglePodOfDemand(t *testing.T) {
-	newRig(t, set{"scale-buffer": "2"}, running(3)).pods(3, 3, 3, 3, 2)
+	newRig(t, set{"scale-buffer": "2"}, running(3)).pods(3, 3, 3, 3, 3, 3, 3, 2)
 }
 
 func TestSparePodsCountAsBurstCapacity(t *testing.T) {
@@ -120,15 +122,27 @@ func TestSparePodsCountAsBurstCapacity(t *testing.T) {
 }
 
 func TestBufferShrinksToTheQuotaButDemandDoesNot(t *testing.T) {
-	r := newRig(t, set{"scale-buffer": "10"})
-	r.quota = &room.Quota{Name: "gpus", Now: 6, Soon: 6, Unclaimed: 6}
+	r := newRig(t, set{"scale-buffer": "10"}, running(0))
+	r.quota = 6
 	r.load(2)
 	r.pods(6, 6)
-	r.wantWarning("BufferLimited", "6 pods in place of 12 with the whole buffer: ResourceQuota gpus")
-	r.quota.Unclaimed = 3
-	r.pods(3)
+	r.wantWarning("BufferLimited", "6 pods in place of 12 with the whole buffer: ResourceQuota pods")
+	r.wantRefusals(0)
 	r.load(8)
 	r.pods(8)
+	r.wantRefusals(1)
+}
+
+func TestARefusalByAnUnknownQuotaCutsTheBufferForAWhile(t *testing.T) {
+	r := newRig(t, set{"scale-buffer": "10"}, running(0))
+	r.quota, r.hiddenQuota = 6, true
+	r.load(2)
+	r.pods(12, 12, 6)
+	r.wantWarning("BufferLimited", "exceeded quota")
+	r.pods(slices.Repeat([]int32{6}, 29)...)
+	r.wantRefusals(2)
+	r.quota = 0
+	r.pods(12, 12)
 }
 
 func TestNoBufferBeforeTheFirstPod(t *testing.T) {
@@ -151,10 +165,10 @@ func TestEachDepartureFromStockIsANotice(t *testing.T) {
 	}
 	capped := func(r *rig) { r.rev.MaxScale = 5 }
 	for want, r := range map[string]*rig{
-		"":                    newRig(t, nil, capped, func(r *rig) { r.load(9) }),
-		"Buffering ":          newRig(t, set{"scale-buffer": "2"}),
-		"Buffering Bounded ":  newRig(t, set{"scale-buffer": "9"}, capped),
-		"Inheriting Waiting ": newRig(t, nil, succeeding(6)),
+		"":                           newRig(t, nil, capped, func(r *rig) { r.load(9) }),
+		"Buffering ":                 newRig(t, set{"scale-buffer": "2"}),
+		"Buffering Bounded ":         newRig(t, set{"scale-buffer": "9"}, capped),
+		"Inheriting Raised Waiting ": newRig(t, nil, succeeding(6)),
 	} {
 		if r.step(); reasons(r) != want {
 			t.Errorf("%v gives the notices %q, want %q", r.Report().Pods, reasons(r), want)

@@ -28,6 +28,7 @@ type Deciders struct {
 	collector  *collector
 	options    func(*scaling.Decider) (Options, error)
 	leadership reconciler.LeaderAwareFuncs
+	workers    workers
 
 	mu      sync.RWMutex
 	entries map[types.NamespacedName]*entry
@@ -43,6 +44,10 @@ type entry struct {
 	// parked stands in for the MultiScaler's Decider while it has none.
 	parked    *scaling.Decider
 	checkedAt time.Time
+	// firstTicker is when its ticks first began.
+	firstTicker time.Time
+	// demoted means that it has outlived the loss of its bucket.
+	demoted atomic.Bool
 }
 
 var (
@@ -53,7 +58,7 @@ var (
 // NewDeciders returns Deciders that run until the context ends. For each new
 // Revision, options supplies all of its Scaler's Options but Key, Spec and Metrics.
 func NewDeciders(ctx context.Context, logger *zap.SugaredLogger, scrapers asmetrics.StatsScraperFactory, options func(*scaling.Decider) (Options, error)) *Deciders {
-	d := &Deciders{options: options, entries: map[types.NamespacedName]*entry{}}
+	d := &Deciders{options: options, workers: workers{make(chan func()), ctx.Done()}, entries: map[types.NamespacedName]*entry{}}
 	d.collector = newCollector(scrapers, logger, d.tap)
 	d.multi = scaling.NewMultiScaler(ctx.Done(), d.uniScaler, logger)
 	go d.sweepUntil(ctx)
@@ -96,7 +101,7 @@ func (d *Deciders) newEntry(decider *scaling.Decider) error {
 			onReport(previous, current)
 		}
 	}
-	e := &entry{supervisor: newSupervisor(o)}
+	e := &entry{supervisor: newSupervisor(o, d.workers)}
 	supervise(e.supervisor, (*Scaler).Report)
 	d.mu.Lock()
 	d.entries[key] = e
@@ -122,7 +127,10 @@ func (d *Deciders) Create(ctx context.Context, decider *scaling.Decider) (*scali
 			return nil, err
 		}
 	}
-	_, unlock := d.lock(keyOf(decider))
+	e, unlock := d.lock(keyOf(decider))
+	if e != nil && e.firstTicker.IsZero() {
+		e.firstTicker = time.Now()
+	}
 	_, err := d.multi.Create(ctx, decider)
 	if unlock(); err != nil {
 		return nil, err
@@ -290,13 +298,22 @@ func (d *Deciders) Promote(bucket reconciler.Bucket, enqueue func(reconciler.Buc
 	return d.leadership.Promote(bucket, enqueue)
 }
 
-// Demote forgets the bucket's Scalers. If it comes back, what the other replica stored is newer.
+// Demote forgets the bucket's Scalers: if it comes back, what the other replica stored is newer.
+// One that runs as stock has stored nothing, and goes on as stock's would.
 func (d *Deciders) Demote(bucket reconciler.Bucket) {
 	d.leadership.Demote(bucket)
 	for _, key := range d.Keys() {
-		if bucket.Has(key) {
-			d.Delete(context.Background(), key.Namespace, key.Name)
-			d.collector.pause(key) // Only the leader hears of a Metric's deletion, so it would be scraped for ever.
+		if e := d.entry(key); e != nil && bucket.Has(key) {
+			e.demoted.Store(true)
+			d.forgetIfDemoted(key)
 		}
+	}
+}
+
+// forgetIfDemoted is called again by each sweep, because only the leader hears of a deletion.
+func (d *Deciders) forgetIfDemoted(key types.NamespacedName) {
+	if e := d.entry(key); e != nil && e.demoted.Load() && !d.Owns(key) && !e.runsAsStock() {
+		d.Delete(context.Background(), key.Namespace, key.Name)
+		d.collector.pause(key)
 	}
 }

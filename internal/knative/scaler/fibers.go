@@ -9,7 +9,6 @@ import (
 	"knative.dev/serving/pkg/autoscaler/scaling"
 
 	"github.com/headroom/headroom/internal/decide"
-	"github.com/headroom/headroom/pkg/policy/buffer"
 )
 
 // fiberKPAs are two more stock KPAs, so that fibers get the same windows, panic and delay as pods.
@@ -30,7 +29,7 @@ func (s *Scaler) keepFiberKPAs(now time.Time) {
 		pool, start := rev.Pool.Spec, func(spec scaling.DeciderSpec, ready, needed int32) *kpa {
 			return newKPA(attribute.NewSet(), noop.NewMeterProvider(), s.options.Key, spec, ready, needed, now)
 		}
-		needed, forRate := buffer.Without(rev.Settings.Buffer, pool.Fibers), int32(0)
+		needed, forRate := withoutBuffer(rev.Settings.Buffer, pool.Fibers), int32(0)
 		if (pool.Homes-1)*pool.HomeSize >= pool.Fibers {
 			forRate = pool.Homes
 		}
@@ -47,14 +46,9 @@ func (s *Scaler) tickFibers(now time.Time, signals decide.Signals) {
 	}
 	// Homes come whole, so more slots are ready than were asked for.
 	slots, rate, status := s.fibers.slots, s.fibers.rate, rev.Pool.Status
-	slotsBefore, rateBefore := slots.demand, rate.demand
 	slots.tick(quiet, now, decide.FiberSpec(s.spec, rev.Settings.Fibers), signals.Concurrency, min(status.ReadyFibers, slots.base+slots.spare))
 	rate.tick(quiet, now, decide.HomeSpec(s.spec), signals.RPS, min(status.ReadyHomes, rate.demand))
-	switch {
-	case !signals.Concurrency.Known() && rev.Replicas == 0:
+	if !signals.Concurrency.Known() && rev.Replicas == 0 {
 		slots.demand, rate.demand = 0, 0
-	case rev.Replicas > 0 && rev.Pods.Ready == 0:
-		// Gateways that are unready, as on a node that has lost touch, are not scraped but may well be serving.
-		slots.demand, rate.demand = max(slots.demand, slotsBefore), max(rate.demand, rateBefore)
 	}
 }

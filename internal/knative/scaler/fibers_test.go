@@ -90,7 +90,7 @@ func TestAMissingSidecarOnlyDelaysARollout(t *testing.T) {
 func TestFibersHoldWhileNoGatewayIsReady(t *testing.T) {
 	r := newFiberRig(t, nil)
 	r.concurrency = reading{stable: 0.5, panic: 0.5}
-	r.wantFibers(1)
+	r.wantFibers(1, 1, 1, 1, 1, 1, 1, 1)
 	r.concurrency = reading{stable: 20, panic: 0.5}
 	r.wantFibers(40)
 	r.fits, r.concurrency = 0, reading{stable: 2, panic: 2}

@@ -23,8 +23,9 @@ type kpa struct {
 	load  decide.Signal[decide.Averages]
 	shown int32
 
-	// demand is the latest valid answer.
-	demand int32
+	// demand is the latest valid answer, if it has answered.
+	demand   int32
+	answered bool
 	// base and spare are the last decision. Of the spare replicas, hidden are ready.
 	base, spare, hidden int32
 	// propped is how many replicas stand whatever the load, or 0 where Headroom adds none.
@@ -66,7 +67,7 @@ func (k *kpa) tick(logger *zap.SugaredLogger, now time.Time, spec scaling.Decide
 	if now.Before(k.keepOneUntil) {
 		result.DesiredPodCount = max(result.DesiredPodCount, 1)
 	}
-	k.demand = result.DesiredPodCount
+	k.demand, k.answered = result.DesiredPodCount, true
 	if k.hidden > 0 && spec.TargetBurstCapacity > 0 {
 		averages, _ := load.Value()
 		result.ExcessBurstCapacity = int32(math.Floor(float64(ready)*spec.TotalValue - spec.TargetBurstCapacity - averages.Panic))
@@ -78,7 +79,8 @@ func (k *kpa) tick(logger *zap.SugaredLogger, now time.Time, spec scaling.Decide
 func (k *kpa) settle(sum decide.Sum, least int32) {
 	k.base = min(max(sum.Demand, sum.Floor, least), sum.Total)
 	k.spare, k.propped = sum.Total-k.base, 0
-	if sum.Buffer > 0 || sum.Floor > 0 {
+	// A buffer that has been released has a reason too, and must not come back for half of min-scale.
+	if sum.BufferReason != "" || sum.Floor > 0 {
 		k.propped = max(least, sum.Floor)
 	}
 }

@@ -1,6 +1,7 @@
 package scaler
 
 import (
+	"slices"
 	"testing"
 	"time"
 
@@ -8,7 +9,6 @@ import (
 
 	"github.com/headroom/headroom/pkg/policy/auto"
 	"github.com/headroom/headroom/pkg/policy/inherit"
-	"github.com/headroom/headroom/pkg/policy/room"
 )
 
 func TestInheritance(t *testing.T) {
@@ -35,7 +35,7 @@ func TestInheritance(t *testing.T) {
 }
 
 func TestInheritedSizeFollowsTheTarget(t *testing.T) {
-	for target, want := range map[float64]int32{10: 6, 20: 3, 5: 12} {
+	for target, want := range map[float64]int32{10: 6, 20: 3, 5: 11} {
 		newRig(t, nil, succeeding(0), func(r *rig) {
 			r.spec.TargetValue, r.spec.TotalValue = target, target
 			r.traffic.Sources["old"] = inherit.Source{Load: inherit.Measure("concurrency", 10, 55, 0, 20)}
@@ -57,7 +57,7 @@ func TestSmallerStarts(t *testing.T) {
 		r.wantWarning("InheritanceLimited", "needs 15 pods, but max-scale is 4")
 	})
 	t.Run("quota", func(t *testing.T) {
-		r := newRig(t, nil, succeeding(15), func(r *rig) { r.quota = &room.Quota{Name: "pods", Now: 5, Soon: 5, Unclaimed: 5} })
+		r := newRig(t, nil, succeeding(15), func(r *rig) { r.quota = 5 })
 		r.pods(5, 5, 5, 5)
 		r.wantReady(false)
 		r.pods(5)
@@ -66,17 +66,18 @@ func TestSmallerStarts(t *testing.T) {
 		r.arrive()
 		r.load(15)
 		r.pods(5)
-		r.quota = &room.Quota{Now: 20, Soon: 20, Unclaimed: 20}
+		r.quota = 20
 		r.pods(15)
+		r.wantRefusals(0)
 	})
 	t.Run("full node, twice the first pod's start", func(t *testing.T) {
 		r := newRig(t, set{"inherit-scale-timeout": "2s"}, succeeding(15))
 		r.fits, r.rev.Pods.Startup, r.rev.Pods.Unschedulable = 3, 4*time.Second, "Insufficient gpu"
-		r.pods(15, 15, 15, 15, 15)
+		r.pods(15, 15, 15, 15)
 		r.wantReady(false)
 		r.pods(15)
 		r.wantReady(true)
-		r.wantWarning("InheritanceLimited", "no more got ready in 8s (inherit-scale-timeout): Insufficient gpu")
+		r.wantWarning("InheritanceLimited", "the rest were not ready after 8s (a start-up and inherit-scale-timeout): Insufficient gpu")
 	})
 }
 
@@ -120,15 +121,16 @@ func TestSupersededWhileHeld(t *testing.T) {
 }
 
 func TestPodsThatStopWorkingGoBackToOne(t *testing.T) {
-	r := newRig(t, nil, succeeding(8))
+	r := newRig(t, set{"inherit-scale-timeout": "10s"}, succeeding(8))
 	r.pods(8)
 	r.fits, r.spec.Reachable = 0, false
+	// The hold ends after the timeout, and the wait for traffic a minute later.
+	r.pods(slices.Repeat([]int32{8}, 34)...)
 	r.pods(1, 1)
+	r.wantWarning("InheritanceLimited", "The traffic has not come")
 	if r.result.DesiredPodCount != 0 {
 		t.Errorf("only an answer of 0 lets Knative end a failed Revision: %+v", r.result)
 	}
-	r.fits = 100
-	r.pods(8)
 }
 
 func TestPassesOnDemandOnly(t *testing.T) {
@@ -182,7 +184,7 @@ func TestAQueueThatDoesNotDrainIsDemand(t *testing.T) {
 	r.load(8)
 	r.fits, r.concurrency = 0, reading{stable: 40, panic: 40}
 	r.pods(10)
-	r.fits = 100
+	r.fits, r.traffic.Routes[0].Before = 100, nil
 	r.pods(10, 10, 10, 10, 10, 40)
 }
 
@@ -202,18 +204,20 @@ func TestWarming(t *testing.T) {
 	r.pods(4)
 	r.load(0)
 	r.set(nil)
-	r.pods(0)
+	r.pods(1, 0)
 }
 
-func TestSupersededDropsToOnePod(t *testing.T) {
+func TestThePredecessorKeepsItsPodsUnlessTheyAreAwaited(t *testing.T) {
 	for inherits, want := range map[string]int32{"true": 1, "false": 30} {
 		r := newRig(t, set{"inherit-scale": inherits}, running(0))
 		r.load(30)
 		r.pods(30)
-		r.spec.Reachable, r.concurrency.panic = false, 0.1
-		r.pods(30)
-		r.concurrency.panic = 0
-		r.pods(want)
+		r.spec.Reachable, r.concurrency.panic = false, 0
+		r.pods(30, 30, 30)
+		r.awaited = true
+		r.pods(30, want)
+		r.awaited = false
+		r.pods(want, want)
 	}
 }
 
@@ -251,13 +255,15 @@ func TestPredecessorGivesUpPodsStepByStep(t *testing.T) {
 	r.traffic.Routes[0].Status = inherit.Shares{"new": 0.6, "old": 0.4}
 	r.traffic.Sources["new"] = inherit.Source{Claims: map[string]inherit.Claim{"app": {Load: inherit.Load{Pods: 10, Concurrency: 10}}}}
 	r.concurrency.panic = 3
-	r.pods(4)
+	r.pods(10, 10)
+	r.awaited = true
+	r.pods(10, 4)
 	r.concurrency.panic = 6
 	r.pods(6)
 }
 
 func TestLittleRoomWarnings(t *testing.T) {
-	tight := func(r *rig) { r.quota = &room.Quota{Name: "pods", Now: 2, Soon: 2, Unclaimed: 2} }
+	tight := func(r *rig) { r.quota = 2 }
 	r := newRig(t, nil, succeeding(6), gradual(time.Minute), tight)
 	r.pods(2, 2)
 	r.wantWarning("RolloutTooFast", "6 pods 2 at a time (ResourceQuota pods) needs a rollout-duration of at least 1m48s, not 1m0s")

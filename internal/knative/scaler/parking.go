@@ -7,6 +7,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 	asmetrics "knative.dev/serving/pkg/autoscaler/metrics"
+	"knative.dev/serving/pkg/autoscaler/scaling"
 
 	"github.com/headroom/headroom/pkg/policy/auto"
 )
@@ -22,6 +23,8 @@ const (
 	recheckPeriod = 5 * time.Minute
 	// ticksToRest ensures that the MultiScaler holds the answer of a tick at rest.
 	ticksToRest = 2
+	// tickPeriod is the MultiScaler's.
+	tickPeriod = 2 * time.Second
 	// bucketSlack allows for windows that count in whole seconds.
 	bucketSlack = 2 * time.Second
 )
@@ -42,6 +45,7 @@ func (d *Deciders) sweepUntil(ctx context.Context) {
 			return
 		case <-ticker.C:
 			for _, key := range d.Keys() {
+				d.forgetIfDemoted(key)
 				d.sweep(ctx, key)
 			}
 		}
@@ -87,17 +91,38 @@ func (d *Deciders) wake(ctx context.Context, e *entry) bool {
 		return false
 	}
 	e.parked = nil
-	// Create resets the status, and Update restores it. Neither can fail: the entry exists, and its turnstile is locked.
+	d.startTicker(ctx, decider)
+	// The new ticker's first tick is a whole period away, where stock's next is half of one on average.
+	time.AfterFunc(tickPeriod-time.Since(e.firstTicker)%tickPeriod, func() { d.resumeRhythm(context.WithoutCancel(ctx), e) })
+	return true
+}
+
+// resumeRhythm ticks a Revision that has woken, and from then on when it would have ticked if it had never been parked.
+func (d *Deciders) resumeRhythm(ctx context.Context, e *entry) {
+	key := e.options.Key
+	current, unlock := d.lock(key)
+	decider, err := d.multi.Get(ctx, key.Namespace, key.Name)
+	if current != e || err != nil {
+		unlock()
+		return
+	}
+	d.multi.Delete(ctx, key.Namespace, key.Name)
+	d.startTicker(ctx, decider)
+	unlock()
+	d.decideSoon(ctx, e)
+}
+
+// startTicker needs the entry's turnstile, with which neither call can fail. Create resets the status, and Update restores it.
+func (d *Deciders) startTicker(ctx context.Context, decider *scaling.Decider) {
 	_, _ = d.multi.Create(ctx, decider)
 	_, _ = d.multi.Update(ctx, decider)
-	return true
 }
 
 // noteRest follows a decision. Only a tick counts towards rest, and anything may end it.
 func (s *Scaler) noteRest(now time.Time, ticks int) {
 	empty := func(r reading) bool { return errors.Is(r.err, asmetrics.ErrNoData) || r == reading{} }
 	rev, report := &s.around.Revision, s.Report()
-	if rev.Replicas == 0 && rev.Pods.Ready == 0 && s.pods.demand == 0 && report.Pods.Total == 0 && !s.steering &&
+	if rev.Replicas == 0 && rev.Pods.Ready == 0 && s.pods.demand == 0 && report.Pods.Total == 0 && s.claim.Total() == 0 && !s.steering &&
 		(report.Fibers == nil || report.Fibers.Homes == 0) && !report.State.Plan.Active() && rev.Settings.Inherit.WarmFor == 0 &&
 		empty(s.meter.concurrency) && empty(s.meter.rps) && now.Sub(s.meter.heardAt) > s.spec.StableWindow+bucketSlack {
 		s.restingTicks = min(s.restingTicks+ticks, ticksToRest)

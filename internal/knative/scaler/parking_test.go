@@ -19,6 +19,7 @@ import (
 	"knative.dev/serving/pkg/autoscaler/scaling"
 
 	"github.com/headroom/headroom/internal/decide"
+	"github.com/headroom/headroom/internal/ledger"
 )
 
 var parkedKey = types.NamespacedName{Namespace: "shop", Name: "app-1"}
@@ -80,6 +81,8 @@ func (l *lot) Look(time.Time) (around decide.Surroundings) {
 	l.change(func() { around.Revision, l.reads = l.rev, l.reads+1 })
 	return around
 }
+
+func (*lot) Claim(ledger.Claim, time.Time) ledger.Allowance { return ledger.Unlimited() }
 
 func (l *lot) Scrape(time.Duration) (stat asmetrics.Stat, _ error) {
 	l.change(func() { stat = l.scraped })
@@ -240,7 +243,7 @@ func (c waitingCollector) StableAndPanicRPS(types.NamespacedName, time.Time) (fl
 }
 
 func TestATickBlocksNoScrape(t *testing.T) {
-	r := newRig(t, nil)
+	r := newRig(t, nil, running(0))
 	r.options.Metrics = waitingCollector{r}
 	r.pods(0)
 }

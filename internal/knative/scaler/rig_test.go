@@ -14,6 +14,7 @@ import (
 	"knative.dev/serving/pkg/autoscaler/scaling"
 
 	"github.com/headroom/headroom/internal/decide"
+	"github.com/headroom/headroom/internal/ledger"
 	"github.com/headroom/headroom/pkg/apis/settings"
 	"github.com/headroom/headroom/pkg/policy/inherit"
 	"github.com/headroom/headroom/pkg/policy/room"
@@ -31,7 +32,14 @@ type rig struct {
 	spec    scaling.DeciderSpec
 	rev     decide.Revision
 	traffic inherit.Traffic
-	quota   *room.Quota
+	// quota is how many pods are admitted, or 0 for any number. Unless hiddenQuota is set, the ledger knows it.
+	quota       int32
+	hiddenQuota bool
+	// refusals counts the ticks after which the quota refused a pod. Awaited is for the ledger to say.
+	refusals  int
+	awaited   bool
+	book      ledger.Book
+	obstacles ledger.Obstacles
 
 	concurrency, rps reading
 	// fits is the most pods that can get ready.
@@ -80,9 +88,26 @@ func (r *rig) Look(time.Time) decide.Surroundings {
 	if r.faulty {
 		panic("a fault in Headroom")
 	}
-	return decide.Surroundings{
-		Revision: r.rev, Traffic: r.traffic, Room: room.Snapshot{Asked: r.rev.Replicas, Existing: r.rev.Replicas, Ready: r.rev.Pods.Ready, Quota: r.quota},
+	return decide.Surroundings{Revision: r.rev, Traffic: r.traffic}
+}
+
+func (r *rig) existing() int32 { return min(r.rev.Replicas, cmp.Or(r.quota, math.MaxInt32)) }
+
+func (r *rig) Claim(claim ledger.Claim, now time.Time) ledger.Allowance {
+	pods, refused := room.Snapshot{Asked: r.rev.Replicas, Existing: r.existing(), Ready: r.rev.Pods.Ready}, r.existing() < r.rev.Replicas
+	if refused && r.hiddenQuota {
+		pods.Refusal = "exceeded quota"
 	}
+	allowance := r.obstacles.Allow(pods, now)
+	if allowance.Awaited = r.awaited; r.quota == 0 || r.hiddenQuota {
+		return allowance
+	}
+	return r.book.Claim("app", claim, allowance, now, func() ledger.Census {
+		return ledger.Census{
+			Lines:    []ledger.Line{{Name: "pods", Hard: float64(r.quota), Used: float64(pods.Existing)}},
+			Accounts: []ledger.Account{{Name: "app", Cost: []float64{1}, Asked: pods.Asked, Existing: pods.Existing, Refused: refused}},
+		}
+	})
 }
 
 func (r *rig) StableAndPanicConcurrency(types.NamespacedName, time.Time) (float64, float64, error) {
@@ -107,13 +132,16 @@ func (r *rig) noData() {
 // step is one tick, and what Knative and Kubernetes make of it. It returns the replica count.
 func (r *rig) step() int32 {
 	r.now = r.now.Add(tick)
-	if ready := min(r.rev.Replicas, r.fits); ready != r.rev.Pods.Ready {
+	if ready := min(r.existing(), r.fits); ready != r.rev.Pods.Ready {
 		r.rev.Pods.Ready, r.rev.Pods.LastReady = ready, r.now
 	}
 	r.Update(&r.spec)
 	r.result = r.Scale(quiet, r.now)
 	if pods := max(min(r.result.DesiredPodCount, cmp.Or(r.rev.MaxScale, math.MaxInt32)), r.rev.MinScale); r.result.ScaleValid && (pods > 0 || r.rev.Initialized) {
 		r.rev.Replicas = pods
+	}
+	if r.existing() < r.rev.Replicas {
+		r.refusals++
 	}
 	r.rev.Initialized = r.rev.Initialized || r.rev.Pods.Ready > 0 && !r.Report().State.Plan.HoldsReadiness()
 	return r.rev.Replicas
@@ -135,6 +163,13 @@ func (r *rig) timeline(of func() int32, want []int32) {
 func (r *rig) pods(want ...int32) {
 	r.Helper()
 	r.timeline(func() int32 { return r.rev.Replicas }, want)
+}
+
+func (r *rig) wantRefusals(want int) {
+	r.Helper()
+	if r.refusals != want {
+		r.Fatalf("the quota has refused pods in %d ticks, want %d", r.refusals, want)
+	}
 }
 
 func (r *rig) wantReady(want bool) {

@@ -18,6 +18,8 @@ import (
 
 	"github.com/headroom/headroom/internal/base/plausible"
 	"github.com/headroom/headroom/internal/decide"
+	"github.com/headroom/headroom/internal/ledger"
+	"github.com/headroom/headroom/pkg/apis/settings"
 	"github.com/headroom/headroom/pkg/policy/buffer"
 	"github.com/headroom/headroom/pkg/policy/inherit"
 )
@@ -26,6 +28,8 @@ import (
 type World interface {
 	// Look is called once for each decision.
 	Look(now time.Time) decide.Surroundings
+	// Claim follows each decision, and returns the ledger's answer.
+	Claim(claim ledger.Claim, now time.Time) ledger.Allowance
 }
 
 // Options are the parts of a Scaler.
@@ -58,6 +62,9 @@ type Scaler struct {
 	pods   *kpa
 	fibers *fiberKPAs
 	memory decide.Memory
+	// claim is the last decision's, and allowance the answer to it.
+	claim     ledger.Claim
+	allowance ledger.Allowance
 
 	// steering means that the answer is, or has just been, another than the stock KPA's.
 	steering bool
@@ -72,7 +79,7 @@ var _ scaling.UniScaler = (*Scaler)(nil)
 // New returns a Scaler that has made its first decision, so that a Revision is
 // held from the moment that Knative first looks at it.
 func New(o Options, now time.Time) *Scaler {
-	s := &Scaler{options: o, spec: o.Spec}
+	s := &Scaler{options: o, spec: o.Spec, allowance: ledger.Unlimited()}
 	s.meter.concurrency.err, s.meter.rps.err = asmetrics.ErrNoData, asmetrics.ErrNoData
 	if o.Spec.TargetBurstCapacity != 0 {
 		s.excess = -1 // Keep the activator in the path until there are metrics.
@@ -81,22 +88,33 @@ func New(o Options, now time.Time) *Scaler {
 	s.guard(func() { s.around = o.World.Look(now) })
 
 	rev := &s.around.Revision
-	s.memory = decide.Recall(*rev)
+	s.memory = decide.Recall(*rev, o.Spec)
 	if rev.Initialized && rev.Pods.Ready > 0 {
 		s.meter.briefUntil, s.meter.deafUntil = now.Add(o.Spec.StableWindow), now.Add(decide.ReconnectTime)
 	}
 	s.pods = newKPA(o.Attributes, o.Meters, o.Key, o.Spec, rev.Pods.Ready, unbuffered(rev, rev.Pods.Ready), now)
 	s.pods.demand = unbuffered(rev, rev.Replicas)
-	s.guard(func() { s.decide(now, s.meter.take(now, rev)) })
+	s.guard(func() { s.decide(now, s.meter.take(now, rev, &s.spec)) })
 	return s
 }
 
 // unbuffered returns how many of the pods found at start-up stand for demand.
 func unbuffered(rev *decide.Revision, pods int32) int32 {
-	if rev.Stored.Plan.HoldsReadiness() {
+	switch {
+	case rev.Stored.Plan.HoldsReadiness():
 		return 0
+	case !rev.Initialized:
+		return buffer.Without(decide.PodBuffer(rev.Settings), pods)
 	}
-	return buffer.Without(decide.PodBuffer(rev.Settings), pods)
+	return withoutBuffer(decide.PodBuffer(rev.Settings), pods)
+}
+
+// withoutBuffer allows for a bound, under which all replicas may look spare. A buffer that is released when idle has some demand under it.
+func withoutBuffer(b settings.Buffer, replicas int32) int32 {
+	if b.ReleaseWhenIdle {
+		return max(buffer.Without(b, replicas), min(replicas, 1))
+	}
+	return buffer.Without(b, replicas)
 }
 
 // Record takes a stat as the collector does.
@@ -129,8 +147,8 @@ func (s *Scaler) Scale(logger *zap.SugaredLogger, now time.Time) scaling.ScaleRe
 	var signals decide.Signals
 	healthy := s.guard(func() {
 		s.around = s.options.World.Look(now)
-		s.meter.read(now, concurrency, rps, rev.Pods.DrainingLoad)
-		signals = s.meter.take(now, rev)
+		s.meter.read(concurrency, rps, rev.Pods.DrainingLoad)
+		signals = s.meter.take(now, rev, &s.spec)
 		load, s.memory = decide.ForKPA(s.snapshot(signals), s.memory, now)
 	})
 	result := s.pods.tick(logger, now, s.spec, load, rev.Pods.Ready)
@@ -159,7 +177,7 @@ func (s *Scaler) Refresh(now time.Time) (int32, bool) {
 	defer s.noteRest(now, 0)
 	if !s.guard(func() {
 		s.around = s.options.World.Look(now)
-		s.steering = s.decide(now, s.meter.take(now, &s.around.Revision)) || s.steering
+		s.steering = s.decide(now, s.meter.take(now, &s.around.Revision, &s.spec)) || s.steering
 	}) {
 		s.standDown()
 	}
@@ -171,12 +189,15 @@ func (s *Scaler) decide(now time.Time, signals decide.Signals) bool {
 	s.keepFiberKPAs(now)
 	var decision decide.Decision
 	decision, s.memory = decide.Decide(s.snapshot(signals), s.memory, now)
-	s.pods.settle(decision.Pods, s.around.Revision.MinScale)
+	s.around.Traffic = inherit.Traffic{} // A parked Revision would keep it in memory for nothing.
+	s.claim, s.allowance = decision.Claim, s.options.World.Claim(decision.Claim, now)
+	report := decision.Within(s.allowance)
+	s.pods.settle(report.Pods, s.around.Revision.MinScale)
 	if decision.Fibers != nil {
 		s.fibers.slots.settle(decision.Fibers.Sum, decision.MinFibers)
 	}
-	s.publish(&decision.Report)
-	return decision.Steering
+	s.publish(&report)
+	return report.Steering
 }
 
 func (s *Scaler) snapshot(signals decide.Signals) decide.Snapshot {
@@ -185,7 +206,7 @@ func (s *Scaler) snapshot(signals decide.Signals) decide.Snapshot {
 	if s.fibers != nil {
 		stock.Fibers, stock.Homes = s.fibers.slots.demand, s.fibers.rate.demand
 	}
-	return decide.Snapshot{Surroundings: s.around, Signals: signals, Spec: s.spec, Stock: stock}
+	return decide.Snapshot{Surroundings: s.around, Signals: signals, Spec: s.spec, Stock: stock, Allowance: s.allowance}
 }
 
 func (s *Scaler) answer() int32 { return decide.Answer(s.Report().Pods, s.pods.demand) }

@@ -5,12 +5,14 @@ import (
 	"time"
 
 	asmetrics "knative.dev/serving/pkg/autoscaler/metrics"
+	"knative.dev/serving/pkg/autoscaler/scaling"
 
 	"github.com/headroom/headroom/internal/decide"
 )
 
-// statLife is how long a reporter's concurrency stands. They report every second.
-const statLife = 1500 * time.Millisecond
+// longestGap is how long one reporter's silence, or a string of short ones, keeps a signal stale while others report.
+// An activator that has died never signs off.
+const longestGap = 5 * time.Minute
 
 // reading is one metric's window averages, or the reason that there are none.
 type reading struct {
@@ -20,13 +22,17 @@ type reading struct {
 
 // meter turns one Revision's stats and windows into Signals.
 type meter struct {
-	// concurrency and rps are the readings of the latest tick, at readAt.
+	// concurrency and rps are the readings of the latest tick.
 	concurrency, rps reading
-	readAt           time.Time
-	// reporters holds the last word of each activator and of the scraper. Summing by
-	// reporter, not by the second, keeps two reports in one second from looking like a burst.
-	reporters []reporter
-	heardAt   time.Time
+	reporters        reporters
+	heardAt          time.Time
+	// arrived counts all requests.
+	arrived float64
+	// wholeAt is when the windows last lacked nothing, and lostAt when stats were last being lost.
+	// recoveredAt is when they first came again since wholeAt.
+	wholeAt, lostAt, recoveredAt time.Time
+	// emptySince is set while the windows are empty although they should not be.
+	emptySince time.Time
 	// If pods ran before this meter did, its windows are full only at briefUntil,
 	// and the activators may not have found it before deafUntil.
 	briefUntil, deafUntil time.Time
@@ -38,57 +44,70 @@ type meter struct {
 	arrivals   float64
 }
 
-type reporter struct {
-	name        string
-	concurrency float64
-	at          time.Time
-}
-
 func (m *meter) record(now time.Time, stat asmetrics.Stat, rev *decide.Revision) {
-	m.heardAt = now
+	arrivals := stat.RequestCount - stat.ProxiedRequestCount
 	if !m.secondEnds.IsZero() {
 		m.endSeconds(now.Add(-1), rev)
-		m.arrivals += stat.RequestCount - stat.ProxiedRequestCount
+		m.arrivals += arrivals
 	}
-	m.reporters = slices.DeleteFunc(m.reporters, func(r reporter) bool { return r.name == stat.PodName || now.Sub(r.at) > statLife })
-	m.reporters = append(m.reporters, reporter{stat.PodName, stat.AverageConcurrentRequests - stat.AverageProxiedConcurrentRequests, now})
+	m.noteLoss(now)
+	if stat.PodName == scraperName {
+		// A scrape includes the requests of the activators that are lost.
+		m.reporters = slices.DeleteFunc(m.reporters, func(r report) bool { return r.lost(now) })
+	}
+	m.reporters, m.heardAt, m.arrived = m.reporters.with(now, stat), now, m.arrived+arrivals
+}
+
+func (m *meter) noteLoss(now time.Time) {
+	if slices.ContainsFunc(m.reporters, func(r report) bool { return r.lost(now) }) {
+		m.lostAt = now
+	}
 }
 
 // read takes a tick's readings. The requests on terminating pods have their pods already, and need no others.
-func (m *meter) read(now time.Time, concurrency, rps reading, draining float64) {
+func (m *meter) read(concurrency, rps reading, draining float64) {
 	if draining > 0 {
 		concurrency.stable, concurrency.panic = max(concurrency.stable-draining, 0), max(concurrency.panic-draining, 0)
 	}
-	m.concurrency, m.rps, m.readAt = concurrency, rps, now
+	m.concurrency, m.rps = concurrency, rps
 }
 
-func (m *meter) inFlight(now time.Time) (requests float64) {
-	for _, r := range m.reporters {
-		if now.Sub(r.at) <= statLife {
-			requests += r.concurrency
-		}
-	}
-	return requests
-}
-
-// endSeconds closes each second up to a time. One without metrics is left out.
+// endSeconds closes each second up to a time. One that lacks metrics is left out.
 func (m *meter) endSeconds(until time.Time, rev *decide.Revision) {
 	if until.Sub(m.secondEnds) > time.Minute {
 		m.secondEnds = until
 	}
 	for ; !m.secondEnds.After(until); m.secondEnds, m.arrivals = m.secondEnds.Add(time.Second), 0 {
-		second := decide.Second{InFlight: max(m.inFlight(m.secondEnds)-rev.Pods.DrainingLoad, 0), Arrivals: max(m.arrivals, 0), ReadyPods: rev.Pods.Ready}
+		inFlight, _ := m.reporters.sum(m.secondEnds, decide.SignalLife)
+		second := decide.Second{InFlight: max(inFlight-rev.Pods.DrainingLoad, 0), Arrivals: max(m.arrivals, 0), ReadyPods: rev.Pods.Ready}
 		if rev.Pool != nil {
 			second.ReadyFibers = rev.Pool.Status.ReadyFibers
 		}
-		if unknown := m.concurrency.err != nil && rev.Pods.Ready > 0 || m.secondEnds.Before(m.deafUntil); second.InFlight > 0 || !unknown {
+		unheard := m.concurrency.err != nil && rev.Pods.Ready > 0 || m.secondEnds.Before(m.deafUntil)
+		if (second.InFlight > 0 || !unheard) && !m.reporters.anySilent(m.secondEnds) {
 			m.seconds = append(m.seconds, second)
 		}
 	}
 }
 
+// forgetSilent drops the reporters from which no word is to be expected.
+func (m *meter) forgetSilent(now time.Time, rev *decide.Revision, spec *scaling.DeciderSpec) {
+	m.reporters = slices.DeleteFunc(m.reporters, func(r report) bool {
+		switch silence := now.Sub(r.at); {
+		case !r.silent(now):
+			return false
+		case rev.Replicas == 0 || r.name == scraperName && rev.Pods.Ready == 0:
+			return true
+		case !spec.Reachable:
+			return silence > spec.StableWindow
+		default:
+			return silence > longestGap && m.heardAt.Sub(r.at) > lostAfter
+		}
+	})
+}
+
 // take returns the Signals for a decision. Their Seconds are handed out once, and last until the next stat.
-func (m *meter) take(now time.Time, rev *decide.Revision) decide.Signals {
+func (m *meter) take(now time.Time, rev *decide.Revision, spec *scaling.DeciderSpec) decide.Signals {
 	switch {
 	case !rev.Settings.Buffer.Auto:
 		m.seconds, m.secondEnds, m.arrivals = nil, time.Time{}, 0
@@ -97,17 +116,51 @@ func (m *meter) take(now time.Time, rev *decide.Revision) decide.Signals {
 	default:
 		m.endSeconds(now, rev)
 	}
+	m.forgetSilent(now, rev, spec)
+	m.noteLoss(now)
+	m.noteEmptyWindows(now, rev, spec)
+	silent, deaf := m.reporters.anySilent(now), now.Before(m.deafUntil)
+	m.noteWhole(now, silent || deaf, spec.StableWindow)
+	inFlight, lastArrivals := m.reporters.sum(now, decide.SignalLife)
 	signals := decide.Signals{
-		Concurrency: m.signal(m.concurrency), RPS: m.signal(m.rps), InFlight: m.inFlight(now), Seconds: m.seconds,
-		Brief: now.Before(m.briefUntil), Deaf: now.Before(m.deafUntil),
+		Concurrency: m.signal(m.concurrency), RPS: m.signal(m.rps), Seconds: m.seconds,
+		// InFlight is a second's mean, and so has only half of that second's arrivals.
+		InFlight: inFlight, Arrived: m.arrived - lastArrivals/2,
+		Silent: silent, Deaf: deaf, Brief: now.Before(m.briefUntil),
+		Idle: m.concurrency.err != nil && (rev.Replicas == 0 || !m.heardAt.IsZero() && m.wholeAt.Equal(now) && now.Sub(m.heardAt) > lostAfter),
 	}
 	m.seconds = m.seconds[:0]
 	return signals
+}
+
+// noteEmptyWindows notices an outage. Ready pods are scraped, unless the activator sees every request.
+func (m *meter) noteEmptyWindows(now time.Time, rev *decide.Revision, spec *scaling.DeciderSpec) {
+	switch {
+	case m.concurrency.err == nil || !rev.Initialized || rev.Pods.Ready == 0 || spec.TargetBurstCapacity == -1:
+		m.emptySince = time.Time{}
+	case m.emptySince.IsZero():
+		m.emptySince = now
+	case now.Sub(m.emptySince) > 2*lostAfter:
+		m.lostAt = now
+	}
+}
+
+// noteWhole dates the signals. After a loss they stay stale for a window, whose average lacks the lost seconds or counts them as no load.
+func (m *meter) noteWhole(now time.Time, lacking bool, window time.Duration) {
+	lacking = lacking || m.lostAt.Equal(now)
+	if !lacking && m.recoveredAt.IsZero() {
+		m.recoveredAt = now
+	}
+	if !lacking && (now.Sub(m.lostAt) >= window || now.Sub(m.recoveredAt) >= max(longestGap, window)) {
+		m.wholeAt, m.recoveredAt = now, time.Time{}
+	} else if stale := now.Add(-decide.SignalLife - 1); m.wholeAt.After(stale) {
+		m.wholeAt = stale
+	}
 }
 
 func (m *meter) signal(r reading) decide.Signal[decide.Averages] {
 	if r.err != nil {
 		return decide.Signal[decide.Averages]{}
 	}
-	return decide.Measured(decide.Averages{Stable: r.stable, Panic: r.panic}, "the collector", m.readAt)
+	return decide.Measured(decide.Averages{Stable: r.stable, Panic: r.panic}, "activators and queue-proxies", m.wholeAt)
 }

@@ -1,6 +1,7 @@
 package scaler
 
 import (
+	"fmt"
 	"slices"
 	"testing"
 	"testing/synctest"
@@ -9,14 +10,26 @@ import (
 	asmetrics "knative.dev/serving/pkg/autoscaler/metrics"
 )
 
-// Ten requests are in flight through the activator, whose stats are lost after 20 s.
-func TestSilentActivatorIsNoIdleness(t *testing.T) {
-	for inherit, want := range map[string][]int32{"true": {10, 10, 8, 10, 10}, "false": {10, 10, 5, 5, 5}} {
+// Ten requests are in flight through two activators. After 20 s the stats of some are lost.
+func TestSilentActivatorsAreNoIdleness(t *testing.T) {
+	for name, c := range map[string]struct {
+		inherit       string
+		silent        int
+		burstCapacity float64
+		least, last   int32
+	}{
+		"one":                  {"true", 1, 211, 10, 10},
+		"both":                 {"true", 2, 211, 10, 10},
+		"one, with no scrape":  {"true", 1, -1, 10, 10},
+		"both, with no scrape": {"true", 2, -1, 10, 10},
+		"as stock":             {"false", 1, 211, 5, 5},
+	} {
 		synctest.Test(t, func(t *testing.T) {
-			l := newLot(t, set{"inherit-scale": inherit})
+			l := newLot(t, set{"inherit-scale": c.inherit}, func(r *rig) { r.spec.TargetBurstCapacity = c.burstCapacity })
 			l.change(func() {
-				l.rev.Replicas, l.rev.Pods.Ready = 10, 10
-				l.scraped = asmetrics.Stat{PodName: "scraper", AverageConcurrentRequests: 10, AverageProxiedConcurrentRequests: 10}
+				if l.rev.Replicas, l.rev.Pods.Ready = 10, 10; c.burstCapacity != -1 {
+					l.scraped = asmetrics.Stat{PodName: "scraper", AverageConcurrentRequests: 10, AverageProxiedConcurrentRequests: 10}
+				}
 			})
 			// Scrapes must not fall on the same instant as ticks, which would leave their order to chance.
 			time.Sleep(time.Second / 4)
@@ -24,17 +37,39 @@ func TestSilentActivatorIsNoIdleness(t *testing.T) {
 			l.check(nil, l.deciders.Collector().CreateOrUpdate(l.metric))
 			time.Sleep(time.Second / 4)
 			var got []int32
-			for second := 1; second <= 50; second++ {
-				if second <= 20 {
-					l.deciders.Accept(t.Context(), statOf(10))
+			for second := 1; second <= 120; second++ {
+				for activator := range 2 {
+					if message := statOf(5); second <= 20 || activator >= c.silent {
+						message.Stat.PodName = fmt.Sprint("activator-", activator)
+						l.deciders.Accept(t.Context(), message)
+					}
 				}
-				if time.Sleep(time.Second); second%10 == 0 {
+				if time.Sleep(time.Second); second >= 20 {
 					got = append(got, l.status().DesiredScale)
 				}
 			}
-			if !slices.Equal(got, want) {
-				t.Errorf("with inherit-scale %s, every 10 s: %v, want %v", inherit, got, want)
+			if slices.Min(got) != c.least || slices.Max(got) != 10 || got[len(got)-1] != c.last {
+				t.Errorf("%s: each second: %v", name, got)
 			}
 		})
 	}
+}
+
+func TestADeadActivatorIsForgotten(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		l := newLot(t, nil, func(r *rig) { r.spec.TargetBurstCapacity = -1 })
+		l.change(func() { l.rev.Replicas, l.rev.Pods.Ready = 10, 10 })
+		time.Sleep(time.Second / 2)
+		for second := range int((longestGap + time.Minute).Seconds()) {
+			if dead := statOf(5); second < 20 {
+				dead.Stat.PodName = "another"
+				l.deciders.Accept(t.Context(), dead)
+			}
+			l.deciders.Accept(t.Context(), statOf(5))
+			time.Sleep(time.Second)
+		}
+		if pods := l.status().DesiredScale; pods != 5 {
+			t.Errorf("%d pods for 5 requests", pods)
+		}
+	})
 }

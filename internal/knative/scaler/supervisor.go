@@ -1,6 +1,7 @@
 package scaler
 
 import (
+	"slices"
 	"sync"
 	"time"
 
@@ -20,10 +21,10 @@ const (
 	// The first retry comes soon, since the stock KPA cannot scale fibers. Later ones
 	// are rare, since a new KPA keeps the pods that it finds for a stable window.
 	firstRetry, longestRetry = 10 * time.Second, 10 * time.Minute
+	// noAnswer is Knative's word for it.
+	noAnswer = -1
 	// mostUnread bounds the stats that wait for a Revision's next decision. Each activator sends one a second.
 	mostUnread = 1024
-	// activatorSilence is how long no activator has reported when requests that came through one count as unreported.
-	activatorSilence = 2 * statLife
 )
 
 // supervisor stands between one Revision's Scaler and all that Revisions share. Only Scale and refresh
@@ -31,6 +32,7 @@ const (
 type supervisor struct {
 	// options.OnReport hears of the Reports of whichever decides.
 	options Options
+	workers workers
 
 	// stockTurn is held while the stock KPA decides, which it can do for only one caller at a time.
 	stockTurn sync.Mutex
@@ -45,14 +47,15 @@ type supervisor struct {
 	stock   scaling.UniScaler
 	retryAt time.Time
 	backoff time.Duration
-	// answer is the last valid one that Scale gave, or -1.
+	// answer is the last valid one that Scale gave, or noAnswer.
 	answer int32
 
 	unread []heard
-	// activatorAt is when an activator last reported.
-	activatorAt time.Time
-	// resting and asStock are what the Scaler last said of itself.
-	resting, asStock bool
+	// activators may not all have found this autoscaler before deafUntil.
+	activators reporters
+	deafUntil  time.Time
+	// resting, off and gone are what the Scaler last said of itself.
+	resting, off, gone bool
 }
 
 // attempt is the life of one Scaler, which ends when it overruns or its Revision is forgotten.
@@ -69,12 +72,12 @@ type heard struct {
 	stat asmetrics.Stat
 }
 
-func newSupervisor(o Options) *supervisor {
+func newSupervisor(o Options, w workers) *supervisor {
 	if o.Pods == nil {
 		o.Pods = worldPods{o.World}
 	}
 	return &supervisor{
-		options: o, spec: o.Spec, answer: -1, attempt: &attempt{turn: make(chan struct{}, 1)},
+		options: o, workers: w, spec: o.Spec, answer: noAnswer, attempt: &attempt{turn: make(chan struct{}, 1)},
 		report: &decide.Report{Source: inherit.Source{Quality: inherit.Guessed}},
 	}
 }
@@ -109,6 +112,10 @@ func (v *supervisor) refresh(now time.Time) (int32, bool) {
 	}
 	a, _ := supervise(v, func(s *Scaler) (a answer) {
 		a.pods, a.steering = s.Refresh(now)
+		if s.around.Revision.Failed && !s.pods.answered {
+			// Stock would have no answer for it. Given one, even 0, Knative would start its min-scale and fail it again, for ever.
+			return answer{noAnswer, true}
+		}
 		return a
 	})
 	return a.pods, a.steering
@@ -143,7 +150,7 @@ func supervise[T any](v *supervisor, use func(*Scaler) T) (result T, ok bool) {
 		return result, false
 	}
 	done := make(chan T, 1)
-	go func() {
+	v.workers.run(func() {
 		a.turn <- struct{}{}
 		defer func() { <-a.turn }()
 		defer close(done)
@@ -157,7 +164,7 @@ func supervise[T any](v *supervisor, use func(*Scaler) T) (result T, ok bool) {
 			v.noteTurn(s)
 			done <- result
 		}
-	}()
+	})
 	steps := time.NewTicker(overrunStep)
 	defer steps.Stop()
 	for range overrunSteps {
@@ -230,7 +237,7 @@ func (v *supervisor) currentOptions() Options {
 func (v *supervisor) noteTurn(s *Scaler) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	v.asStock = decide.Off(s.around.Revision.Settings)
+	v.off, v.gone, v.deafUntil = decide.Off(s.around.Revision.Settings), s.around.Gone, s.meter.deafUntil
 	v.resting = s.restingTicks >= ticksToRest && len(v.unread) == 0 && v.spec == s.spec && v.stock == nil
 }
 
@@ -301,22 +308,29 @@ func (v *supervisor) atRest() bool {
 	return v.resting
 }
 
+// runsAsStock reports whether the Revision exists, and has nothing of Headroom's turned on.
+func (v *supervisor) runsAsStock() bool {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	return v.off && !v.gone
+}
+
 // recordActivator returns whether the stat asks for a first pod, and so should not wait for a tick.
 func (v *supervisor) recordActivator(now time.Time, stat asmetrics.Stat) (urgent bool) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	v.activatorAt = now
+	v.activators = v.activators.with(now, stat)
 	v.hear(now, stat)
 	return v.answer == 0 && stat.AverageConcurrentRequests > 0
 }
 
-// recordScrape returns the stat as it was recorded. Knative leaves it to the activators to report what they proxy,
-// so when their stats are lost on the way, as after a change of leader, busy pods look idle. They then count themselves.
+// recordScrape returns the stat as it was recorded.
 func (v *supervisor) recordScrape(now time.Time, stat asmetrics.Stat) asmetrics.Stat {
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	if !v.asStock && now.Sub(v.activatorAt) > activatorSilence {
-		stat.AverageProxiedConcurrentRequests, stat.ProxiedRequestCount = 0, 0
+	v.activators = slices.DeleteFunc(v.activators, func(r report) bool { return now.Sub(r.at) > longestGap })
+	if stat.PodName = scraperName; !v.off {
+		stat = v.activators.withUnreported(now, stat, now.Before(v.deafUntil))
 	}
 	v.hear(now, stat)
 	return stat

@@ -18,6 +18,7 @@ import (
 	"knative.dev/serving/pkg/autoscaler/scaling"
 
 	"github.com/headroom/headroom/internal/decide"
+	"github.com/headroom/headroom/internal/ledger"
 )
 
 // tenant is a Revision at zero with a buffer of 2 under load. While it is stuck, its World and its scraper do not return.
@@ -39,6 +40,8 @@ func (n *tenant) Look(time.Time) decide.Surroundings {
 	n.stall(&n.stuckWorld)
 	return decide.Surroundings{Revision: n.rev}
 }
+
+func (*tenant) Claim(ledger.Claim, time.Time) ledger.Allowance { return ledger.Unlimited() }
 
 func (n *tenant) key() types.NamespacedName { return keyOf(n.decider) }
 

@@ -6,6 +6,7 @@ import (
 
 	"github.com/headroom/headroom/internal/base/plausible"
 	"github.com/headroom/headroom/internal/decide"
+	"github.com/headroom/headroom/internal/ledger"
 	"github.com/headroom/headroom/pkg/policy/auto"
 	"github.com/headroom/headroom/pkg/policy/inherit"
 )
@@ -36,7 +37,7 @@ func boundState(s decide.State) decide.State {
 
 func boundPlan(p inherit.Plan) inherit.Plan {
 	switch p.Phase {
-	case inherit.Proving, inherit.Standby, inherit.Growing, inherit.Holding:
+	case inherit.Proving, inherit.Standby, inherit.Growing, inherit.Settling:
 	default:
 		return inherit.Plan{}
 	}
@@ -64,6 +65,18 @@ func boundLoad(l inherit.Load) inherit.Load {
 		*x = plausible.Load(*x)
 	}
 	return l
+}
+
+func boundPublishedLoad(p PublishedLoad) PublishedLoad {
+	p.Load = boundLoad(p.Load)
+	return p
+}
+
+func boundClaim(c ledger.Claim) ledger.Claim {
+	for _, pods := range []*int32{&c.Needed, &c.Promised, &c.Spare} {
+		*pods = plausible.Within(*pods, plausible.LargestLoad)
+	}
+	return c
 }
 
 func boundSummary(s auto.Summary) auto.Summary {

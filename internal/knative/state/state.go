@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 
 	"github.com/headroom/headroom/internal/decide"
+	"github.com/headroom/headroom/internal/ledger"
 	"github.com/headroom/headroom/pkg/policy/inherit"
 )
 
@@ -20,14 +21,35 @@ var (
 	// Stored is what a restarted autoscaler goes on from.
 	Stored = Annotation[decide.State]{"headroom.dev/state", boundState}
 	// Load is there while a Revision that another replica scales needs to know it.
-	Load = Annotation[inherit.Load]{"headroom.dev/load", boundLoad}
+	Load = Annotation[PublishedLoad]{"headroom.dev/load", boundPublishedLoad}
+	// Claim is there while a Revision has pods beyond stock's under a quota that it shares with Revisions of other replicas.
+	Claim = Annotation[ledger.Claim]{"headroom.dev/claim", boundClaim}
 )
+
+// PublishedLoad is what a Revision on another replica cannot see for itself.
+type PublishedLoad struct {
+	inherit.Load
+	Hanging bool `json:"hanging,omitempty"`
+}
+
+// Publish returns the part of a Source to store.
+func Publish(s inherit.Source) PublishedLoad {
+	return PublishedLoad{s.Load, s.Trouble == inherit.Hanging}
+}
+
+// Source is the reverse of Publish.
+func (p PublishedLoad) Source() inherit.Source {
+	if p.Hanging {
+		return inherit.Source{Load: p.Load, Trouble: inherit.Hanging}
+	}
+	return inherit.Source{Load: p.Load}
+}
 
 // WarmKey holds the warm-for-percentage whose pods are ready, for kubectl wait.
 const WarmKey = "headroom.dev/warm"
 
 // Keys lists the annotations that are Headroom's to write.
-var Keys = []string{Stored.Key, Load.Key, WarmKey}
+var Keys = []string{Stored.Key, Load.Key, Claim.Key, WarmKey}
 
 // Reserved is the message for a Revision or a template that has one of the Keys.
 func Reserved(key string) string {

@@ -24,7 +24,7 @@ import (
 type Client struct{ *fake.FakeDynamicClient }
 
 // New returns a client with objects given as YAML.
-func New(t *testing.T, objects ...string) Client {
+func New(t testing.TB, objects ...string) Client {
 	t.Helper()
 	lists := map[schema.GroupVersionResource]string{
 		kube.FiberPools.Resource: "FiberPoolList", kube.Grants.Resource: "CapacityGrantList", kube.Deployments.Resource: "DeploymentList",
@@ -39,7 +39,7 @@ func New(t *testing.T, objects ...string) Client {
 }
 
 // Decode reads an object from YAML, in which tabs may indent.
-func Decode[T any](t *testing.T, text string) *T {
+func Decode[T any](t testing.TB, text string) *T {
 	t.Helper()
 	object := new(T)
 	if err := yaml.UnmarshalStrict([]byte(strings.ReplaceAll(text, "\t", " ")), object); err != nil {

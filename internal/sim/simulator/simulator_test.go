@@ -113,13 +113,15 @@ func TestFiberHomes(t *testing.T) {
 	}
 }
 
+// The bounds are a tenth above the figures in docs/measurements.md for waiting, and a fiftieth for pods.
 func TestAutoOnTheBundledTraces(t *testing.T) {
 	o := simulator.Options{Warmup: 5 * time.Minute, Settings: set{"min-scale": "1", "scale-buffer": "auto"}}
-	if got := run(t, bundled(t, "conv"), o); got.WaitedPercent > 1.5 || got.MeanPods > 61.6 {
-		t.Errorf("conv: %.2f%% waited with %.1f pods", got.WaitedPercent, got.MeanPods)
-	}
-	if got := run(t, bundled(t, "code"), o); got.WaitedPercent > 5 || got.MeanPods >= 94 || got.PeakPods > 150 {
-		t.Errorf("code: %.2f%% waited with %.1f pods, %d at the peak", got.WaitedPercent, got.MeanPods, got.PeakPods)
+	for name, most := range map[string]simulator.Result{
+		"conv": {WaitedPercent: 0.12, MeanPods: 61.4, PeakPods: 74}, "code": {WaitedPercent: 2.13, MeanPods: 71.1, PeakPods: 104},
+	} {
+		if got := run(t, bundled(t, name), o); got.WaitedPercent > most.WaitedPercent || got.MeanPods > most.MeanPods || got.PeakPods > most.PeakPods {
+			t.Errorf("%s: %.2f%% waited with %.1f pods, %d at the peak", name, got.WaitedPercent, got.MeanPods, got.PeakPods)
+		}
 	}
 }
 

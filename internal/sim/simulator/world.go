@@ -6,9 +6,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/headroom/headroom/internal/decide"
+	"github.com/headroom/headroom/internal/ledger"
 	"github.com/headroom/headroom/pkg/apis/headroom/v1alpha1"
 	"github.com/headroom/headroom/pkg/policy/inherit"
-	"github.com/headroom/headroom/pkg/policy/room"
 )
 
 // world is all that a UniScaler learns of the replay beyond its metrics. It
@@ -21,8 +21,10 @@ func (w world) ReadyCount() (int, error)    { return int(w.readyPods()), nil }
 func (w world) NotReadyCount() (int, error) { return int(w.replicas - w.readyPods()), nil }
 
 func (w world) Look(time.Time) decide.Surroundings {
-	return decide.Surroundings{Revision: w.state(), Traffic: w.traffic(), Room: room.Snapshot{Asked: w.replicas, Existing: w.replicas, Ready: w.readyPods()}}
+	return decide.Surroundings{Revision: w.state(), Traffic: w.traffic()}
 }
+
+func (world) Claim(ledger.Claim, time.Time) ledger.Allowance { return ledger.Unlimited() }
 
 func (w world) state() decide.Revision {
 	rev := decide.Revision{

@@ -55,7 +55,7 @@ type Buffer struct {
 // Inherit governs how a Revision is sized for traffic that it takes over.
 type Inherit struct {
 	Enabled bool
-	// Timeout is how long to wait for the next pod before going on with fewer.
+	// Timeout is how long to wait for pods, beyond their start-up, before going on with fewer.
 	Timeout time.Duration
 	// Surge limits the pods above the load's need in a gradual rollout. Nil is no limit.
 	Surge *Amount

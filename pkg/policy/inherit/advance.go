@@ -1,6 +1,7 @@
 package inherit
 
 import (
+	"cmp"
 	"fmt"
 	"time"
 )
@@ -34,7 +35,7 @@ type Progress struct {
 	Goal, Possible, Ready Capacity
 	// Obstacle says what keeps pods or homes from starting, if that is known.
 	Obstacle string
-	// Proven means that a pod is ready, and a home too where one is to be expected.
+	// Proven means that its first pods have been ready, and a home too where one is to be expected.
 	Proven bool
 	// Startup is how long the first pod took, and LastReady when the latest got ready.
 	Startup   time.Duration
@@ -44,27 +45,50 @@ type Progress struct {
 	// Loaded means that requests are reaching the Revision.
 	Loaded          bool
 	Timeout, Window time.Duration
+	// HoldUntil, if set, is when the Revision must no longer be kept unready, whatever its phase.
+	HoldUntil time.Time
 }
 
-// Advance moves the plan through its phases, as far as the progress allows.
+// Advance moves the plan through its phases, as far as the progress allows, and sets its Deadline.
+// If a deadline ends the plan, the result is not Active and its Shortfall says why.
 func (p Plan) Advance(t Traffic, progress Progress, now time.Time) Plan {
+	p.duration = max(p.duration, p.Duration(t))
 	switch {
 	case !p.Active() || progress.Failed:
 		return Plan{}
-	case p.Phase == Holding || progress.Initialized:
-		return p.enter(Holding, now).hold(t, progress, now)
-	case t.Superseded:
-		return p.enter(Standby, now)
-	case !progress.Proven:
-		return p.enter(Proving, now)
-	case p.Phase == Proving && p.Guessed && now.Sub(p.Since) < measurementWait:
+	case p.Phase == Settling || progress.Initialized:
+		return p.enter(Settling, now).settle(t, progress, now)
+	}
+	if p.Phase == Proving || p.Startup == 0 {
+		// From here on it stays: a pod that flaps seems to have started later each time.
+		if p.Startup = progress.Startup; p.Phase == Proving && progress.Proven && progress.Goal.Homes > 0 {
+			p.Startup = max(p.Startup, now.Sub(p.Since))
+		}
+	}
+	// A pod that was ready once has proved the image, so that one that flaps cannot start the move anew.
+	progress.Proven = progress.Proven || p.Phase == Growing
+	if why := p.reasonNotToHold(t, progress, now); why != "" {
+		return p.fallShort(progress, why, now).settle(t, progress, now)
+	}
+	if t.Superseded && !p.StoodBy {
+		if p = p.enter(Standby, now).until(p.longestHold(progress), progress); now.Before(p.Deadline) {
+			return p
+		}
+	}
+	p.StoodBy = p.StoodBy || p.Phase == Standby
+
+	switch {
+	case !progress.Proven && progress.pastHoldUntil(now):
+		return Plan{Shortfall: "Its first pods are not ready, and its progress-deadline is near, so it is left to Knative"}
+	case !progress.Proven, p.Phase == Proving && p.Guessed && now.Sub(p.Since) < measurementWait:
+		p = p.enter(Proving, now)
+		p.Deadline = progress.HoldUntil
 		return p
 	}
-	if p.Phase == Proving && progress.Goal.Homes > 0 {
-		p.Startup = now.Sub(p.Since)
+	if p = p.enter(Growing, now).grow(progress, now); p.Phase == Settling {
+		return p.until(p.longestWaitForTraffic(progress), Progress{})
 	}
-	p.Startup = max(p.Startup, progress.Startup)
-	return p.enter(Growing, now).grow(progress, now)
+	return p
 }
 
 func (p Plan) enter(phase Phase, now time.Time) Plan {
@@ -75,12 +99,62 @@ func (p Plan) enter(phase Phase, now time.Time) Plan {
 	return p
 }
 
+// until sets the Deadline to so long after the phase began, or to the end of all holding if that comes first.
+func (p Plan) until(length time.Duration, progress Progress) Plan {
+	if p.Deadline = p.Since.Add(length); progress.pastHoldUntil(p.Deadline) {
+		p.Deadline = progress.HoldUntil
+	}
+	return p
+}
+
+func (progress Progress) pastHoldUntil(t time.Time) bool {
+	return !progress.HoldUntil.IsZero() && !t.Before(progress.HoldUntil)
+}
+
+// longestHold stays within two start-ups and one timeout, by which Headroom may route a Revision later than stock.
+func (p Plan) longestHold(progress Progress) time.Duration {
+	return p.Startup + max(p.Startup, progress.Timeout)
+}
+
+func (p Plan) longestWaitForTraffic(progress Progress) time.Duration {
+	// Each step of a gradual rollout waits for the ingress, so it takes longer than it was told to.
+	return 2*p.duration + max(p.longestHold(progress), time.Minute)
+}
+
+// reasonNotToHold returns why a Revision with a ready pod is to take the traffic as it is, or "".
+func (p Plan) reasonNotToHold(t Traffic, progress Progress, now time.Time) string {
+	if progress.Ready.Pods == 0 && !progress.Proven || progress.Goal.Homes > 0 && !progress.Proven {
+		return ""
+	}
+	for _, name := range p.From() {
+		// One with a small share may well be idle.
+		if trouble, share := t.Sources[name].Trouble, t.largestShare(name); trouble != "" && share > 0 && (trouble != WithoutPods || share >= 0.5) {
+			return name + " " + string(trouble)
+		}
+	}
+	if progress.pastHoldUntil(now) && progress.Proven {
+		return "its progress-deadline is near"
+	}
+	return ""
+}
+
+// fallShort lets the Revision turn Ready with what it has.
+func (p Plan) fallShort(progress Progress, why string, now time.Time) Plan {
+	if !progress.Ready.covers(progress.Goal) {
+		p.Shortfall = fmt.Sprintf("Taking traffic with %v in place of %v: %s", progress.Ready, progress.Goal, why)
+		if progress.Obstacle != "" {
+			p.Shortfall += ": " + progress.Obstacle
+		}
+	}
+	return p.enter(Settling, now)
+}
+
 func (p Plan) grow(progress Progress, now time.Time) Plan {
 	if progress.Ready.covers(progress.Goal) {
-		return p.enter(Holding, now)
+		return p.enter(Settling, now)
 	}
-	// Only a new high counts, so that a flapping pod cannot hold the rollout for ever.
-	if ready := progress.Ready.Pods + progress.Ready.Homes; ready > p.mostReady {
+	// Only a new high counts, so that a flapping pod does not restart the clock.
+	if ready := progress.Ready.Pods + progress.Ready.Homes; ready > p.mostReady || p.progressAt.IsZero() {
 		p.progressAt = now
 		if p.mostReady == 0 && progress.Goal.Homes == 0 {
 			p.progressAt = latest(p.Since, progress.LastReady)
@@ -93,38 +167,58 @@ func (p Plan) grow(progress Progress, now time.Time) Plan {
 		p.outOfRoomAt = now
 	}
 
-	patience := max(progress.Timeout, 2*p.Startup)
-	switch {
+	p = p.until(p.longestHold(progress), progress)
+	switch patience := max(progress.Timeout, 2*p.Startup); {
 	case !p.outOfRoomAt.IsZero() && now.Sub(p.outOfRoomAt) >= roomPatience:
-		p.Shortfall = "there is no room for more"
+		return p.fallShort(progress, "there is no room for more", now)
 	case now.Sub(p.progressAt) >= patience:
-		p.Shortfall = fmt.Sprintf("no more got ready in %v (inherit-scale-timeout)", patience.Round(time.Second))
-	default:
-		return p
+		return p.fallShort(progress, fmt.Sprintf("no more got ready in %v (inherit-scale-timeout)", patience.Round(time.Second)), now)
+	case !now.Before(p.Deadline):
+		return p.fallShort(progress, fmt.Sprintf("the rest were not ready after %v (a start-up and inherit-scale-timeout)", p.longestHold(progress).Round(time.Second)), now)
 	}
-	p.Shortfall = fmt.Sprintf("Taking traffic with %v in place of %v: %s", progress.Ready, progress.Goal, p.Shortfall)
-	if progress.Obstacle != "" {
-		p.Shortfall += ": " + progress.Obstacle
-	}
-	return p.enter(Holding, now)
+	return p
 }
 
-func (p Plan) hold(t Traffic, progress Progress, now time.Time) Plan {
-	for name := range p.Claims {
-		route := t.route(name)
-		// The status changes before the ingress does, so it alone is not arrival.
-		if route.Status[t.Revision] < route.Spec[t.Revision] || p.ArrivedAt.IsZero() && !route.Ready && !progress.Loaded {
-			p.ArrivedAt = time.Time{}
+func (p Plan) settle(t Traffic, progress Progress, now time.Time) Plan {
+	if !p.trafficHasArrived(t, progress) {
+		p = p.expectMore(now)
+		if p = p.until(p.longestWaitForTraffic(progress), Progress{}); now.Before(p.Deadline) {
 			return p
 		}
+		return Plan{Shortfall: fmt.Sprintf("The traffic has not come in %v, so the pods for it are given up", now.Sub(p.Since).Round(time.Second))}
 	}
 	if p.ArrivedAt.IsZero() {
 		p.ArrivedAt = now
 	}
 	// Pods that were asked for as the traffic came get their window too.
-	if now.Sub(p.ArrivedAt) >= progress.Window && (progress.Ready.covers(progress.Possible) ||
-		now.Sub(p.ArrivedAt) >= progress.Window+max(progress.Timeout, 2*progress.Startup)) {
+	complete := progress.Ready.covers(progress.Possible)
+	if p.Deadline = p.ArrivedAt.Add(progress.Window); !complete {
+		p.Deadline = p.Deadline.Add(max(progress.Timeout, 2*cmp.Or(p.Startup, progress.Startup)))
+	}
+	switch {
+	case now.Before(p.Deadline):
+		return p
+	case complete:
 		return Plan{}
+	}
+	return Plan{Shortfall: fmt.Sprintf("Only %v of %v got ready, and from now on its own load sizes it", progress.Ready, progress.Goal)}
+}
+
+func (p Plan) trafficHasArrived(t Traffic, progress Progress) bool {
+	for name := range p.Claims {
+		route := t.route(name)
+		// The status changes before the ingress does, so it alone is not arrival.
+		if route.Status[t.Revision] < route.Spec[t.Revision] || p.ArrivedAt.IsZero() && !route.Ready && !progress.Loaded {
+			return false
+		}
+	}
+	return true
+}
+
+// expectMore begins the wait for traffic anew, if all had arrived.
+func (p Plan) expectMore(now time.Time) Plan {
+	if !p.ArrivedAt.IsZero() {
+		p.Since, p.ArrivedAt = now, time.Time{}
 	}
 	return p
 }

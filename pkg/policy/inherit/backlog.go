@@ -2,8 +2,11 @@ package inherit
 
 import "time"
 
-// backlogSurplus is how far above its plan a Revision may grow to work a backlog off.
-const backlogSurplus = 1.25
+// drainGrace is the least time that the planned pods get to shorten a backlog.
+const drainGrace = 10 * time.Second
+
+// withSurplus returns how far above a planned load a Revision may grow to work a backlog off: a quarter, or one pod.
+func withSurplus(planned, target float64) float64 { return max(1.25*planned, planned+target) }
 
 // Queue is a Revision's concurrency and what serves it.
 type Queue struct {
@@ -27,8 +30,9 @@ type Backlog struct {
 	planned Load
 	// since identifies the plan, which gets one discount.
 	since time.Time
-	// startingAt is the last time at which pods were still to come.
+	// startingAt is the last time at which pods were still to come, and length the queue's then.
 	startingAt time.Time
+	length     float64
 	// staleUntil is when the drained backlog will have left the stable window.
 	staleUntil time.Time
 	queued     bool
@@ -36,7 +40,7 @@ type Backlog struct {
 
 // Discount returns the two averages without the backlog, and the tracker for the next call.
 func (b Backlog) Discount(p Plan, q Queue, now time.Time) (stableLoad, panicLoad float64, next Backlog) {
-	if p.Phase == Holding && (b.queued || !b.since.Equal(p.Since)) {
+	if p.Phase == Settling && (b.queued || !b.since.Equal(p.Since)) {
 		b.planned = p.Expected()
 		if !b.queued && q.Starting && q.Now > q.Capacity {
 			b.queued, b.since = true, p.Since
@@ -46,14 +50,18 @@ func (b Backlog) Discount(p Plan, q Queue, now time.Time) (stableLoad, panicLoad
 	if b.planned.Arrivals > 0 {
 		planned = max(planned, b.planned.InFlight*q.Arrivals/b.planned.Arrivals)
 	}
-	most := max(planned*backlogSurplus, planned+q.Target)
+	most := withSurplus(planned, q.Target)
 
 	if b.queued {
 		if q.Starting && p.Active() {
-			b.startingAt = now
+			b.startingAt, b.length = now, q.Now
 		}
+		served := now.Sub(b.startingAt)
+		grows := served > max(drainGrace, q.Startup/2) && q.Now > max(b.length, most)
 		switch {
-		case planned == 0 || now.Sub(b.startingAt) > max(q.Window, 3*q.Startup):
+		case planned == 0 || b.planned.Capped:
+			b = Backlog{since: b.since} // Without the true load, a backlog cannot be told from demand.
+		case grows || served > max(q.Window, 3*q.Startup):
 			b = Backlog{since: b.since} // A queue that does not drain is demand after all.
 		case !q.Starting && q.Now <= min(most, q.Capacity):
 			b.queued, b.staleUntil = false, now.Add(q.Window)

@@ -41,6 +41,7 @@ func TestMeasure(t *testing.T) {
 		"idle":                    {Measure("concurrency", 1, 0, 0, 15), "concurrency", 0.1, 0},
 		"other metric observed":   {Measure("concurrency", 1, 6, 300, 6), "rps", 100, 3},
 		"other metric unobserved": {Measure("rps", 50, 0, 300, 6), "concurrency", 100, 6},
+		"converted, then rounded": {Measure("concurrency", 70, 0.11, 1.1, 1), "concurrency", 0.7, 1},
 		"a share":                 {Measure("concurrency", 10, 200, 0, 20).Times(0.1), "concurrency", 10, 2},
 	} {
 		if got := c.load.PodsAt(c.metric, c.target); got != c.want {
@@ -174,7 +175,6 @@ func TestRandomRouteGraphs(t *testing.T) {
 			settled = append(settled, route)
 		}
 
-		var conserved float64
 		for i := range revisions {
 			name := fmt.Sprint(i)
 			got := expected(Traffic{Revision: name, Routes: moving, Sources: sources(loads)})
@@ -184,10 +184,13 @@ func TestRandomRouteGraphs(t *testing.T) {
 			if got < truth[name]-tolerance {
 				t.Fatalf("seed %d: Revision %s expects %v but will get %v: %+v %v", seed, name, got, truth[name], moving, loads)
 			}
-			conserved += expected(Traffic{Revision: name, Routes: settled, Sources: sources(loads)})
-		}
-		if math.Abs(conserved-total) > tolerance {
-			t.Fatalf("seed %d: the Revisions expect %v of %v", seed, conserved, total)
+			// One Route leaves no doubt whose load is whose, unless a tag adds to it.
+			if len(moving) == 1 && moving[0].Tagged == nil && math.Abs(got-truth[name]) > tolerance {
+				t.Fatalf("seed %d: Revision %s expects %v in place of %v: %+v", seed, name, got, truth[name], moving)
+			}
+			if plan := (Plan{}).Follow(Traffic{Revision: name, Routes: settled, Sources: sources(loads)}, 0, time.Minute, epoch); plan.Active() {
+				t.Fatalf("seed %d: with no traffic moving, Revision %s has %+v", seed, name, plan)
+			}
 		}
 	}
 }

@@ -13,14 +13,16 @@ import (
 type Load struct {
 	// Pods is how many pods the load needs where it runs now.
 	Pods float64 `json:"pods,omitempty"`
-	// Concurrency and RPS size pods. The metric that the predecessor scales on
-	// is its pods times its target; the other is as observed, or 0 if unknown.
+	// Concurrency and RPS size pods. They are as observed, or 0 if unknown, and not
+	// rounded to pods: one pod without a limit on concurrency may carry next to nothing.
 	Concurrency float64 `json:"concurrency,omitempty"`
 	RPS         float64 `json:"rps,omitempty"`
-	// InFlight and Arrivals are requests at once and a second, not rounded to
-	// whole pods. They size fibers, and tell a backlog from growth.
+	// InFlight and Arrivals are requests at once and a second too. They size fibers
+	// and scale-buffer: auto, and tell a backlog from growth.
 	InFlight float64 `json:"inFlight,omitempty"`
 	Arrivals float64 `json:"arrivals,omitempty"`
+	// Capped means that far more came than the ready pods could carry, so the true load is higher by an unknown amount.
+	Capped bool `json:"capped,omitempty"`
 }
 
 // Measure returns what a Revision passes on, given its stable concurrency and
@@ -32,11 +34,12 @@ func Measure(metric string, target, concurrency, rps float64, ready int32) Load 
 	if pods == 0 {
 		return Load{}
 	}
-	if pods < needed && metric != autoscaling.RPS {
-		load.InFlight = float64(pods) * target
+	if load.Pods = float64(pods); pods < needed {
+		carried := load.Pods * target
+		load.Capped = *load.of(metric) > withSurplus(carried, target)
+		*load.of(metric) = carried
+		load.InFlight = load.Concurrency
 	}
-	load.Pods = float64(pods)
-	*load.of(metric) = load.Pods * target
 	return load
 }
 
@@ -62,9 +65,11 @@ func (l Load) atLeast(other Load) Load {
 }
 
 func (l Load) combine(o Load, f func(a, b float64) float64) Load {
+	pods := f(l.Pods, o.Pods)
 	return Load{
-		Pods: f(l.Pods, o.Pods), Concurrency: f(l.Concurrency, o.Concurrency), RPS: f(l.RPS, o.RPS),
+		Pods: pods, Concurrency: f(l.Concurrency, o.Concurrency), RPS: f(l.RPS, o.RPS),
 		InFlight: f(l.InFlight, o.InFlight), Arrivals: f(l.Arrivals, o.Arrivals),
+		Capped: pods > 0 && (l.Capped || o.Capped),
 	}
 }
 

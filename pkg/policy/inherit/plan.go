@@ -14,18 +14,22 @@ type Phase string
 const (
 	// Proving waits for the first pod, at the size that stock Knative would ask for.
 	Proving Phase = "Proving"
-	// Standby keeps one pod, unready, until a newer Revision has succeeded or failed.
+	// Standby keeps that size, unready, until a newer Revision has succeeded or failed.
 	Standby Phase = "Standby"
 	// Growing keeps the Revision unready until it has its size.
 	Growing Phase = "Growing"
-	// Holding keeps the size until a stable window after the traffic has arrived.
-	Holding Phase = "Holding"
+	// Settling keeps the size until a stable window after the traffic has arrived. The Revision is no longer held.
+	Settling Phase = "Holding"
+	// Holding is Settling by its stored name.
+	Holding = Settling
 )
 
 const (
 	// measurementWait is how long a guess waits to be replaced by a measurement,
 	// which another autoscaler replica may have to publish first.
 	measurementWait = 10 * time.Second
+	// outgrown is how far, plus one pod, the load must rise for a Revision that is Growing to follow it.
+	outgrown = 1.25
 	// reaction covers the ticks between a change of plan and a new pod's creation.
 	reaction = 4 * time.Second
 )
@@ -47,17 +51,23 @@ type Plan struct {
 	ArrivedAt time.Time `json:"arrivedAt,omitzero"`
 	// Shortfall says why the Revision turned Ready below its size, if it did.
 	Shortfall string `json:"shortfall,omitempty"`
+	// StoodBy means that it has been on Standby, which it is only once.
+	StoodBy bool `json:"stoodBy,omitempty"`
+	// Deadline is when the phase ends at the latest. It follows from the rest, so it is not stored.
+	Deadline time.Time `json:"-"`
 
 	// What Advance remembers between calls. After a restart it is rebuilt from the pods.
 	mostReady               int32
 	progressAt, outOfRoomAt time.Time
+	// duration outlasts the Ingress's word of a gradual rollout, which ends before the Route shows its last step.
+	duration time.Duration
 }
 
 // Active reports whether a move is in progress.
 func (p Plan) Active() bool { return p.Phase != "" }
 
 // HoldsReadiness reports whether the Revision must not turn Ready yet.
-func (p Plan) HoldsReadiness() bool { return p.Active() && p.Phase != Holding }
+func (p Plan) HoldsReadiness() bool { return p.Active() && p.Phase != Settling }
 
 // Expected returns the load that the Revision is sized for.
 func (p Plan) Expected() Load {
@@ -144,11 +154,15 @@ func (p Plan) Follow(t Traffic, startup, window time.Duration, now time.Time) Pl
 		return Plan{}
 	}
 	// The size follows the load until pods are asked for. Then it stays, or the
-	// Revision would chase a moving threshold, unless the move takes very long.
-	outdated := p.Phase == Holding && p.ArrivedAt.IsZero() && now.Sub(p.MeasuredAt) > max(2*window, time.Minute)
+	// Revision would chase a moving threshold, unless the load outgrows it or the move takes very long.
+	outdated := p.Phase == Settling && p.ArrivedAt.IsZero() && now.Sub(p.MeasuredAt) > max(2*window, time.Minute)
 	open := !p.Active() || p.Phase == Proving || p.Phase == Standby || p.Guessed && now.Sub(p.Since) < measurementWait
 	if open || outdated || newRoute {
 		p = p.measure(t, routes, !outdated, newRoute, now)
+	} else if p.Phase == Growing {
+		if anew := p.measure(t, routes, true, false, now); anew.Expected().Pods >= outgrown*p.Expected().Pods+1 {
+			p = anew
+		}
 	}
 	claims := make(map[string]Claim, len(routes))
 	gain := false
@@ -156,7 +170,7 @@ func (p Plan) Follow(t Traffic, startup, window time.Duration, now time.Time) Pl
 		claim := p.Claims[route.Name]
 		share := route.share(t.Revision, now, max(startup, p.Startup)+reaction)
 		if share > claim.Share {
-			p.ArrivedAt = time.Time{}
+			p = p.expectMore(now)
 		}
 		claim.Share = share
 		claims[route.Name] = claim
@@ -173,7 +187,7 @@ func (p Plan) Follow(t Traffic, startup, window time.Duration, now time.Time) Pl
 }
 
 func (p Plan) measure(t Traffic, routes []Route, remember, force bool, now time.Time) Plan {
-	if own := t.Sources[t.Revision]; own.Claims != nil && (p.Guessed || p.Phase != Holding) {
+	if own := t.Sources[t.Revision]; own.Claims != nil && (p.Guessed || p.Phase != Settling) {
 		// Its own claims are what is being replaced here.
 		own.Claims = nil
 		t.Sources = maps.Clone(t.Sources)

@@ -17,7 +17,7 @@ type Traffic struct {
 	Routes []Route
 	// Sources holds each Revision that has, or has just had, a share of those Routes.
 	Sources map[string]Source
-	// Superseded means that a newer Revision is starting and will take the traffic in its place.
+	// Superseded means that a newer Revision has working pods and will take the traffic in its place.
 	Superseded bool
 }
 
@@ -73,7 +73,19 @@ type Source struct {
 	// Claims come from its own plan. A move skews the averages on both sides
 	// for a stable window, so these are the better figure for their Routes.
 	Claims map[string]Claim
+	// Trouble is set if it does not serve its traffic well enough for a successor to wait.
+	Trouble Trouble
 }
+
+// Trouble is what is wrong with a Revision, worded to follow its name.
+type Trouble string
+
+// The kinds of Trouble.
+const (
+	Failing     Trouble = "has failed"
+	Hanging     Trouble = "does not answer its requests"
+	WithoutPods Trouble = "has no ready pod"
+)
 
 // Claim is the part of one Route's load that a Revision is sized for.
 type Claim struct {
@@ -218,6 +230,22 @@ func (t Traffic) Whole() Load {
 		whole = whole.plus(claims[route.Name].Load)
 	}
 	return whole
+}
+
+// Routed reports whether a Route names the Revision, if only with a tag.
+func (t Traffic) Routed() bool {
+	return slices.ContainsFunc(t.Routes, func(r Route) bool {
+		_, named := r.Status[t.Revision]
+		return named
+	})
+}
+
+// largestShare returns the most that a Revision has of any Route now.
+func (t Traffic) largestShare(revision string) (share float64) {
+	for _, route := range t.Routes {
+		share = max(share, route.Status[revision])
+	}
+	return share
 }
 
 // Known reports whether every load is a measurement.

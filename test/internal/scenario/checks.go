@@ -221,7 +221,7 @@ func (c comparison) offIsOff() error {
 			}
 		}
 	}
-	// A parked Revision's ticks begin anew when it wakes. From then on it sees the
+	// A parked Revision's scrapes begin anew when it wakes. From then on it sees the
 	// same load at other times than stock, and its pods start beside other Services' at other times.
 	wake := c.Stock.firstWake()
 	for i, stock := range c.stock.Revisions {

@@ -17,6 +17,8 @@ const (
 	Noticeable = 500 * time.Millisecond
 	// Calm is how long nothing has changed in a Service that has settled.
 	Calm = 90 * time.Second
+	// longestLag is from a change in the cluster to an autoscaler's write about it.
+	longestLag = 4 * time.Second
 )
 
 // Outcome is what became of a Scenario under one autoscaler.
@@ -85,10 +87,28 @@ func (o *Outcome) LastWrites(service string) int {
 	return o.Services[service].WritesSince(o.End - Calm)
 }
 
-// WritesSince counts the Writes after a time.
+// WritesSince counts the Writes after a time, but for Knative's one report of each flap of a pod.
+// Whether a flapping pod outlives a rollout is chance, on stock as on Headroom.
 func (h *History) WritesSince(t time.Duration) int {
 	before, _ := slices.BinarySearch(h.Writes, t+1)
-	return len(h.Writes) - before
+	writes := len(h.Writes) - before
+	for _, revision := range h.Revisions {
+		writes -= revision.flapsSince(t - longestLag)
+	}
+	return max(writes, 0)
+}
+
+// flapsSince counts the changes of the ready pods, and is 0 if the size has changed too.
+func (t *Timeline) flapsSince(since time.Duration) (flaps int) {
+	for i := len(t.Moments) - 1; i > 0 && t.Moments[i].At > since; i-- {
+		switch now, before := t.Moments[i], t.Moments[i-1]; {
+		case now.Asked != before.Asked:
+			return 0
+		case now.ReadyPods != before.ReadyPods:
+			flaps++
+		}
+	}
+	return flaps
 }
 
 // Failed counts the requests that got an error.

@@ -147,6 +147,8 @@ type (
 	}
 	// LoseMetrics cuts the autoscalers off from activators and queue-proxies.
 	LoseMetrics struct{ For time.Duration }
+	// SilenceActivator loses the first activator's stats, while it goes on serving.
+	SilenceActivator struct{ For time.Duration }
 )
 
 // Target implements Action.
@@ -157,6 +159,9 @@ func (LoseLease) Target() string { return "" }
 
 // Target implements Action.
 func (LoseMetrics) Target() string { return "" }
+
+// Target implements Action.
+func (SilenceActivator) Target() string { return "" }
 
 // Namespace returns the part of the Name before the slash.
 func (s Service) Namespace() string {

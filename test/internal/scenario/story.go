@@ -105,3 +105,7 @@ func (r Restart) String() string {
 func (l LoseLease) String() string {
 	return fmt.Sprintf("autoscaler %d loses its Lease to the next for %v", l.Replica, l.For)
 }
+
+func (a SilenceActivator) String() string {
+	return fmt.Sprintf("an activator's stats are lost for %v", a.For)
+}

@@ -66,6 +66,8 @@ type cluster struct {
 	leases      []*lease
 	// metricsLostUntil is the end of a LoseMetrics, and scrapedAt the time of the last scrape.
 	metricsLostUntil, scrapedAt time.Duration
+	// silentUntil is the end of a SilenceActivator.
+	silentUntil time.Duration
 	// posts counts what has been sent to autoscalers in this step, to keep two stats of one activator in order.
 	posts int
 	// undecided counts the requests that count and have no Result yet.
@@ -112,7 +114,7 @@ func run(t *testing.T, s scenario.Scenario, wire wiring, patience func(service s
 		defer stopAll(stop)
 		c := &cluster{
 			Scenario: s, t: t, api: fakeapi.New(webhookContext()), wire: wire, outcome: outcome, ctx: ctx,
-			origin: time.Now().Add(-start), now: start, story: slices.Clone(s.Story), metricsLostUntil: start,
+			origin: time.Now().Add(-start), now: start, story: slices.Clone(s.Story), metricsLostUntil: start, silentUntil: start,
 			events: map[time.Duration][]func(){},
 		}
 		c.install()

@@ -41,6 +41,7 @@ func (c *cluster) schedule() {
 			}
 		}
 		if n := p.node; n != nil {
+			p.placedAt = c.now
 			n.freePods, n.freeGPUs, n.starting = n.freePods-1, n.freeGPUs-p.revision.GPUs, append(n.starting, p)
 		}
 		if p.unschedulable != (p.node == nil) {

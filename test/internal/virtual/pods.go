@@ -34,7 +34,7 @@ type pod struct {
 
 	// healthy is what the queue-proxy answers to probes, and ready what the kubelet has made of that.
 	unschedulable, running, healthy, ready, crashed, terminating, drained, gone bool
-	runningAt, readyAt                                                          time.Duration
+	placedAt, runningAt, readyAt                                                time.Duration
 	// dirty means that the API has yet to show a change. shownReady is what it shows.
 	dirty, shownReady bool
 
@@ -191,7 +191,7 @@ func (c *cluster) podStatus(p *pod) corev1.PodStatus {
 	if !p.running {
 		return status
 	}
-	status.Phase, status.PodIP, status.StartTime = corev1.PodRunning, p.ip, ptr.To(c.apiTime(p.runningAt))
+	status.Phase, status.PodIP, status.StartTime = corev1.PodRunning, p.ip, ptr.To(c.apiTime(p.placedAt))
 	status.Conditions = []corev1.PodCondition{{Type: corev1.PodReady, Status: conditionStatus(p.ready), LastTransitionTime: c.apiTime(p.readyAt)}}
 	if p.crashed {
 		status.ContainerStatuses = []corev1.ContainerStatus{{

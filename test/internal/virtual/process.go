@@ -71,16 +71,18 @@ var setUpProcess = sync.OnceFunc(func() {
 
 // webhookContext holds Knative's default configuration, which is costly to make for each object.
 var webhookContext = sync.OnceValue(func() context.Context {
-	return apiconfig.ToContext(context.Background(), apiconfig.FromContextOrDefaults(context.Background()))
+	config := apiconfig.FromContextOrDefaults(context.Background())
+	config.Autoscaler.AllowZeroInitialScale = true
+	return apiconfig.ToContext(context.Background(), config)
 })
 
-// configMaps returns Knative's, with its defaults.
+// configMaps returns Knative's, with its defaults but for an initial-scale of 0 being allowed.
 func configMaps() (all []*corev1.ConfigMap) {
 	for _, name := range []string{"autoscaler", "defaults", "deployment", "domain", "features", "gc", "logging", "network", "observability"} {
 		cm := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: system.Namespace(), Name: "config-" + name}}
-		if name == "deployment" {
-			cm.Data = map[string]string{"queue-sidecar-image": "dev.local/queue"}
-		}
+		cm.Data = map[string]map[string]string{
+			"deployment": {"queue-sidecar-image": "dev.local/queue"}, "autoscaler": {"allow-zero-initial-scale": "true"},
+		}[name]
 		all = append(all, cm)
 	}
 	return all

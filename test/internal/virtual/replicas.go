@@ -146,6 +146,9 @@ func (c *cluster) leaseOf(key types.NamespacedName) *lease {
 
 // sendStat takes an activator's stat to the Revision's leader, if it can be reached.
 func (c *cluster) sendStat(key types.NamespacedName, stat asmetrics.Stat) {
+	if stat.PodName == activatorIPs[0] && c.now < c.silentUntil {
+		return
+	}
 	if l := c.leaseOf(key); l.leader != nil && c.now >= max(l.deafUntil, c.metricsLostUntil) {
 		leader := l.leader
 		c.post(leader, key.String()+stat.PodName, func(ctx context.Context) {

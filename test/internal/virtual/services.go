@@ -96,6 +96,8 @@ func (c *cluster) tell(event scenario.Event) {
 		c.loseLease(action)
 	case scenario.LoseMetrics:
 		c.metricsLostUntil = max(c.metricsLostUntil, c.now+action.For)
+	case scenario.SilenceActivator:
+		c.silentUntil = c.now + action.For
 	default:
 		for _, s := range c.services {
 			if s.Name == event.Target() && event.At >= s.From {

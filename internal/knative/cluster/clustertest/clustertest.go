@@ -78,7 +78,7 @@ func Route(spec, status string) string {
 }
 
 // New returns a View whose caches have been filled, and the context that it was made with.
-func New(t *testing.T, client kubetest.Client, scalers Scalers, objects ...string) (context.Context, *cluster.View) {
+func New(t testing.TB, client kubetest.Client, scalers Scalers, objects ...string) (context.Context, *cluster.View) {
 	t.Helper()
 	typed := map[string][]runtime.Object{}
 	for group, add := range map[string]func(*runtime.Scheme) error{"kube": kubescheme.AddToScheme, "serving": servingfake.AddToScheme, "net": netfake.AddToScheme} {

@@ -1,0 +1,58 @@
+package decide
+
+import (
+	"fmt"
+
+	"github.com/headroom/headroom/internal/ledger"
+)
+
+// claim ranks the pods of a sum for the ledger.
+func (d *pass) claim(sum Sum) ledger.Claim {
+	rev, moving := &d.Revision, d.move.plan.Active() || d.leaving
+	needed, promised := max(sum.Demand, rev.MinScale), sum.Floor
+	if !rev.Initialized {
+		needed = max(needed, d.startSize())
+	}
+	switch {
+	case rev.Failed:
+		return ledger.Claim{Needed: rev.Replicas}
+	case d.addsFirstPod():
+		return ledger.Claim{Promised: sum.Total, Moving: moving}
+	case d.keepsStartSize() && !d.Steering:
+		return ledger.Claim{Needed: max(sum.Total, rev.Replicas), Moving: moving}
+	case d.keepsStartSize():
+		needed = sum.Total
+	case sum.Total == 0:
+		return ledger.Claim{Needed: min(rev.Replicas, 1), Moving: moving} // Knative decides when the last pod goes.
+	case d.Deaf:
+		needed = max(needed, rev.Replicas) // Nothing tells yet which of them are spare.
+	case d.pods().auto && !d.gaveWay:
+		// Auto's buffer includes the pods that stock has for its utilisation. They are not given up, nor asked for against a quota.
+		needed, promised = max(needed, min(d.Stock.Pods, rev.Replicas)), max(promised, d.Stock.Pods)
+	}
+	needed = min(needed, sum.Total)
+	promised = min(max(promised, needed), sum.Total)
+	return ledger.Claim{Needed: needed, Promised: promised - needed, Spare: sum.Total - promised, Moving: moving}
+}
+
+// Within returns the Report of a Decision whose Claim has been answered.
+func (d Decision) Within(allowance ledger.Allowance) Report {
+	report, sum := d.Report, d.Pods
+	if !d.ignoresRoom {
+		if pods := max(allowance.Pods(d.Claim), d.minScale); pods < sum.Total {
+			sum.set(pods, boundRoom, allowance.Cause)
+			report.Steering = pods != d.stockPods
+		}
+		if sum.Total == 0 && d.descends {
+			// On the way to zero Knative keeps all the pods that it finds for its grace period.
+			sum.set(1, boundLastPod, "the others go first")
+			report.Steering = true
+		}
+	}
+	report.Pods, report.Notices = sum, append(podNotices(sum), report.Notices...)
+	if sum.Total < d.Pods.Total && sum.Buffer > 0 && !d.Claim.Moving {
+		report.Notices = append(report.Notices, Notice{Warning: true, Reason: "BufferLimited", Message: fmt.Sprintf(
+			"Asking for %d pods in place of %d with the whole buffer: %s", sum.Total, d.Pods.Total, allowance.Cause)})
+	}
+	return report
+}
