@@ -1,6 +1,6 @@
 # CLUSTER passes flags to hack/cluster.sh, such as CLUSTER='--context scratch'.
 CLUSTER ?=
-# E2E_FLAGS passes flags to the tests of make e2e, such as E2E_FLAGS='-run Buffer'.
+# E2E_FLAGS passes flags to the tests of make e2e and e2e-long, such as E2E_FLAGS='-run Buffer'.
 E2E_FLAGS ?=
 # FOR is how long make soak runs.
 FOR ?= 10m
@@ -38,7 +38,8 @@ e2e:
 
 e2e-long:
 	bash -c 'source hack/lib.sh && from_apt hey=hey'
-	$(on_cluster) $(e2e) -trials 10
+	hack/build-released.sh bin/released
+	$(on_cluster) --images bin/released $(e2e) -trials 10 $(E2E_FLAGS)
 
 # The traffic moves on the stock autoscaler, for the figures beside Headroom's. They fail.
 e2e-stock:
@@ -60,7 +61,7 @@ truth:
 
 bench:
 	CGO_ENABLED=0 go run ./test/bench
-	CGO_ENABLED=0 go test -p 1 -run '^$$' -bench . -benchtime 2s ./test/bench ./test/gateway
+	CGO_ENABLED=0 go test -p 1 -run '^$$' -bench . -benchtime 2s ./test/bench ./test/gateway ./internal/ledger ./internal/knative/cluster
 
 # FLAGS='-profiles DIR' also takes profiles.
 bench-scale:

@@ -37,7 +37,7 @@ func TestExplainsARollout(t *testing.T) {
 	first, load := s.Busy(steady(0, nil), 4, fourPods)
 	next := s.Deploy(steady(10*time.Second, kit.Settings{"scale-buffer": "3", "max-scale": "6"}))
 	s.Eventually(patience, func() error {
-		return explains(s, next+`: 0% of the traffic, not ready(?s:.*)Floor +[45]  inherited from `+first+`\n +Buffer +\+3  scale-buffer\n +Bound +6  max-scale\n`+
+		return explains(s, next+`: 0% of the traffic, not ready(?s:.*)Floor +[45]  inherited from `+first+`, until [\d:]{8} at the latest\n +Buffer +\+3  scale-buffer\n +Bound +6  max-scale\n`+
 			` +Pods +6  \d ready\n(?s:.*)Waiting +for 6 pods(?s:.*)`+first+`: 100% of the traffic, ready\n +Load +[23]\.`)
 	})
 	s.AwaitServing(next)

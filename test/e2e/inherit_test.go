@@ -19,7 +19,8 @@ const fourPods = 2.4
 
 func TestReferenceRollout(t *testing.T) {
 	s := alone(t)
-	rollout := s.ReferenceRollout(20*time.Second, nil)
+	// A window can lack its latest second, and in a shorter one that would cost a pod.
+	rollout := s.ReferenceRollout(time.Minute, nil)
 	wantPrompt(t, rollout.Results)
 	wantSize(t, s, rollout.Revision, 15)
 	t.Logf("It asked for at most %d pods", rollout.MostAsked)
@@ -28,8 +29,8 @@ func TestReferenceRollout(t *testing.T) {
 func TestReferenceRolloutInAQuota(t *testing.T) {
 	s := alone(t)
 	s.Quota(20)
-	// A stall of the node would otherwise add to the old pods, and so leave room for fewer than 5.
-	rollout := s.ReferenceRollout(10*time.Second, kit.Settings{"max-scale": "15"})
+	// The room depends on the old pods. Left to itself, the KPA has 13 whenever it ticks before a second's last report.
+	rollout := s.ReferenceRollout(10*time.Second, kit.Settings{"min-scale": "15", "max-scale": "15"})
 	wantAnswered(t, rollout.Results)
 	s.AwaitEvent("InheritanceLimited", "Warning "+rollout.Revision+": Taking traffic with 5 pods")
 	if s.Reported(rollout.Revision, "FailedCreate") {

@@ -128,14 +128,17 @@ func TestNoTrafficNoInheritance(t *testing.T) {
 	wantAnswered(t, load.Stop())
 }
 
-func TestSupersededRevisionGoesEarly(t *testing.T) {
+func TestSupersededRevisionGoesEarlyOnlyIfItsRoomIsNeeded(t *testing.T) {
 	s := together(t)
-	old := s.Deploy(kit.Sleeper(0, kit.Settings{"window": "120s", "panic-window-percentage": "5"}))
+	old := s.Deploy(kit.Sleeper(0, kit.Settings{"window": "120s", "panic-window-percentage": "5", "max-scale": "4"}))
 	s.AwaitServing(old)
 	load := s.Load(kit.Name, fourPods, time.Second)
-	s.Eventually(patience, func() error { return kit.Equal("having 3 pods", s.State(old).Pods >= 3, true) })
+	s.Eventually(patience, s.Has(old, 4))
 	s.AwaitServing(s.Deploy(kit.Sleeper(0, nil)))
-	s.Eventually(40*time.Second, s.Has(old, 1))
+	s.Consistently(12*time.Second, func() error { return kit.Equal("keeping the way back", s.State(old).Asked >= 3, true) })
+	s.Quota(5)
+	s.Eventually(20*time.Second, s.Has(old, 1))
+	s.AwaitEvent("Releasing", "Normal "+old+": Giving up pods early")
 	wantAnswered(t, load.Stop())
 }
 

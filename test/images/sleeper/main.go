@@ -6,6 +6,7 @@ import (
 	"context"
 	"flag"
 	"log"
+	"math"
 	"net/http"
 	"os"
 	"os/signal"
@@ -18,16 +19,22 @@ import (
 func main() {
 	startup := flag.Duration("startup", 0, "how long to wait before listening")
 	broken := flag.Bool("broken", false, "exit with an error in place of listening")
+	brokenAfter := flag.Int64("broken-after", math.MaxInt64, "be broken if started after this Unix time")
+	hang := flag.Bool("hang", false, "answer no request")
 	crash := flag.Bool("crash-neighbour", false, "as a debug container, make the Go program that is process 1 die without cleaning up")
 	flag.Parse()
 	if *crash {
 		log.Fatal(syscall.Kill(1, syscall.SIGQUIT))
 	}
+	late := time.Now().Unix() > *brokenAfter
 	time.Sleep(*startup)
-	if *broken {
+	if *broken || late {
 		log.Fatal("broken on purpose")
 	}
 	handler := program.Sleeper(os.Getenv("K_REVISION") + "/" + os.Getenv("HOSTNAME"))
+	if *hang {
+		handler = http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() })
+	}
 	server := &http.Server{Addr: ":" + os.Getenv("PORT"), Handler: handler, ReadHeaderTimeout: time.Minute}
 	go func() { log.Print(server.ListenAndServe()) }()
 	// Knative signals after 30 s of draining, whether or not a request still runs.

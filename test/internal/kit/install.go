@@ -16,10 +16,11 @@ import (
 	"github.com/headroom/headroom/test/internal/standin"
 )
 
-// The two images of the autoscaler.
+// The images of the autoscaler. Only make e2e-long has the Released one.
 const (
 	Stock    = "knative-autoscaler"
 	Headroom = "autoscaler"
+	Released = "released-autoscaler"
 )
 
 // installed lets parallel tests share one installation.
