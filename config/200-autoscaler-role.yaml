@@ -9,7 +9,7 @@ metadata:
     serving.knative.dev/controller: "true"
 rules:
 - apiGroups: [""]
-  resources: [resourcequotas]
+  resources: [resourcequotas, nodes]
   verbs: [list, watch]
 - apiGroups: [headroom.dev]
   resources: [fiberpools]

@@ -17,12 +17,16 @@ func Decide(s Snapshot, m Memory, now time.Time) (Decision, Memory) {
 	d.learn()           // What scale-buffer: auto makes of the last seconds.
 	load := d.ownLoad() // What it carries, by its own stats alone.
 	d.followMove(load)  // Whether traffic is coming, and whether the Revision may turn Ready.
+	d.setPace()         // How far a gradual rollout may go.
 
 	pods := d.pods()
 	sum := pods.demand() // The KPA's answer.
-	if d.keepsStartSize() {
+	switch {
+	case d.abandoned:
+		d.abandon(&sum) // Pods that crash hold no room once another Revision is to serve.
+	case d.keepsStartSize():
 		d.startAsStock(&sum) // Nothing is added before the pods are known to work.
-	} else {
+	default:
 		d.applyAuto(&sum, pods)
 		d.giveWay(&sum)                     // A Revision whose traffic has left frees room that another waits for.
 		d.keepUnlessFresh(&sum, pods)       // Nothing shrinks on a signal that is unknown or stale.

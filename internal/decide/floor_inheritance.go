@@ -27,7 +27,7 @@ func inheritanceFloors(d *pass, r replicas) []Floor {
 func (d *pass) inherited(r replicas, plan inherit.Plan) int32 {
 	count := r.countFor(plan.Expected())
 	if surge := d.Revision.Settings.Inherit.Surge; surge != nil && !r.areFibers && plan.Duration(d.Traffic) > 0 {
-		count = min(count, max(r.countFor(plan.Present(d.Traffic))+surge.Of(r.countFor(plan.Final(d.Traffic))), 1))
+		count = min(count, max(r.countFor(plan.Present(d.Traffic))+surge.Of(r.countFor(plan.Final(d.Traffic))), d.move.pace.nextPods, 1))
 	}
 	return count
 }

@@ -1,6 +1,8 @@
 package decide
 
 import (
+	"time"
+
 	"knative.dev/serving/pkg/autoscaler/scaling"
 
 	"github.com/headroom/headroom/pkg/policy/auto"
@@ -22,8 +24,14 @@ type Memory struct {
 	startedWith int32
 	// proven means that its first pods have been ready.
 	proven bool
-	// gaveWay means that it has given up pods for another Revision, and so must not ask for them again.
-	gaveWay bool
+	ceded  ceded
+	// stuckAt is since when a paced rollout to or from it has lacked room, with none on its way.
+	stuckAt time.Time
+	// reachable is Knative's word, but for when only a lack of room takes that away, which it last did at strandedAt.
+	reachable  bool
+	strandedAt time.Time
+	// abandoned means that its pods crash, and have been given up.
+	abandoned bool
 }
 
 // State is the part of the Memory that must outlive an autoscaler. Its JSON is a format to keep.

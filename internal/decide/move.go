@@ -1,6 +1,7 @@
 package decide
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"time"
@@ -18,9 +19,14 @@ type move struct {
 	// peakPods and peakFibers only rise while the plan lasts, as in panic mode.
 	peakPods, peakFibers int32
 	// taught means that the Learner has been given what the predecessor had learned.
-	taught      bool
-	paceChecked bool
-	paceNotices []Notice
+	taught bool
+	pace   pace
+	// roomChecked means that the room for the move has been judged, with these roomNotices.
+	roomChecked bool
+	roomNotices []Notice
+	// delayedAt is the last decision at which the first pod waited for spare ones to go, and delay how long it has.
+	delayedAt time.Time
+	delay     time.Duration
 }
 
 // overdue is a plan that has ended at a deadline. No new one begins until something has changed.
@@ -55,8 +61,9 @@ func (d *pass) followMove(own inherit.Source) {
 		return
 	}
 	d.addOwnSource(own)
+	d.expectSteps()
 	var plan inherit.Plan
-	if rev.Settings.Inherit.Enabled && !rev.Failed {
+	if rev.Settings.Inherit.Enabled && !rev.Failed && !d.abandoned {
 		plan = d.move.plan.Follow(d.Traffic, rev.Pods.Startup, d.Spec.StableWindow, d.now)
 	}
 	stillOverdue := plan.Active() && !d.move.plan.Active() && d.overdue.situation == d.situation()
@@ -105,6 +112,7 @@ func (d *pass) advance(plan inherit.Plan) inherit.Plan {
 		return inherit.Plan{}
 	}
 	d.inheritLearning()
+	d.noteDelay()
 	progress := d.progress(plan)
 	if plan = plan.Advance(d.Traffic, progress, d.now); plan.Active() {
 		d.explainPlan(plan, progress)
@@ -114,6 +122,16 @@ func (d *pass) advance(plan inherit.Plan) inherit.Plan {
 		d.overdue = overdue{plan.Shortfall, d.now, d.situation()}
 	}
 	return inherit.Plan{}
+}
+
+// noteDelay adds up how much later than on stock the first pod starts. The hold is shorter by that.
+func (d *pass) noteDelay() {
+	m := &d.move
+	if m.plan.Phase != inherit.Proving || d.Allowance.Wait.GaveWay == 0 {
+		m.delayedAt = time.Time{}
+		return
+	}
+	m.delay, m.delayedAt = m.delay+d.now.Sub(cmp.Or(m.delayedAt, d.now)), d.now
 }
 
 // situation is all that a plan waits for.
@@ -144,13 +162,21 @@ func (d *pass) progress(plan inherit.Plan) inherit.Progress {
 		Obstacle: rev.Pods.Unschedulable,
 		Startup:  rev.Pods.Startup, LastReady: rev.Pods.LastReady,
 		Initialized: rev.Initialized, Failed: rev.Failed, Loaded: d.busy() > 0,
-		Timeout: rev.Settings.Inherit.Timeout, Window: d.Spec.StableWindow,
+		Timeout: max(rev.Settings.Inherit.Timeout-d.move.delay, 0), Window: d.Spec.StableWindow, PacedAt: d.move.pace.at,
+	}
+	// Only a new node would help these. That is worth a wait unless they are spare, or the traffic can follow the pods.
+	paced := d.paces() && plan.Duration(d.Traffic) > 0
+	if placed := rev.Replicas - rev.Pods.Unplaced; rev.Pods.Unplaced > 0 && (paced || placed >= pods) {
+		p.Possible.Pods = min(p.Possible.Pods, placed)
+	}
+	if paced && plan.Phase == inherit.Growing {
+		p.Goal.Pods = max(min(p.Possible.Pods, d.Allowance.Now.Fit(pods, goal)), d.startSize())
 	}
 	if deadline := d.Deployment.ProgressDeadline; deadline > 0 {
 		p.HoldUntil = d.Deployment.Created.Add(time.Duration(holdShare * float64(deadline)))
 	}
 	// A lack of room for the rest does not keep its first pods from starting.
-	if p.Possible.Pods < goal && (d.proven || d.Allowance.Admitted < d.startSize()) {
+	if d.Allowance.Soon.Fit(pods, goal) < goal && (d.proven || d.Allowance.Admitted < d.startSize()) {
 		p.Obstacle = d.Allowance.Cause
 	}
 	d.addHomes(&p, plan)

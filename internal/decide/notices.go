@@ -5,6 +5,8 @@ import (
 	"strings"
 	"time"
 
+	knative "knative.dev/serving/pkg/apis/serving"
+
 	"github.com/headroom/headroom/internal/base/round"
 	"github.com/headroom/headroom/pkg/policy/inherit"
 )
@@ -63,6 +65,9 @@ func (d *pass) explainPlan(plan inherit.Plan, progress inherit.Progress) {
 	if d.Waiting != "" && progress.Obstacle != "" {
 		d.Waiting += ": " + progress.Obstacle
 	}
+	if plan.Duration(d.Traffic) == 0 {
+		d.suggestDuration(plan)
+	}
 	if plan.Phase != inherit.Growing && plan.Phase != inherit.Settling {
 		return
 	}
@@ -86,22 +91,36 @@ func (d *pass) explainPlan(plan inherit.Plan, progress inherit.Progress) {
 		d.notice(Notice{Warning: true, Reason: "InheritanceLimited", Subject: "shortfall", Message: fmt.Sprintf(
 			"The traffic from %s needs %v, but there is room for %v: %s", from, progress.Goal, progress.Possible, progress.Obstacle)})
 	}
-	if plan.ArrivedAt.IsZero() {
+	if plan.ArrivedAt.IsZero() && plan.Duration(d.Traffic) > 0 {
 		d.checkPace(plan, d.Revision.bound(final))
 	}
 }
 
-// checkPace warns if a gradual rollout cannot swap its pods as fast as Knative's timer moves the traffic.
+// suggestDuration warns if a rollout is to move all traffic at once, and its pods do not fit beside the old ones.
+func (d *pass) suggestDuration(plan inherit.Plan) {
+	pods := d.Revision.bound(d.pods().countFor(plan.Final(d.Traffic)))
+	short := d.Allowance.Wait.NoRoom && d.Revision.Pods.Ready+d.Revision.Pods.Starting < pods || d.proven && d.Allowance.Soon.Promised < pods
+	if plan.HoldsReadiness() && pods > 1 && short && !d.Succession.Pinned {
+		d.move.roomNotices = []Notice{{Warning: true, Reason: "RolloutNeedsRoom", Message: fmt.Sprintf(
+			"Its %d pods do not fit beside those of %s. To swap them a few at a time, annotate the Service with %s=60s",
+			pods, strings.Join(plan.From(), ", "), knative.RolloutDurationKey)}}
+	}
+	if plan.ArrivedAt.IsZero() || d.Revision.Pods.Ready < pods {
+		d.Notices = append(d.Notices, d.move.roomNotices...)
+	}
+}
+
+// checkPace warns if a gradual rollout cannot swap all its pods, or not as fast as Knative's timer moves the traffic.
 func (d *pass) checkPace(plan inherit.Plan, pods int32) {
 	duration, room, cause := plan.Duration(d.Traffic), d.Allowance.Soon.Promised, d.Allowance.Cause
-	if duration == 0 || room >= pods || d.move.paceChecked {
-		d.Notices = append(d.Notices, d.move.paceNotices...)
+	if room >= pods || d.move.roomChecked {
+		d.Notices = append(d.Notices, d.move.roomNotices...)
 		return
 	}
 	// Checked once: as the old pods go, the room at the start can no longer be told.
-	d.move.paceChecked = true
+	d.move.roomChecked = true
 	warn := func(reason, format string, args ...any) {
-		d.move.paceNotices = []Notice{{Warning: true, Reason: reason, Message: fmt.Sprintf(format, args...)}}
+		d.move.roomNotices = []Notice{{Warning: true, Reason: reason, Message: fmt.Sprintf(format, args...)}}
 	}
 	var oldPods, oldMinimum int32
 	for _, name := range plan.From() {
@@ -113,11 +132,11 @@ func (d *pass) checkPace(plan inherit.Plan, pods int32) {
 	case oldMinimum > 0 && fits < max(pods, d.Revision.MinScale):
 		warn("RolloutBlocked", "%s keeps its min-scale of %d until the rollout ends, so %s leaves room for %d of the %d pods needed",
 			strings.Join(plan.From(), ", "), oldMinimum, cause, fits, max(pods, d.Revision.MinScale))
-	case duration < needed:
+	case duration < needed && !d.paces():
 		warn("RolloutTooFast", "Replacing %d pods %d at a time (%s) needs a rollout-duration of at least %v, not %v",
 			pods, spare, cause, needed, duration)
 	}
-	d.Notices = append(d.Notices, d.move.paceNotices...)
+	d.Notices = append(d.Notices, d.move.roomNotices...)
 }
 
 func (d *pass) notice(n Notice) { d.Notices = append(d.Notices, n) }

@@ -1,10 +1,14 @@
 package decide
 
 import (
-	"github.com/headroom/headroom/internal/base/round"
+	"time"
+
 	"github.com/headroom/headroom/pkg/policy/buffer"
 	"github.com/headroom/headroom/pkg/policy/inherit"
 )
+
+// statusLag is how long Knative may take to call a Revision reachable again.
+const statusLag = 10 * time.Second
 
 // watchPods notes what the pods have shown of themselves.
 func (d *pass) watchPods() {
@@ -14,6 +18,13 @@ func (d *pass) watchPods() {
 		d.startedWith = max(d.startedWith, d.Revision.MinScale)
 	}
 	d.stall = d.stall.follow(&d.Snapshot, d.now)
+	// Knative calls a Revision unreachable while no node takes its pods, whatever the Routes say.
+	d.reachable = d.Spec.Reachable || d.reachable && (d.Revision.Pods.stranded() || d.Allowance.Yield.Evicted && d.now.Sub(d.strandedAt) < statusLag)
+	if d.Revision.Pods.stranded() {
+		d.strandedAt = d.now
+	}
+	d.watchCrashes()
+	d.watchRollout()
 }
 
 // keepsStartSize reports whether the Revision has yet to show that its pods work, or is on standby.
@@ -58,45 +69,21 @@ func (d *pass) startAsStock(sum *Sum) {
 		// deadline, and then the end: just what stock would do.
 		sum.Demand, sum.Total = 0, 0
 	}
-}
-
-// giveWay lowers the demand of a Revision whose stable window, or panic, still describes load that has gone elsewhere.
-// Those pods are the way back, so they stay as long as on stock unless another Revision waits for their room.
-func (d *pass) giveWay(sum *Sum) {
-	most, why := d.remainingDemand()
-	if why == "" {
-		d.gaveWay = false
-		return
+	if !Off(rev.Settings) && !rev.Initialized && !d.Steering && start > max(sum.Total, rev.MinScale, 1) && rev.Replicas >= start {
+		// Knative keeps these by itself, but for longer than on stock if they have had to wait for spare pods to go.
+		sum.set(start, boundFirstPods, "Knative keeps the pods that it started with")
 	}
-	d.leaving = most < sum.Demand
-	if d.gaveWay = d.gaveWay || d.leaving && d.Allowance.Awaited; d.gaveWay && d.leaving {
-		sum.Demand, sum.DemandReason = most, why
-		d.notice(Notice{Reason: "Releasing", Subject: why, Message: "Giving up pods early, since another Revision waits for the room: " + why})
-	}
-}
-
-// remainingDemand returns the pods for the load that is left, and an empty reason if no traffic is leaving.
-func (d *pass) remainingDemand() (pods int32, why string) {
-	if !d.Revision.Settings.Inherit.Enabled || !d.Revision.Initialized || d.move.plan.Active() {
-		return 0, ""
-	}
-	load, _ := d.load().Value()
-	present := round.Up(load.Panic / d.Spec.TotalValue)
-	if remaining, known := d.Traffic.Remaining(); known {
-		return max(remaining.PodsAt(d.Spec.ScalingMetric, d.Spec.TargetValue), present), "its traffic is moving to a newer Revision"
-	}
-	if !d.Traffic.Routed() && (len(d.Traffic.Routes) > 0 || !d.Spec.Reachable) {
-		return max(present, 1), "its traffic has left"
-	}
-	return 0, ""
 }
 
 // concludePods completes the Decision's part on pods.
 func (d *pass) concludePods(sum Sum) {
 	rev := &d.Revision
 	d.ignoresRoom, d.minScale, d.stockPods = d.keepsStartSize() && !d.addsFirstPod(), rev.MinScale, rev.bound(d.Stock.Pods)
-	d.descends = rev.Replicas > 1 && (d.Stock.Overruled || buffer.Enabled(PodBuffer(rev.Settings)))
-	if !d.keepsStartSize() {
+	d.off, d.unplaced, d.lacks = Off(rev.Settings), rev.Pods.Unplaced, rev.Pods.Lacks
+	d.withdraws = rev.Initialized && rev.Pods.stranded() && !d.Succession.KeepsOne && buffer.Enabled(PodBuffer(rev.Settings))
+	d.paced = d.paces() && d.move.plan.Duration(d.Traffic) > 0
+	d.descends = rev.Replicas > 1 && !d.abandoned && (d.Stock.Overruled || buffer.Enabled(PodBuffer(rev.Settings)))
+	if !d.keepsStartSize() && !d.abandoned {
 		d.Steering = sum.Total != d.stockPods
 	}
 	sum.raise(rev.MinScale, boundMinScale)

@@ -139,7 +139,7 @@ func (d *pass) totalFor(r replicas, floor int32) int32 {
 // spare returns the buffer above so many replicas.
 func (d *pass) spare(r replicas, base int32) buffer.Spare {
 	b := d.Revision.Settings.Buffer
-	if !r.buffered || !d.expectsTraffic() || r.areFibers && d.Revision.Failed {
+	if !r.buffered || !d.expectsTraffic() || r.areFibers && d.Revision.Failed || !r.areFibers && d.ceded.down > 0 {
 		return buffer.Spare{}
 	}
 	spare := buffer.For(b, base)
@@ -153,5 +153,5 @@ func (d *pass) spare(r replicas, base int32) buffer.Spare {
 	return spare
 }
 
-// expectsTraffic is reachability, except that a Revision in mid-move may flicker to unreachable.
-func (d *pass) expectsTraffic() bool { return d.Spec.Reachable || d.move.plan.Active() }
+// expectsTraffic is reachability, except that a Revision in mid-move or without room may flicker to unreachable.
+func (d *pass) expectsTraffic() bool { return d.reachable || d.move.plan.Active() }

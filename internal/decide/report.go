@@ -21,12 +21,21 @@ type Decision struct {
 	// These are for Within. ignoresRoom means that Knative would ask for these pods anyway, and descends that more than one pod is there by Headroom's doing.
 	ignoresRoom, descends bool
 	minScale, stockPods   int32
+	// withdraws means that its pods, for which no node has room, are to go at once if none is wanted.
+	withdraws bool
+	// off means that nothing of Headroom's is on, and paced that a rollout waits for room by design. unplaced and lacks are the Snapshot's.
+	off, paced bool
+	unplaced   int32
+	lacks      string
 }
 
 // Answer returns the pods for Knative, which applies min-scale and initial-scale by rules of its own.
 func Answer(pods Sum, stock int32) int32 {
-	if pods.Bound == boundMinScale {
+	switch pods.Bound {
+	case boundMinScale:
 		return min(stock, pods.Total)
+	case boundFirstPods:
+		return pods.Demand
 	}
 	return pods.Total
 }
@@ -43,6 +52,14 @@ type Report struct {
 	Source inherit.Source
 	// Waiting says what keeps the Revision unready, if Headroom does.
 	Waiting string
+	// Pace maps the Route of each gradual rollout that follows the pods to the fraction of it that may have moved.
+	Pace map[string]float64
+	// Pacing says what such a rollout waits for, if it does.
+	Pacing string
+	// Room tells of pods that wait for room on the nodes, and of spare pods that give way.
+	Room []string
+	// Abandoned means that its pods are to go although Knative still waits for them to start.
+	Abandoned bool
 	// WarmFor is the warm-for-percentage whose pods are all ready, or 0.
 	WarmFor float64
 	// Notices are the things that hold now and that a user should hear of once.
@@ -70,7 +87,7 @@ type Sum struct {
 	Buffer       int32  `json:"buffer,omitempty"`
 	BufferReason string `json:"bufferReason,omitempty"`
 	// Total is the result. If it differs from the sum, Bound is min-scale, max-scale,
-	// min-fibers or max-fibers, or else room, starting or last pod with a BoundReason.
+	// min-fibers or max-fibers, or else room, starting, first pods or last pod with a BoundReason.
 	Total       int32  `json:"total"`
 	Bound       string `json:"bound,omitempty"`
 	BoundReason string `json:"boundReason,omitempty"`
@@ -80,7 +97,7 @@ const (
 	boundMinScale, boundMaxScale   = "min-scale", "max-scale"
 	boundMinFibers, boundMaxFibers = "min-fibers", "max-fibers"
 	boundRoom, boundStarting       = "room", "starting"
-	boundLastPod                   = "last pod"
+	boundLastPod, boundFirstPods   = "last pod", "first pods"
 )
 
 // String spells the sum out on one line.
@@ -105,6 +122,14 @@ func (s Sum) String() string {
 		term(" = ", s.Total, "")
 	}
 	return b.String()
+}
+
+// Unbuffered returns the replicas that are not spare, given the minimum in force.
+func Unbuffered(s Sum, least int32) int32 {
+	if s.Bound == boundFirstPods {
+		return s.Total
+	}
+	return min(max(s.base(), least), s.Total)
 }
 
 func (s Sum) base() int32 { return max(s.Demand, s.Floor) }

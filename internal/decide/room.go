@@ -10,11 +10,14 @@ import (
 func (d *pass) claim(sum Sum) ledger.Claim {
 	rev, moving := &d.Revision, d.move.plan.Active() || d.leaving
 	needed, promised := max(sum.Demand, rev.MinScale), sum.Floor
+	if d.Succession.KeepsOne && rev.Pods.stranded() {
+		needed = max(needed, 1) // Its min-scale is suspended, and its pod stays.
+	}
 	if !rev.Initialized {
 		needed = max(needed, d.startSize())
 	}
 	switch {
-	case rev.Failed:
+	case rev.Failed, d.abandoned:
 		return ledger.Claim{Needed: rev.Replicas}
 	case d.addsFirstPod():
 		return ledger.Claim{Promised: sum.Total, Moving: moving}
@@ -25,10 +28,13 @@ func (d *pass) claim(sum Sum) ledger.Claim {
 	case sum.Total == 0:
 		return ledger.Claim{Needed: min(rev.Replicas, 1), Moving: moving} // Knative decides when the last pod goes.
 	case d.Deaf:
-		needed = max(needed, rev.Replicas) // Nothing tells yet which of them are spare.
-	case d.pods().auto && !d.gaveWay:
+		needed = max(needed, rev.Replicas-rev.Pods.Unplaced) // Nothing tells yet which of them are spare.
+	case d.pods().auto && !d.ceded.any:
 		// Auto's buffer includes the pods that stock has for its utilisation. They are not given up, nor asked for against a quota.
 		needed, promised = max(needed, min(d.Stock.Pods, rev.Replicas)), max(promised, d.Stock.Pods)
+	}
+	if rev.Settings.Buffer.KeepsRoom && sum.Buffer > 0 {
+		needed = max(needed, rev.Pods.Ready+rev.Pods.Starting)
 	}
 	needed = min(needed, sum.Total)
 	promised = min(max(promised, needed), sum.Total)
@@ -43,14 +49,17 @@ func (d Decision) Within(allowance ledger.Allowance) Report {
 			sum.set(pods, boundRoom, allowance.Cause)
 			report.Steering = pods != d.stockPods
 		}
-		if sum.Total == 0 && d.descends {
+		if sum.Total == 0 && d.withdraws {
+			report.Abandoned, report.Steering = true, true
+		} else if sum.Total == 0 && d.descends {
 			// On the way to zero Knative keeps all the pods that it finds for its grace period.
 			sum.set(1, boundLastPod, "the others go first")
 			report.Steering = true
 		}
 	}
 	report.Pods, report.Notices = sum, append(podNotices(sum), report.Notices...)
-	if sum.Total < d.Pods.Total && sum.Buffer > 0 && !d.Claim.Moving {
+	d.explainNodes(&report, allowance)
+	if sum.Total < d.Pods.Total && sum.Buffer > 0 && !d.Claim.Moving && allowance.Yield.Resource == "" {
 		report.Notices = append(report.Notices, Notice{Warning: true, Reason: "BufferLimited", Message: fmt.Sprintf(
 			"Asking for %d pods in place of %d with the whole buffer: %s", sum.Total, d.Pods.Total, allowance.Cause)})
 	}

@@ -31,6 +31,7 @@ type Surroundings struct {
 	// Traffic is empty unless FollowsTraffic.
 	Traffic    inherit.Traffic
 	Deployment Deployment
+	Succession Succession
 	// Timeout is how long a request may take, or 0 if that is not known.
 	Timeout time.Duration
 }
@@ -42,6 +43,25 @@ type Deployment struct {
 	ProgressDeadline time.Duration
 	// Progressing means that it has never had all its pods ready, so that the deadline still applies.
 	Progressing bool
+}
+
+// Succession is how a Revision stands among those of its Configuration. But for
+// Pinned, it is known only in a gradual rollout and while the Revision has no ready pod.
+type Succession struct {
+	// Pinned means that a Route names it, not just the latest Revision.
+	Pinned bool
+	// KeepsOne means that Knative would put a pod back if it had none.
+	KeepsOne bool
+	// Newer means that there is a newer Revision whose pods may work. NewerBlocked means that one lacks
+	// room for them, and NewerPaced that one takes this Revision's traffic in a paced rollout.
+	Newer, NewerBlocked, NewerPaced bool
+	// ReadyPods are those of all the Revisions. Still means that none of their pods starts or drains, and no room is being made for one.
+	ReadyPods int32
+	Still     bool
+	// FirstPodsMissing counts the pods that paced successors lack room for before they can turn Ready.
+	FirstPodsMissing int32
+	// Rivals means that room which is freed for one may go to another Service.
+	Rivals bool
 }
 
 // Signals are what the stats say.
@@ -99,15 +119,25 @@ type Revision struct {
 // Pods sums up a Revision's pods.
 type Pods struct {
 	Ready int32
-	// Startup is how long its pods took from creation to readiness, or 0 if none is ready.
+	// Starting counts those that are on their way to readiness. Crashed ones have failed at that, and Unplaced ones have no node.
+	Starting, Crashed, Unplaced, Terminating int32
+	// Startup is how long its pods took from getting a node to readiness, or 0 if none is ready.
 	Startup time.Duration
 	// LastReady is when the latest pod got ready.
 	LastReady time.Time
 	// Unschedulable is the scheduler's message about a pod that it cannot place.
 	Unschedulable string
+	// Lacks names the resources that are short by that message.
+	Lacks string
 	// DrainingLoad is the requests that an activator counts although terminating pods serve them.
 	DrainingLoad float64
 }
+
+// stranded reports whether it has pods, and no node has taken any.
+func (p Pods) stranded() bool { return p.Unplaced > 0 && p.Ready+p.Starting+p.Crashed == 0 }
+
+// Broken reports whether all the pods that have had their chance have crashed.
+func (p Pods) Broken() bool { return p.Crashed > 0 && p.Ready+p.Starting == 0 }
 
 // bound applies max-scale.
 func (r Revision) bound(pods int32) int32 {

@@ -27,6 +27,8 @@ var errNotRead = errors.New("not read yet")
 type Cache[T any] struct {
 	resource string
 	informer cache.SharedIndexInformer
+	// Trim, if it is set before Run, returns the part of an object to keep.
+	Trim func(*T) *T
 
 	mu     sync.Mutex
 	denied error
@@ -58,10 +60,15 @@ func (c Client[T]) Cache(filter metav1.ListOptions) *Cache[T] {
 		cache.Indexers{cache.NamespaceIndex: cache.MetaNamespaceIndexFunc})
 	// Setting a transform fails only on an informer that runs.
 	_ = objects.informer.SetTransform(func(object any) (any, error) {
-		if u, ok := object.(*unstructured.Unstructured); ok {
-			return readable[T](u)
+		u, ok := object.(*unstructured.Unstructured)
+		if !ok {
+			return object, nil
 		}
-		return object, nil
+		read, err := readable[T](u)
+		if err == nil && objects.Trim != nil {
+			read = objects.Trim(read)
+		}
+		return read, err
 	})
 	return objects
 }

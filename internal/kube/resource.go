@@ -15,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/dynamic"
+	netv1alpha1 "knative.dev/networking/pkg/apis/networking/v1alpha1"
 	autoscalingv1alpha1 "knative.dev/serving/pkg/apis/autoscaling/v1alpha1"
 	servingv1 "knative.dev/serving/pkg/apis/serving/v1"
 
@@ -37,6 +38,8 @@ var (
 	Services    = Kind[servingv1.Service]{servingv1.SchemeGroupVersion.WithResource("services"), "Service"}
 	Deployments = Kind[appsv1.Deployment]{appsv1.SchemeGroupVersion.WithResource("deployments"), "Deployment"}
 	Pods        = Kind[corev1.Pod]{corev1.SchemeGroupVersion.WithResource("pods"), "Pod"}
+	Nodes       = Kind[corev1.Node]{corev1.SchemeGroupVersion.WithResource("nodes"), "Node"}
+	Ingresses   = Kind[netv1alpha1.Ingress]{netv1alpha1.SchemeGroupVersion.WithResource("ingresses"), "Ingress"}
 	Quotas      = Kind[corev1.ResourceQuota]{corev1.SchemeGroupVersion.WithResource("resourcequotas"), "ResourceQuota"}
 	ConfigMaps  = Kind[corev1.ConfigMap]{corev1.SchemeGroupVersion.WithResource("configmaps"), "ConfigMap"}
 	Secrets     = Kind[corev1.Secret]{corev1.SchemeGroupVersion.WithResource("secrets"), "Secret"}
@@ -99,8 +102,8 @@ func (c Client[T]) Create(ctx context.Context, object *T) (*T, error) {
 	return typed[T](c.raw.Create(ctx, u, metav1.CreateOptions{}))
 }
 
-// Replace sets the spec or the status of an object. It checks no resource
-// version, because each of the two has only one writer.
+// Replace sets the status of an object, its spec or a field of that. It checks no
+// resource version, because each has only one writer.
 func (c Client[T]) Replace(ctx context.Context, name, field string, value any) error {
 	patch, err := json.Marshal([]map[string]any{{"op": "add", "path": "/" + field, "value": value}})
 	if err != nil {

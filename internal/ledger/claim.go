@@ -2,7 +2,11 @@
 // a quota refuses makes its whole Revision unready, and a spare pod must not take the place of one that is needed.
 package ledger
 
-import "github.com/headroom/headroom/pkg/policy/room"
+import (
+	"time"
+
+	"github.com/headroom/headroom/pkg/policy/room"
+)
 
 // Claim is the pods that a Revision wants, by rank. It is stored for other autoscaler replicas, so its JSON is a format to keep.
 type Claim struct {
@@ -36,6 +40,47 @@ type Allowance struct {
 	Cause string
 	// Awaited means that a needed or promised pod of any Revision lacks room that this one's pods take.
 	Awaited bool
+	// Wait is empty unless its own needed or promised pods wait for a node.
+	Wait Wait
+	// Yield is empty unless its spare pods give way on the nodes.
+	Yield Yield
+}
+
+// Wait is a Revision's pods for which no node has enough of some Resource.
+type Wait struct {
+	Pods     int32
+	Resource string
+	// GaveWay counts the spare pods that have been given up for them.
+	GaveWay int32
+	// NoRoom means that none is on its way either.
+	NoRoom bool
+	// RetryAt is set after room was made in vain. No pod gives way until then.
+	RetryAt time.Time
+}
+
+// Yield keeps a Revision to a Ceiling, because another waits for a Resource.
+type Yield struct {
+	Ceiling int32
+	// Pods is how many that takes off its Claim, beyond what else does.
+	Pods     int32
+	Resource string
+	// To names the other, as far as this one's namespace may know. It is empty if there is no other.
+	To string
+	// Evicted means that its last pod has given way, and that there is still no room for it.
+	Evicted bool
+}
+
+// OnNodes adds what the ledger of nodes has answered to a Claim.
+func (a Allowance) OnNodes(c Claim, wait Wait, yield Yield) Allowance {
+	if a.Wait = wait; yield.Resource != "" && yield.Ceiling < a.Now.Spare {
+		before := a.Pods(c)
+		a.Now.Spare, a.Soon.Spare = yield.Ceiling, min(a.Soon.Spare, yield.Ceiling)
+		yield.Pods = before - a.Pods(c)
+		if a.Yield, a.Cause = yield, "the nodes have too little "+yield.Resource; yield.To != "" {
+			a.Cause = yield.To + " waits for " + yield.Resource
+		}
+	}
+	return a
 }
 
 // Ceilings are the most pods to have without a buffer, and with one.

@@ -7,7 +7,7 @@ import (
 )
 
 // Obstacles is what one Revision's pods have shown of room that no Book knows: refusals by a quota
-// that cannot be read, and full nodes. Its zero value is ready for use.
+// that cannot be read, and first pods that no node takes. Its zero value is ready for use.
 type Obstacles struct{ memory room.Memory }
 
 // Allow returns the Allowance that the pods' fate leaves.

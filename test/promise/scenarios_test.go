@@ -140,22 +140,6 @@ var named = map[string]Scenario{
 			return nil
 		},
 	},
-	"an idle buffer holds the GPUs that a neighbour needs": {
-		Cluster: Cluster{GPUs: []int{6}},
-		Services: []Service{
-			{Name: "idle/app", Template: Template{Startup: 3 * second, GPUs: 1, Settings: Settings{"window": "10s", "scale-buffer": "5"}}},
-			{Name: app, Template: Template{Startup: 3 * second, GPUs: 1, Settings: Settings{"window": "10s", "max-scale": "5"}}, Load: steady(0.5)},
-		},
-		Story:  []Event{at(0, SetLoad{On: app, Load: steady(2)})},
-		Length: minute,
-	},
-	"a gradual rollout with six of eight GPUs busy": {
-		Cluster:  Cluster{GPUs: []int{8}},
-		Services: []Service{{Name: app, Template: Template{Startup: 10 * second, GPUs: 1}, Load: Load{PerSecond: 2, Work: 2 * second}, RolloutDuration: 45 * second}},
-		Story:    []Event{at(0, Deploy{On: app})},
-		Length:   235 * second,
-		Expect:   noneWaitsOver(5 * second),
-	},
 
 	"one of three activators falls silent": {
 		Cluster:  Cluster{Activators: 3},

@@ -95,6 +95,12 @@ func (t *text) revision(r Revision) {
 	if m := d.Move; m != nil {
 		phase := strings.Replace(m.Phase, string(inherit.Settling), "Settling", 1) // The JSON keeps the stored name.
 		t.note("Move", "from %s; %s since %s%s", strings.Join(m.From, ", "), phase, m.Since.Local().Format(time.TimeOnly), until(m.Deadline))
+		if m.WaitingFor != "" {
+			t.note("Waiting", "for %s", m.WaitingFor)
+		}
+	}
+	for _, line := range d.Room {
+		t.note("Room", "%s", line)
 	}
 	if d.WaitingFor != "" {
 		t.note("Waiting", "for %s", d.WaitingFor)

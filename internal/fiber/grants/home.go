@@ -29,7 +29,9 @@ type home struct {
 	ready, alive bool
 	podUID       string
 	readyAt      time.Time
-	failure      *failure
+	// pending is how long the ready Pod waited for a node.
+	pending time.Duration
+	failure *failure
 
 	serving       bool
 	drainingSince time.Time
@@ -121,6 +123,7 @@ func (p *pass) inspect(ctx context.Context, h *home, pods []*corev1.Pod) {
 	for _, pod := range pods {
 		if c := kube.Ready(pod); c != nil && string(pod.UID) > h.podUID {
 			h.podUID, h.readyAt = string(pod.UID), p.past(c.LastTransitionTime.Time, p.now)
+			h.pending = max(cmp.Or(pod.Status.StartTime, &pod.CreationTimestamp).Sub(pod.CreationTimestamp.Time), 0)
 		}
 		if c := kube.Unschedulable(pod); c != nil && h.failure == nil {
 			if due := p.past(c.LastTransitionTime.Time, pod.CreationTimestamp.Time).Add(p.config.UnschedulableTimeout); p.reached(due) {

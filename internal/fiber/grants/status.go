@@ -38,7 +38,7 @@ func (p *pass) status(homes []*home, filled bool, wanted int) v1alpha1.FiberPool
 			status.ReadyHomes++
 			status.ReadyFibers += h.size()
 			if p.memory.announced(h.grant.Name, v1alpha1.HomeStarting) {
-				status.HomeStartupSeconds = max(int64(h.readyAt.Sub(h.grant.CreationTimestamp.Time).Seconds()), 1)
+				status.HomeStartupSeconds = max(int64((h.readyAt.Sub(h.grant.CreationTimestamp.Time) - h.pending).Seconds()), 1)
 			}
 		} else if phase != v1alpha1.HomeDraining {
 			settled = false

@@ -80,8 +80,11 @@ func Assemble(ctx context.Context, watcher configmap.Watcher, meters metric.Mete
 	return p, nil
 }
 
-// Start follows the start of the context's informers, and runs the caches that Headroom adds.
-func (p *Parts) Start(ctx context.Context) { p.view.Start(ctx) }
+// Start follows the start of the context's informers, and runs the caches that Headroom adds and the ledger of nodes.
+func (p *Parts) Start(ctx context.Context) {
+	p.view.Start(ctx)
+	go p.view.KeepNodeBook(ctx)
+}
 
 // Accept takes an activator's stat for a Revision that this replica owns.
 func (p *Parts) Accept(ctx context.Context, message asmetrics.StatMessage) {

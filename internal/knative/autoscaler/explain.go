@@ -31,9 +31,9 @@ func (e explainer) decision(key types.NamespacedName) *explanation.Decision {
 	if report == nil || pa == nil {
 		return nil
 	}
-	d := &explanation.Decision{Pods: report.Pods, Fibers: report.Fibers, WaitingFor: report.Waiting, WarmFor: report.WarmFor, Parked: e.scalers.Parked(key)}
+	d := &explanation.Decision{Pods: report.Pods, Fibers: report.Fibers, WaitingFor: report.Waiting, Room: report.Room, WarmFor: report.WarmFor, Parked: e.scalers.Parked(key)}
 	if plan := report.State.Plan; plan.Active() {
-		d.Move = &explanation.Move{Phase: string(plan.Phase), Since: plan.Since, From: plan.From(), Deadline: plan.Deadline}
+		d.Move = &explanation.Move{Phase: string(plan.Phase), Since: plan.Since, From: plan.From(), Deadline: plan.Deadline, WaitingFor: report.Pacing}
 	}
 	if pool := e.view.Pools.Get(key.Namespace, key.Name); pool == nil && d.Fibers != nil {
 		d.Pool = &explanation.Pool{WaitingFor: "its FiberPool is not written; if that lasts, the Event FibersUnavailable says why"}

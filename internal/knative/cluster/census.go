@@ -152,10 +152,7 @@ func (v *View) rolloutPods(pa *autoscalingv1alpha1.PodAutoscaler, asked int32) i
 		}
 	}
 	// A new Revision's min-scale applies only once a Route has found it.
-	routed, config := *pa, v.config.Load().knative
-	routed.Spec.Reachability = autoscalingv1alpha1.ReachabilityReachable
-	minScale, _ := routed.ScaleBounds(config)
-	pods := plausible.Within(max(minScale, kparesources.GetInitialScale(config, pa), 1), plausible.LargestLoad)
+	pods := plausible.Within(max(v.routedMinScale(pa), kparesources.GetInitialScale(v.config.Load().knative, pa), 1), plausible.LargestLoad)
 	if starting(pa) {
 		return max(pods-asked, 0)
 	}

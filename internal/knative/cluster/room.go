@@ -8,8 +8,10 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"knative.dev/serving/pkg/apis/serving"
 
+	"github.com/headroom/headroom/internal/decide"
 	"github.com/headroom/headroom/internal/kube"
 	"github.com/headroom/headroom/internal/ledger"
+	"github.com/headroom/headroom/pkg/policy/buffer"
 	"github.com/headroom/headroom/pkg/policy/room"
 )
 
@@ -22,17 +24,24 @@ func (w *world) Claim(claim ledger.Claim, now time.Time) ledger.Allowance {
 			pods.Refusal = "" // The Book knows why, and so when to try again.
 		}
 		allowance = w.obstacles.Allow(pods, now)
-		allowance.Awaited = allowance.Awaited || claim.Moving && w.routeMateBlocked()
+		allowance.Awaited = allowance.Awaited || claim.Moving && w.kinBlocked(now)
 	}
 
-	publish := false
+	w.nodes.claims.Store(w.key, datedClaim{claim, now})
+	pa, onNodes := w.Autoscaler(w.key), w.nodeAnswer(w.key, now)
+	if pa == nil {
+		w.nodes.claims.Delete(w.key) // The deletion has been heard of already.
+	}
+
+	publish := onNodes.Shared && pa != nil && buffer.Enabled(decide.PodBuffer(w.parse(pa).settings))
 	if quotas := w.quotas.List(w.key.Namespace); len(quotas) > 0 && w.quotas.Err() == nil {
 		b := w.book(w.key.Namespace)
 		b.mu.Lock()
 		defer b.mu.Unlock()
 		allowance = b.Claim(w.key.Name, claim, allowance, now, func() ledger.Census { return w.census(b, w.key.Namespace, quotas) })
-		publish = b.Shared() && (claim.Total() > claim.Needed || allowance.Pods(claim) < claim.Needed)
+		publish = publish || b.Shared() && (claim.Total() > claim.Needed || allowance.Pods(claim) < claim.Needed)
 	}
+	allowance = allowance.OnNodes(claim, onNodes.Wait, onNodes.Yield)
 	w.admitted = allowance.Admitted
 	w.publishClaim(claim, publish)
 	return allowance
@@ -51,7 +60,7 @@ func (w *world) publishClaim(claim ledger.Claim, wanted bool) {
 	w.announce(w.key.Namespace, w.key.Name)
 }
 
-// ClaimToPublish returns a Revision's Claim, if other replicas share its quota and cannot tell the Claim from its replica count.
+// ClaimToPublish returns a Revision's Claim, if other replicas share its room and cannot tell the Claim from its replica count.
 func (v *View) ClaimToPublish(key types.NamespacedName) (ledger.Claim, bool) {
 	entry, _ := v.claims.Load(key)
 	claim, found := entry.(ledger.Claim)
@@ -68,21 +77,26 @@ func (w *world) podsAndSuccessors() room.Snapshot {
 	for _, sibling := range w.siblings(w.key.Namespace, configurationOf(revision)) {
 		if generation(sibling) > generation(revision) && starting(w.Autoscaler(keyOf(sibling))) {
 			snapshot.SuccessorStarting = true
-			snapshot.SuccessorBlocked += w.blockedPods(keyOf(sibling))
+			snapshot.SuccessorBlocked += w.refusedPods(keyOf(sibling))
 		}
 	}
 	return snapshot
 }
 
-// routeMateBlocked reports whether a Revision that has, or has taken, traffic of this one's Routes lacks room for its pods.
-func (w *world) routeMateBlocked() bool {
+// kinBlocked reports whether a Revision that is to take this one's traffic, or has taken it, lacks room for its pods.
+func (w *world) kinBlocked(now time.Time) bool {
 	revision := w.Revision(w.key)
 	if revision == nil {
 		return false
 	}
+	for _, sibling := range w.siblings(w.key.Namespace, configurationOf(revision)) {
+		if generation(sibling) > generation(revision) && starting(w.Autoscaler(keyOf(sibling))) && w.blocked(keyOf(sibling), now) {
+			return true
+		}
+	}
 	for _, route := range w.routesOfSiblings(revision) {
 		for name := range statusShares(route) {
-			if name != w.key.Name && w.blockedPods(types.NamespacedName{Namespace: w.key.Namespace, Name: name}) > 0 {
+			if name != w.key.Name && w.blocked(types.NamespacedName{Namespace: w.key.Namespace, Name: name}, now) {
 				return true
 			}
 		}
@@ -90,17 +104,20 @@ func (w *world) routeMateBlocked() bool {
 	return false
 }
 
-// blockedPods counts a Revision's pods that are refused or unschedulable.
-func (v *View) blockedPods(key types.NamespacedName) int32 {
+// blocked reports whether a Revision's pods are refused, or wait for a node.
+func (v *View) blocked(key types.NamespacedName, now time.Time) bool {
+	return v.refusedPods(key) > 0 || v.nodeAnswer(key, now).Wait.Pods > 0
+}
+
+func (v *View) refusedPods(key types.NamespacedName) int32 {
 	deployment := v.deployment(key)
 	if deployment == nil {
 		return 0
 	}
-	pods, _ := v.countPods(deployment)
-	if pods.Refusal != "" {
-		return pods.Unschedulable + max(pods.Asked-pods.Existing, 0)
+	if pods, _ := v.countPods(deployment); pods.Refusal != "" {
+		return max(pods.Asked-pods.Existing, 0)
 	}
-	return pods.Unschedulable
+	return 0
 }
 
 // countPods also returns a pod that is charged like the Deployment's: a real one where possible, since admission may add to the template.

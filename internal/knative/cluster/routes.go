@@ -1,7 +1,7 @@
 package cluster
 
 import (
-	"encoding/json"
+	"cmp"
 	"maps"
 	"slices"
 	"strconv"
@@ -13,9 +13,9 @@ import (
 	netv1alpha1 "knative.dev/networking/pkg/apis/networking/v1alpha1"
 	"knative.dev/serving/pkg/apis/serving"
 	servingv1 "knative.dev/serving/pkg/apis/serving/v1"
-	"knative.dev/serving/pkg/reconciler/route/traffic"
 
 	"github.com/headroom/headroom/internal/base/plausible"
+	"github.com/headroom/headroom/internal/knative/rollout"
 	"github.com/headroom/headroom/internal/kube"
 	"github.com/headroom/headroom/pkg/policy/inherit"
 )
@@ -147,32 +147,50 @@ func (v *View) latest(route *servingv1.Route, configuration string, sized *servi
 	return newest.Name
 }
 
+// rolloutDurationOf is 0 for a Route that moves its traffic at once.
+func (v *View) rolloutDurationOf(route *servingv1.Route) time.Duration {
+	return max(cmp.Or(route.RolloutDuration().Truncate(time.Second), time.Duration(v.rolloutDuration.Load())), 0)
+}
+
+// Rollout returns the text of a Route's schedule for gradual rollouts.
+func (v *View) Rollout(route types.NamespacedName) string {
+	if ingress := get[netv1alpha1.Ingress](v.ingresses, route); ingress != nil {
+		return ingress.Annotations[networking.RolloutAnnotationKey]
+	}
+	return ""
+}
+
+// ingressChanged announces the Revisions to which gradual rollouts are moving. The first step comes a second after it is scheduled.
+func (v *View) ingressChanged(previous, ingress *netv1alpha1.Ingress) {
+	if previous == nil || maps.Equal(previous.Annotations, ingress.Annotations) {
+		return
+	}
+	for _, target := range rollout.Read(ingress.Annotations[networking.RolloutAnnotationKey]) {
+		if revision := rollout.Towards(target); revision != "" {
+			v.announce(ingress.Namespace, revision)
+		}
+	}
+}
+
 // gradual returns the pace at which a latestRevision target moves to a new Revision, or nil if at once.
 func (v *View) gradual(route *servingv1.Route, target *servingv1.TrafficTarget, revision string) *inherit.Gradual {
-	duration := route.RolloutDuration()
+	duration := v.rolloutDurationOf(route)
 	if duration == 0 {
-		duration = time.Duration(v.rolloutDuration.Load())
-	}
-	ingress := get[netv1alpha1.Ingress](v.ingresses, keyOf(route))
-	if duration < time.Second || ingress == nil {
 		return nil
 	}
-	var rollout traffic.Rollout
-	if json.Unmarshal([]byte(ingress.Annotations[networking.RolloutAnnotationKey]), &rollout) != nil {
-		return nil // Knative then has nothing to step from either.
-	}
-	for _, c := range rollout.Configurations {
-		if c == nil || c.ConfigurationName != target.ConfigurationName || c.Tag != "" || len(c.Revisions) == 0 {
+	// Without a schedule that can be read, Knative has nothing to step from either.
+	for _, c := range rollout.Read(v.Rollout(keyOf(route))) {
+		if c.ConfigurationName != target.ConfigurationName || c.Tag != "" || len(c.Revisions) == 0 || c.Percent <= 0 {
 			continue
 		}
-		switch step := c.StepParams; {
-		case c.Revisions[len(c.Revisions)-1].RevisionName != revision:
-			return &inherit.Gradual{Duration: duration}
+		g := &inherit.Gradual{Duration: duration, Target: float64(c.Percent) / 100}
+		switch step, newest := c.StepParams, c.Revisions[len(c.Revisions)-1]; {
+		case newest.RevisionName != revision:
+			return g
 		case len(c.Revisions) > 1:
-			return &inherit.Gradual{
-				Duration: duration, NextStep: time.Unix(0, step.NextStepTime),
-				StepEvery: time.Duration(step.StepDuration), StepShare: float64(step.StepSize) / 100,
-			}
+			g.NextStep, g.StepEvery, g.StepShare = time.Unix(0, step.NextStepTime), time.Duration(step.StepDuration), float64(step.StepSize)/100
+			g.Moved = float64(newest.Percent) / float64(c.Percent)
+			return g
 		}
 	}
 	return nil

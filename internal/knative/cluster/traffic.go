@@ -200,6 +200,7 @@ func (v *View) autoscalerChanged(previous, pa *autoscalingv1alpha1.PodAutoscaler
 	if v.Autoscaler(key) == nil {
 		v.parsed.Delete(key)
 		v.claims.Delete(key)
+		v.nodes.claims.Delete(key)
 	}
 	needs := func(pa *autoscalingv1alpha1.PodAutoscaler) bool {
 		return pa != nil && (starting(pa) || pa.Annotations[warmAnnotation] != "")

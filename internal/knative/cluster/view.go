@@ -32,6 +32,7 @@ import (
 	routeinformer "knative.dev/serving/pkg/client/injection/informers/serving/v1/route"
 
 	"github.com/headroom/headroom/internal/decide"
+	"github.com/headroom/headroom/internal/knative/placement"
 	"github.com/headroom/headroom/internal/kube"
 	"github.com/headroom/headroom/pkg/apis/headroom/v1alpha1"
 	"github.com/headroom/headroom/pkg/apis/settings"
@@ -53,9 +54,10 @@ type View struct {
 	// DrainingLoad, if set before the informers start, tells the load on a Revision's terminating pods.
 	DrainingLoad func(types.NamespacedName) float64
 
-	// Pools and quotas need rights that stock Knative lacks, so they may be unreadable.
+	// Pools, quotas and nodes need rights that stock Knative lacks, so they may be unreadable.
 	Pools  *kube.Cache[v1alpha1.FiberPool]
 	quotas *kube.Cache[corev1.ResourceQuota]
+	nodes  nodeBook
 
 	autoscalers, pods, deployments, revisions, routes, ingresses cache.SharedIndexInformer
 
@@ -92,6 +94,8 @@ func NewView(ctx context.Context, watcher configmap.Watcher, scalers Scalers) (*
 		scalers:     scalers,
 		history:     utilcache.NewExpiring(),
 	}
+	v.nodes.cache, v.nodes.surveys = kube.Nodes.In(client, "").Cache(metav1.ListOptions{}), utilcache.NewExpiring()
+	v.nodes.cache.Trim = placement.TrimNode
 	v.setAutoscalerConfig(&corev1.ConfigMap{})
 	watcher.Watch(asconfig.ConfigName, v.setAutoscalerConfig)
 	watcher.Watch(netconfig.ConfigMapName, v.setNetworkConfig)
@@ -99,11 +103,12 @@ func NewView(ctx context.Context, watcher configmap.Watcher, scalers Scalers) (*
 	kube.OnChange(v.deployments, v.deploymentChanged)
 	v.watchAccounts()
 	kube.OnChange(v.routes, v.routeChanged)
+	kube.OnChange(v.ingresses, v.ingressChanged)
 	kube.OnChange(v.revisions, v.revisionChanged)
 	kube.OnChange(v.autoscalers, v.autoscalerChanged)
 	v.Pools.OnChange(func(pool *v1alpha1.FiberPool) { v.announce(pool.Namespace, pool.Name) })
 	return v, errors.Join(
-		v.pods.AddIndexers(cache.Indexers{byRevision: byLabel(serving.RevisionLabelKey)}),
+		v.pods.AddIndexers(cache.Indexers{byRevision: byLabel(serving.RevisionLabelKey), unschedulable: indexUnschedulable}),
 		v.deployments.AddIndexers(cache.Indexers{byRevision: byLabel(serving.RevisionLabelKey)}),
 		v.revisions.AddIndexers(cache.Indexers{byConfiguration: byLabel(serving.ConfigurationLabelKey)}),
 		v.routes.AddIndexers(cache.Indexers{byRevision: routeRevisions, byConfiguration: routeConfigurations}),
@@ -118,13 +123,14 @@ func NewView(ctx context.Context, watcher configmap.Watcher, scalers Scalers) (*
 func (v *View) Start(ctx context.Context) {
 	go v.Pools.Run(ctx)
 	go v.quotas.Run(ctx)
+	go v.nodes.cache.Run(ctx)
 	_ = wait.PollUntilContextTimeout(ctx, 20*time.Millisecond, 5*time.Second, true, func(context.Context) (bool, error) {
-		return v.Pools.Answered() && v.quotas.Answered(), nil
+		return v.Pools.Answered() && v.quotas.Answered() && v.nodes.cache.Answered(), nil
 	})
 }
 
 // OnChange registers f, before the informers start, to hear of each Revision
-// whose Routes, FiberPool, siblings, Claim or reserved annotations have changed.
+// whose Routes, FiberPool, siblings, room, Claim or reserved annotations have changed.
 func (v *View) OnChange(f func(types.NamespacedName)) {
 	v.listenersMu.Lock()
 	defer v.listenersMu.Unlock()

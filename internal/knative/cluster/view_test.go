@@ -83,7 +83,7 @@ func TestWhoTheLatestRevisionIs(t *testing.T) {
 }
 
 func TestWhereAPredecessorsLoadComesFrom(t *testing.T) {
-	const buffered, published = `autoscaling.knative.dev/scale-buffer: "4"`, `, headroom.dev/load: '{"version":1,"value":{"pods":3}}'`
+	const published = `, headroom.dev/load: '{"version":1,"value":{"pods":3}}'`
 	for name, c := range map[string]struct {
 		scalers     clustertest.Scalers
 		annotations string
@@ -109,7 +109,7 @@ func TestGradualRolloutIsReadFromTheIngress(t *testing.T) {
 			'{"configurations": [{"configurationName": "app", "percent": 100, "revisions": [{"revisionName": "app-1", "percent": 95}, {"revisionName": "app-2", "percent": 5}],
 			"stepParams": {"nextStepTime": 7000000000, "stepDuration": 2000000000, "stepSize": 2}}]}'}}}`,
 	}).Routes[0].Gradual
-	if diff := cmp.Diff(&inherit.Gradual{Duration: 100 * time.Second, NextStep: time.Unix(7, 0), StepEvery: 2 * time.Second, StepShare: 0.02}, got); diff != "" {
+	if diff := cmp.Diff(&inherit.Gradual{Duration: 100 * time.Second, NextStep: time.Unix(7, 0), StepEvery: 2 * time.Second, StepShare: 0.02, Target: 1, Moved: 0.05}, got); diff != "" {
 		t.Error(diff)
 	}
 }

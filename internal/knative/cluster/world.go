@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"math"
 	"slices"
+	"strings"
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -15,6 +16,7 @@ import (
 
 	"github.com/headroom/headroom/internal/base/plausible"
 	"github.com/headroom/headroom/internal/decide"
+	"github.com/headroom/headroom/internal/knative/placement"
 	"github.com/headroom/headroom/internal/knative/scaler"
 	"github.com/headroom/headroom/internal/kube"
 	"github.com/headroom/headroom/internal/ledger"
@@ -60,6 +62,9 @@ func (w *world) Look(now time.Time) decide.Surroundings {
 		around.Timeout = seconds(ptr.Deref(revision.Spec.TimeoutSeconds, 0))
 		if decide.FollowsTraffic(s) {
 			around.Traffic = w.traffic(revision, s, now)
+		}
+		if !decide.Off(s) {
+			around.Succession = w.succession(revision, pa, rev.Pods, now)
 		}
 	}
 	return around
@@ -127,14 +132,23 @@ func summarize(pods []*corev1.Pod, now time.Time) decide.Pods {
 	var summary decide.Pods
 	var startups []time.Duration
 	for _, pod := range pods {
-		if c := kube.Unschedulable(pod); c != nil {
-			summary.Unschedulable = max(summary.Unschedulable, c.Message)
+		ready, unschedulable := kube.Ready(pod), kube.Unschedulable(pod)
+		switch {
+		case kube.Finished(pod):
+		case pod.DeletionTimestamp != nil:
+			summary.Terminating++
+		case ready != nil:
+			summary.Ready++
+		case unschedulable != nil:
+			summary.Unplaced, summary.Unschedulable = summary.Unplaced+1, max(summary.Unschedulable, unschedulable.Message)
+		case slices.ContainsFunc(pod.Status.ContainerStatuses, crashed) || slices.ContainsFunc(pod.Status.InitContainerStatuses, crashed):
+			summary.Crashed++
+		default:
+			summary.Starting++
 		}
-		ready := kube.Ready(pod)
 		if ready == nil {
 			continue
 		}
-		summary.Ready++
 		if ready.LastTransitionTime.After(summary.LastReady) {
 			summary.LastReady = plausible.NotAfter(ready.LastTransitionTime.Time, now)
 		}
@@ -146,6 +160,9 @@ func summarize(pods []*corev1.Pod, now time.Time) decide.Pods {
 			startups = append(startups, max(took, time.Second))
 		}
 	}
+	if summary.Unplaced > 0 {
+		summary.Lacks = strings.Join(placement.Lacks(summary.Unschedulable), " and ")
+	}
 	if len(startups) > 0 {
 		slices.Sort(startups)
 		summary.Startup = startups[(len(startups)-1)/2]
@@ -154,3 +171,9 @@ func summarize(pods []*corev1.Pod, now time.Time) decide.Pods {
 }
 
 func restarted(status corev1.ContainerStatus) bool { return status.RestartCount > 0 }
+
+// crashed includes a container that cannot begin to start. Its pod holds its room all the same.
+func crashed(status corev1.ContainerStatus) bool {
+	waiting := cmp.Or(status.State.Waiting, &corev1.ContainerStateWaiting{}).Reason
+	return !status.Ready && restarted(status) || slices.Contains([]string{"ImagePullBackOff", "InvalidImageName", "CreateContainerConfigError"}, waiting)
+}

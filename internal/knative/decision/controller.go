@@ -1,10 +1,11 @@
 // Package decision writes what a Scaler decided to the API: its state on the
-// PodAutoscaler, its fibers as a FiberPool, and its reasons as Events. Pods are
+// PodAutoscaler, its fibers as a FiberPool, its pace on Ingresses, and its reasons as Events. Pods are
 // scaled by Knative's own reconciler, so no failure here stops that.
 package decision
 
 import (
 	"context"
+	"maps"
 	"slices"
 	"sync"
 
@@ -32,6 +33,8 @@ type reconciler struct {
 	events  *kube.Recorder
 	// told maps each Revision to the kube.EventKeys of its last notices, so that one that lasts for hours is still told once.
 	told sync.Map
+	// paced maps each Revision to the Routes whose timer has been stopped for it.
+	paced sync.Map
 }
 
 func newReconciler(ctx context.Context, client dynamic.Interface, view *cluster.View, scalers cluster.Scalers) *reconciler {
@@ -69,7 +72,7 @@ func Notify(impl *controller.Impl, key types.NamespacedName) func(previous, curr
 	return func(a, b *decide.Report) {
 		if !sameState(a.State, b.State) || !sameCounts(a.Pods, b.Pods) || !sameFibers(a.Fibers, b.Fibers) ||
 			a.Source.Load.Pods != b.Source.Load.Pods || a.Source.Quality != b.Source.Quality || a.Source.Trouble != b.Source.Trouble ||
-			a.WarmFor != b.WarmFor || a.Waiting != b.Waiting || !slices.Equal(a.Notices, b.Notices) {
+			a.WarmFor != b.WarmFor || a.Waiting != b.Waiting || a.Abandoned != b.Abandoned || !maps.Equal(a.Pace, b.Pace) || !slices.Equal(a.Notices, b.Notices) {
 			impl.EnqueueKey(key)
 		}
 	}

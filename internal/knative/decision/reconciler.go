@@ -17,7 +17,7 @@ import (
 	"github.com/headroom/headroom/internal/decide"
 )
 
-// revisitPeriod paces the look at things that end without an event, such as a published load.
+// revisitPeriod paces the look at things that end without an event, such as a published load or the lease on a rollout's timer.
 const revisitPeriod = 5 * time.Second
 
 // Reconcile implements controller.Reconciler.
@@ -38,20 +38,22 @@ func (r *reconciler) Reconcile(ctx context.Context, name string) (err error) {
 	pa, report := r.view.Autoscaler(key), r.scalers.Report(key)
 	if pa == nil || report == nil || pa.DeletionTimestamp != nil || metav1.GetControllerOf(pa) == nil {
 		r.told.Delete(key)
+		r.paced.Delete(key)
 		return controller.NewSkipKey(name)
 	}
 	inForce, _ := r.view.Settings(pa)
 	notices := Notices(r.view, pa, report)
+	paceErr := r.pace(ctx, key, report.Pace)
 	revisit, annotateErr := r.annotate(ctx, pa, report)
 	poolErr := r.reconcilePool(ctx, pa, inForce.Fibers, report)
 	if apierrors.IsForbidden(poolErr) {
 		notices, poolErr = append(notices, fibersUnavailable(poolErr)), nil
 	}
 	r.tell(ctx, pa, notices)
-	if err := errors.Join(annotateErr, poolErr); err != nil {
+	if err := errors.Join(paceErr, annotateErr, poolErr, r.removeAbandonedPods(ctx, pa, report)); err != nil {
 		return err
 	}
-	if revisit || slices.ContainsFunc(notices, func(n decide.Notice) bool { return n.Reason == reasonNoFibers }) {
+	if revisit || len(report.Pace) > 0 || slices.ContainsFunc(notices, func(n decide.Notice) bool { return n.Reason == reasonNoFibers }) {
 		return controller.NewRequeueAfter(revisitPeriod)
 	}
 	return nil

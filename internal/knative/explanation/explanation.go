@@ -25,6 +25,8 @@ type Decision struct {
 	Move       *Move          `json:"move,omitempty"`
 	// WaitingFor says what keeps the Revision unready, if Headroom does.
 	WaitingFor string `json:"waitingFor,omitempty"`
+	// Room tells of pods that wait for room on the nodes, and of spare pods that give way.
+	Room []string `json:"room,omitempty"`
 	// WarmFor is the warm-for-percentage whose pods are all ready.
 	WarmFor  float64   `json:"warmFor,omitempty"`
 	Parked   bool      `json:"parked,omitempty"`
@@ -46,6 +48,8 @@ type Move struct {
 	From  []string  `json:"from"`
 	// Deadline is when the phase ends at the latest.
 	Deadline time.Time `json:"deadline,omitzero"`
+	// WaitingFor says what keeps a gradual rollout from its next step, if Headroom does.
+	WaitingFor string `json:"waitingFor,omitempty"`
 }
 
 // Warning is something that is wrong now. Its Reason is that of an Event.

@@ -24,6 +24,7 @@ import (
 
 	"github.com/headroom/headroom/internal/knative/scrape"
 	"github.com/headroom/headroom/internal/kube"
+	"github.com/headroom/headroom/internal/ledger/nodes"
 )
 
 const (
@@ -43,6 +44,8 @@ type Revisions interface {
 	// Buffered returns the replica count and bounds of a Revision that has a buffer of pods, and false for any other.
 	Buffered(types.NamespacedName) (replicas, minScale, maxScale int32, ok bool)
 	Pods(types.NamespacedName) []*corev1.Pod
+	// Vacancy says on which nodes other Revisions wait for the room of its pods.
+	Vacancy(types.NamespacedName) nodes.Vacancy
 }
 
 // Deciders delays a lower answer until the pods that should go are marked.
@@ -127,7 +130,7 @@ func (d *Deciders) Get(ctx context.Context, namespace, name string) (*scaling.De
 func (d *Deciders) choose(key types.NamespacedName, keep int32, ready []*corev1.Pod) {
 	ctx, cancel := context.WithTimeout(d.ctx, longestDelay-propagation)
 	defer cancel()
-	if err := d.mark(ctx, ready, len(ready)-int(keep)); err != nil {
+	if err := d.mark(ctx, ready, len(ready)-int(keep), d.revisions.Vacancy(key)); err != nil {
 		logging.FromContext(ctx).Warnf("%s may lose a busy pod: %v", key, err)
 	}
 	time.Sleep(propagation)
@@ -137,8 +140,8 @@ func (d *Deciders) choose(key types.NamespacedName, keep int32, ready []*corev1.
 	d.inform(key) // The choice has expired, so a further step down can begin.
 }
 
-// mark gives the least loaded pods the lowest cost, and takes it from those that an earlier choice gave it to.
-func (d *Deciders) mark(ctx context.Context, pods []*corev1.Pod, count int) error {
+// mark gives the lowest cost to the least loaded pods whose room is wanted, and takes it from those that an earlier choice gave it to.
+func (d *Deciders) mark(ctx context.Context, pods []*corev1.Pod, count int, vacancy nodes.Vacancy) error {
 	stats := d.scrapeAll(ctx, pods)
 	load := func(pod *corev1.Pod) float64 {
 		if stat, answered := stats[pod.UID]; answered {
@@ -149,11 +152,12 @@ func (d *Deciders) mark(ctx context.Context, pods []*corev1.Pod, count int) erro
 	slices.SortFunc(pods, func(a, b *corev1.Pod) int {
 		return cmp.Or(cmp.Compare(load(a), load(b)), b.CreationTimestamp.Compare(a.CreationTimestamp.Time), cmp.Compare(a.Name, b.Name))
 	})
+	pods = nodes.First(vacancy, pods, func(pod *corev1.Pod) string { return pod.Spec.NodeName })
 	var writes errgroup.Group
 	writes.SetLimit(parallelism)
 	for i, pod := range pods {
 		have, want := pod.Annotations[corev1.PodDeletionCost], ""
-		if _, answered := stats[pod.UID]; i < count && answered {
+		if _, answered := stats[pod.UID]; i < count && (answered || vacancy.Any != nil) {
 			want = firstToGo
 		}
 		if have == want || have != "" && have != firstToGo {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
@@ -17,6 +18,7 @@ import (
 	kparesources "knative.dev/serving/pkg/reconciler/autoscaling/kpa/resources"
 
 	"github.com/headroom/headroom/internal/kube/kubetest"
+	"github.com/headroom/headroom/internal/ledger/nodes"
 )
 
 // fixture is a Revision whose Scaler answers 2. Each pod's name says how it behaves.
@@ -25,6 +27,7 @@ type fixture struct {
 	pods     atomic.Pointer[[]*corev1.Pod]
 	buffered bool
 	silent   atomic.Bool
+	vacancy  nodes.Vacancy
 }
 
 func (*fixture) Get(context.Context, string, string) (*scaling.Decider, error) {
@@ -36,6 +39,8 @@ func (f *fixture) Buffered(key types.NamespacedName) (replicas, minScale, maxSca
 }
 
 func (f *fixture) Pods(types.NamespacedName) []*corev1.Pod { return slices.Clone(*f.pods.Load()) }
+
+func (f *fixture) Vacancy(types.NamespacedName) nodes.Vacancy { return f.vacancy }
 
 func setUp(t *testing.T, metadata ...string) (*fixture, *Deciders, kubetest.Client) {
 	f := &fixture{buffered: true}
@@ -86,6 +91,21 @@ func TestHoldsUntilIdlePodsAreMarked(t *testing.T) {
 			`patch pods idle-new {"metadata":{"annotations":{"controller.kubernetes.io/pod-deletion-cost":"-1000001"}}}`,
 		}
 		if got := slices.Sorted(slices.Values(client.Writes())); !slices.Equal(got, want) {
+			t.Errorf("writes = %q", got)
+		}
+	})
+}
+
+func TestPodsGoWhereTheirRoomIsWanted(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f, d, client := setUp(t, "name: busy-wanted", "name: idle-wanted", "name: idle-elsewhere")
+		for _, pod := range *f.pods.Load() {
+			pod.Spec.NodeName = pod.Name
+		}
+		f.vacancy.Any = map[string]bool{"busy-wanted": true, "idle-wanted": true}
+		wantAnswer(t, d, 3)
+		time.Sleep(2 * propagation)
+		if got := client.Writes(); len(got) != 1 || !strings.HasPrefix(got[0], "patch pods idle-wanted ") {
 			t.Errorf("writes = %q", got)
 		}
 	})

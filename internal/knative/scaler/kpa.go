@@ -77,7 +77,7 @@ func (k *kpa) tick(logger *zap.SugaredLogger, now time.Time, spec scaling.Decide
 
 // settle records the decision that was made from the KPA's answer, and the minimum in force.
 func (k *kpa) settle(sum decide.Sum, least int32) {
-	k.base = min(max(sum.Demand, sum.Floor, least), sum.Total)
+	k.base = decide.Unbuffered(sum, least)
 	k.spare, k.propped = sum.Total-k.base, 0
 	// A buffer that has been released has a reason too, and must not come back for half of min-scale.
 	if sum.BufferReason != "" || sum.Floor > 0 {

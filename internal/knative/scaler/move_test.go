@@ -208,7 +208,7 @@ func TestWarming(t *testing.T) {
 }
 
 func TestThePredecessorKeepsItsPodsUnlessTheyAreAwaited(t *testing.T) {
-	for inherits, want := range map[string]int32{"true": 1, "false": 30} {
+	for inherits, want := range map[string]int32{"true": 0, "false": 30} {
 		r := newRig(t, set{"inherit-scale": inherits}, running(0))
 		r.load(30)
 		r.pods(30)
@@ -224,28 +224,58 @@ func TestThePredecessorKeepsItsPodsUnlessTheyAreAwaited(t *testing.T) {
 func gradual(duration time.Duration) func(*rig) {
 	return func(r *rig) {
 		r.rev.Pods.Startup = 6 * time.Second
-		r.traffic.Routes[0].Gradual = &inherit.Gradual{Duration: duration}
+		r.traffic.Routes[0].Gradual = &inherit.Gradual{Duration: duration, Target: 1}
 	}
 }
 
 func (r *rig) stepTo(share float64) {
 	route := &r.traffic.Routes[0]
 	route.Status = inherit.Shares{"new": share, "old": 1 - share}
+	route.Gradual.Moved = share
 	route.Gradual.NextStep, route.Gradual.StepEvery, route.Gradual.StepShare = r.now.Add(tick+time.Second), time.Second, 0.01
 }
 
 func TestGradualRolloutStaysOneStartupAhead(t *testing.T) {
 	// A start-up and two ticks are 10 s, or 10% of the traffic.
-	r := newRig(t, nil, succeeding(100), gradual(100*time.Second))
+	r := newRig(t, set{"inherit-scale-pace": "false"}, succeeding(100), gradual(100*time.Second))
 	r.pods(11, 11)
 	r.wantReady(true)
 	r.stepTo(0.4)
 	r.pods(50)
-	r.set(set{"inherit-scale-surge": "3%"})
+	r.set(set{"inherit-scale-pace": "false", "inherit-scale-surge": "3%"})
 	r.pods(43)
 	r.set(nil)
+	r.pods(51) // A paced rollout's next step is always due.
 	r.stepTo(0.95)
 	r.pods(100)
+}
+
+func TestAPacedRolloutWithoutSurgeGetsThePodsForItsNextStep(t *testing.T) {
+	r := newRig(t, set{"inherit-scale-surge": "0"}, succeeding(100), gradual(100*time.Second))
+	r.fits = 3
+	r.pods(1, 2)
+	r.stepTo(0.01)
+	for range 5 {
+		r.step()
+	}
+	if pace, pods := r.Report().Pace["app"], r.rev.Replicas; pace != 0.03 || pods != 4 {
+		t.Errorf("With three pods of 100 it gets %v of the traffic, and asks for %d", pace, pods)
+	}
+}
+
+func TestATroubledPredecessorEndsThePacing(t *testing.T) {
+	r := newRig(t, nil, succeeding(100), gradual(100*time.Second))
+	r.pods(11, 11)
+	r.stepTo(0.05)
+	if r.step(); len(r.Report().Pace) == 0 {
+		t.Fatal("It is not paced")
+	}
+	old := r.traffic.Sources["old"]
+	old.Trouble = inherit.Hanging
+	r.traffic.Sources["old"] = old
+	if r.step(); len(r.Report().Pace) > 0 {
+		t.Errorf("Traffic is kept on a Revision that hangs: %v", r.Report().Pace)
+	}
 }
 
 func TestPredecessorGivesUpPodsStepByStep(t *testing.T) {
@@ -264,7 +294,7 @@ func TestPredecessorGivesUpPodsStepByStep(t *testing.T) {
 
 func TestLittleRoomWarnings(t *testing.T) {
 	tight := func(r *rig) { r.quota = 2 }
-	r := newRig(t, nil, succeeding(6), gradual(time.Minute), tight)
+	r := newRig(t, set{"inherit-scale-pace": "false"}, succeeding(6), gradual(time.Minute), tight)
 	r.pods(2, 2)
 	r.wantWarning("RolloutTooFast", "6 pods 2 at a time (ResourceQuota pods) needs a rollout-duration of at least 1m48s, not 1m0s")
 

@@ -29,7 +29,7 @@ func New(t testing.TB, objects ...string) Client {
 	lists := map[schema.GroupVersionResource]string{
 		kube.FiberPools.Resource: "FiberPoolList", kube.Grants.Resource: "CapacityGrantList", kube.Deployments.Resource: "DeploymentList",
 		kube.Pods.Resource: "PodList", kube.Quotas.Resource: "ResourceQuotaList", kube.ConfigMaps.Resource: "ConfigMapList",
-		kube.Revisions.Resource: "RevisionList", kube.Events.Resource: "EventList",
+		kube.Revisions.Resource: "RevisionList", kube.Events.Resource: "EventList", kube.Nodes.Resource: "NodeList",
 	}
 	var parsed []runtime.Object
 	for _, text := range objects {

@@ -27,10 +27,12 @@ var fields = map[string]field{
 	"scale-buffer-min":             count(0, largestCount, func(s *Settings) *int32 { return &s.Buffer.Min }),
 	"scale-buffer-max":             count(0, largestCount, func(s *Settings) *int32 { return &s.Buffer.Max }),
 	"scale-buffer-idle":            either("keep", "release", func(s *Settings, release bool) { s.Buffer.ReleaseWhenIdle = release }),
+	"scale-buffer-yield":           either("true", "false", func(s *Settings, off bool) { s.Buffer.KeepsRoom = off }),
 
 	"inherit-scale":         either("true", "false", func(s *Settings, off bool) { s.Inherit.Enabled = !off }),
 	"inherit-scale-timeout": duration(func(s *Settings) *time.Duration { return &s.Inherit.Timeout }),
 	"inherit-scale-surge":   amount(func(s *Settings, a Amount) { s.Inherit.Surge = &a }),
+	"inherit-scale-pace":    either("true", "false", func(s *Settings, off bool) { s.Inherit.Unpaced = off }),
 	"warm-for-percentage":   {allowed: "a number from 0 to 100", annotationOnly: true, set: setWarmFor},
 
 	"fiber-template":     {allowed: "an image pinned by digest, as registry/path@sha256:…", annotationOnly: true, set: setTemplate},

@@ -50,6 +50,8 @@ type Buffer struct {
 	Min, Max int32
 	// ReleaseWhenIdle lets a Revision without demand go to zero.
 	ReleaseWhenIdle bool
+	// KeepsRoom means that spare pods do not give their room to other Revisions' pods.
+	KeepsRoom bool
 }
 
 // Inherit governs how a Revision is sized for traffic that it takes over.
@@ -59,6 +61,8 @@ type Inherit struct {
 	Timeout time.Duration
 	// Surge limits the pods above the load's need in a gradual rollout. Nil is no limit.
 	Surge *Amount
+	// Unpaced leaves the steps of a gradual rollout to Knative's timer, whatever the pods.
+	Unpaced bool
 	// WarmFor is the percentage of its Service's load that the Revision is kept sized for.
 	WarmFor float64
 }

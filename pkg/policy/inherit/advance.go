@@ -47,6 +47,8 @@ type Progress struct {
 	Timeout, Window time.Duration
 	// HoldUntil, if set, is when the Revision must no longer be kept unready, whatever its phase.
 	HoldUntil time.Time
+	// PacedAt, if set, is the last time at which the traffic was made to follow the pods. The wait for it counts from then.
+	PacedAt time.Time
 }
 
 // Advance moves the plan through its phases, as far as the progress allows, and sets its Deadline.
@@ -182,7 +184,7 @@ func (p Plan) grow(progress Progress, now time.Time) Plan {
 func (p Plan) settle(t Traffic, progress Progress, now time.Time) Plan {
 	if !p.trafficHasArrived(t, progress) {
 		p = p.expectMore(now)
-		if p = p.until(p.longestWaitForTraffic(progress), Progress{}); now.Before(p.Deadline) {
+		if p.Deadline = latest(p.Since, progress.PacedAt).Add(p.longestWaitForTraffic(progress)); now.Before(p.Deadline) {
 			return p
 		}
 		return Plan{Shortfall: fmt.Sprintf("The traffic has not come in %v, so the pods for it are given up", now.Sub(p.Since).Round(time.Second))}

@@ -48,6 +48,8 @@ type Gradual struct {
 	NextStep  time.Time
 	StepEvery time.Duration
 	StepShare float64
+	// Target is the share of the Route that is to move, and Moved the fraction of that which has.
+	Target, Moved float64
 }
 
 // Quality says how far a Source's load can be trusted.

@@ -3,6 +3,7 @@ package fakeapi
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"hash/fnv"
 	"slices"
@@ -41,6 +42,8 @@ type Client struct {
 	WatchLag func(resource string) time.Duration
 	// OnWrite, if it is set, hears of every attempt to change an object.
 	OnWrite func(types.NamespacedName)
+	// Forbidden lists the resources to which it has no right.
+	Forbidden []string
 }
 
 // Connect returns a context with the clients that Knative's injection would put there. They fail once it has ended.
@@ -88,6 +91,9 @@ func Latency(purpose ...any) time.Duration {
 }
 
 func (c *connection) table(action clienttesting.Action) (*table, error) {
+	if resource := action.GetResource(); slices.Contains(c.Forbidden, resource.Resource) {
+		return nil, apierrors.NewForbidden(resource.GroupResource(), "", errors.New("no role allows it"))
+	}
 	if i := slices.IndexFunc(kinds, func(k kind) bool { return k.resource == action.GetResource() }); i >= 0 {
 		return c.server.tables[kinds[i].goType], c.ctx.Err()
 	}

@@ -22,6 +22,7 @@ var kinds = []kind{
 	kindOf[corev1.ConfigMap, corev1.ConfigMapList](corev1.SchemeGroupVersion),
 	kindOf[corev1.Endpoints, corev1.EndpointsList](corev1.SchemeGroupVersion), //nolint:staticcheck // Knative 1.21 uses them.
 	kindOf[corev1.Event, corev1.EventList](corev1.SchemeGroupVersion),
+	kindOf[corev1.Node, corev1.NodeList](corev1.SchemeGroupVersion),
 	kindOf[corev1.Pod, corev1.PodList](corev1.SchemeGroupVersion),
 	kindOf[corev1.ResourceQuota, corev1.ResourceQuotaList](corev1.SchemeGroupVersion),
 	kindOf[corev1.Service, corev1.ServiceList](corev1.SchemeGroupVersion),

@@ -51,7 +51,50 @@ func Generate(seed uint64) Scenario {
 	if !off && d.chance(10) {
 		d.addHostile(&s)
 	}
+	// These have dice of their own, so that they leave the rest of a seed's story as it is.
+	more := dice{rand.New(rand.NewPCG(seed, 1))}
+	more.addRoutes(&s)
+	if gpus > 0 {
+		more.fillNodes(&s)
+	}
 	return s
+}
+
+func (d dice) addRoutes(s *Scenario) {
+	for i := range s.Services {
+		if service := &s.Services[i]; service.RolloutDuration > 0 {
+			service.Tagged, service.SecondRoute = d.chance(25), d.chance(15)
+		}
+	}
+}
+
+// fillNodes may leave no GPU free at time 0, and deploy pods that take more of them or that no node can take.
+func (d dice) fillNodes(s *Scenario) {
+	s.Cluster.HiddenNodes = d.chance(40)
+	if d.chance(20) {
+		needed := 0
+		for _, service := range s.Services {
+			needed += service.GPUs * service.firstPods()
+		}
+		s.Cluster.GPUs = []int{needed}
+	}
+	for i, event := range s.Story {
+		deploy, ok := event.Action.(Deploy)
+		if !ok || deploy.Target() == hostileService || !d.chance(20) {
+			continue
+		}
+		if d.chance(50) {
+			deploy.With.GPUs = oneOf(d, 2, 2, slices.Max(s.Cluster.GPUs)+1)
+		} else {
+			deploy.With.Flaw = oneOf(d, WrongSelector, MissingVolume)
+		}
+		s.Story[i].Action = deploy
+	}
+}
+
+// firstPods is the most that stock asks for before time 0.
+func (s Service) firstPods() int {
+	return int(max(s.Primed().count("min-scale"), s.count("initial-scale"), 1))
 }
 
 func (d dice) load() Load {
@@ -89,7 +132,7 @@ func (d dice) template(off bool) Template {
 func (d dice) limitRoom(s *Scenario, gpus bool) {
 	needed, all := map[string]int{}, 0
 	for _, service := range s.Services {
-		pods := int(max(service.Primed().count("min-scale"), service.count("initial-scale"), 1))
+		pods := service.firstPods()
 		needed[service.Namespace()], all = needed[service.Namespace()]+pods, all+pods
 	}
 	roomFor := func(pods int) int { return 1 + int(math.Ceil(float64(pods)*oneOf(d, 1, 1.3, 2, 3))) }
@@ -156,10 +199,12 @@ var Forged = []map[string]string{
 	{"headroom.dev/state": "{"},
 }
 
+const hostileService = "hostile/app"
+
 func (d dice) addHostile(s *Scenario) {
 	s.Services = append(s.Services, Service{
-		Name: "hostile/app", Hostile: true, Load: Load{PerSecond: 1, Work: time.Second},
+		Name: hostileService, Hostile: true, Load: Load{PerSecond: 1, Work: time.Second},
 		Template: Template{Startup: 2 * time.Second, Settings: Settings{"scale-buffer": "auto", "window": "10s"}, Annotations: oneOf(d, Forged...)},
 	})
-	s.Story = append(s.Story, Event{s.Story[len(s.Story)-1].At + time.Second, Deploy{On: "hostile/app"}})
+	s.Story = append(s.Story, Event{s.Story[len(s.Story)-1].At + time.Second, Deploy{On: hostileService}})
 }

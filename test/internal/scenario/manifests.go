@@ -95,6 +95,9 @@ func (s Split) Targets(service Service) (targets []servingv1.TrafficTarget) {
 		if n != Latest {
 			target.RevisionName = service.RevisionName(n)
 		}
+		if n == Latest && service.Tagged {
+			target.Tag = "latest"
+		}
 		targets = append(targets, target)
 	}
 	return targets

@@ -79,7 +79,9 @@ type Explanation struct {
 	Demand, Total int32
 	// Reasons are those of the floor and the buffer.
 	Reasons, WaitingFor, Warnings string
-	Moving, Parked                bool
+	// Room is what it says of full nodes.
+	Room           string
+	Moving, Parked bool
 }
 
 // LastWrites counts a Service's Writes in the Calm before the End. One that has settled has none.
@@ -157,7 +159,12 @@ func (t *Timeline) Asked(from, until time.Duration) (least, most int32) {
 
 // RoutedAt returns when the Revision first had traffic, or Never.
 func (t *Timeline) RoutedAt() time.Duration {
-	if i := slices.IndexFunc(t.Moments, func(m Moment) bool { return m.Percent > 0 }); i >= 0 {
+	return t.First(-Never, func(s State) bool { return s.Percent > 0 })
+}
+
+// First returns the first change from a time on to a State that holds, or Never.
+func (t *Timeline) First(from time.Duration, holds func(State) bool) time.Duration {
+	if i := slices.IndexFunc(t.Moments, func(m Moment) bool { return m.At >= from && holds(m.State) }); i >= 0 {
 		return t.Moments[i].At
 	}
 	return Never
@@ -210,6 +217,7 @@ func (s State) String() string {
 	notes.add(s.Answer >= 0 && s.Answer != s.Asked, "answer %d", s.Answer)
 	notes.add(s.Reasons != "", "%s", s.Reasons)
 	notes.add(s.WaitingFor != "", "kept unready")
+	notes.add(s.Room != "", "%s", s.Room)
 	notes.add(s.Warnings != "", "%s", s.Warnings)
 	return fmt.Sprintf("%d%%\t%d of %d pods\tReady=%s\t%v", s.Percent, s.ReadyPods, s.Asked, s.Ready, notes)
 }

@@ -30,6 +30,8 @@ type Cluster struct {
 	Activators, Autoscalers int
 	// GPUs has the number on each node.
 	GPUs []int
+	// HiddenNodes means that the autoscalers may not read the nodes, as with stock Knative's rights.
+	HiddenNodes bool
 	// Quotas limits the pods of some namespaces.
 	Quotas map[string]int
 	// WatchLag is the most that the autoscalers' watches are behind. Each has a lag of its own.
@@ -43,6 +45,8 @@ type Service struct {
 	Template
 	Load
 	RolloutDuration time.Duration
+	// Tagged gives the latest Revision a tag. SecondRoute sends half of the load by another Route to the latest Revision.
+	Tagged, SecondRoute bool
 	// From, if it is set, is when the Service is created and its load begins.
 	From time.Duration
 	// Hostile means that the Service is there to disturb others. It must share no namespace and no GPUs with them.
@@ -80,6 +84,8 @@ const (
 	Crashes        Flaw = "whose pods crash"
 	LaterPodsCrash Flaw = "whose pods crash but for the first"
 	FirstPodFlaps  Flaw = "whose first pod's readiness flaps"
+	WrongSelector  Flaw = "whose pods select no node"
+	MissingVolume  Flaw = "whose pods lack a volume"
 )
 
 // Load is requests that come on their own schedule, however long the earlier ones take.

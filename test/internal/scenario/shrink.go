@@ -50,12 +50,14 @@ func (s Scenario) simpler() (all []Scenario) {
 			s.Services[i].GPUs = 0
 		}
 	})
+	edit(func(s *Scenario) { s.Cluster.HiddenNodes = false })
 	edit(func(s *Scenario) { s.Cluster.Quotas = nil })
 	edit(func(s *Scenario) { s.Cluster.Activators = min(s.Cluster.Activators, 1) })
 	edit(func(s *Scenario) { s.Cluster.Autoscalers = min(s.Cluster.Autoscalers, 1) })
 	edit(func(s *Scenario) { s.Cluster.WatchLag = 0 })
 	for i, service := range s.Services {
 		edit(func(s *Scenario) { s.Services[i].RolloutDuration = 0 })
+		edit(func(s *Scenario) { s.Services[i].Tagged, s.Services[i].SecondRoute = false, false })
 		edit(func(s *Scenario) { s.Services[i].Load = Load{} })
 		edit(func(s *Scenario) { s.Services[i].Random = false })
 		for _, template := range service.simpler() {

@@ -41,6 +41,7 @@ func (c Cluster) String() string {
 	p.add(c.Activators > 1, "%d activators", c.Activators)
 	p.add(c.Autoscalers > 1, "%d autoscalers", c.Autoscalers)
 	p.add(len(c.GPUs) > 0, "nodes with %v GPUs", c.GPUs)
+	p.add(c.HiddenNodes, "no right to read nodes")
 	for _, namespace := range slices.Sorted(maps.Keys(c.Quotas)) {
 		p.add(true, "a quota of %d pods in %s", c.Quotas[namespace], namespace)
 	}
@@ -51,6 +52,8 @@ func (c Cluster) String() string {
 func (s Service) String() string {
 	p := phrases{s.Load.String() + "; " + s.Template.String()}
 	p.add(s.RolloutDuration > 0, "rollout-duration %v", s.RolloutDuration)
+	p.add(s.Tagged, "a tag")
+	p.add(s.SecondRoute, "a second Route")
 	p.add(s.From > 0, "created at %s", seconds(s.From))
 	p.add(s.Hostile, "hostile")
 	return p.String()

@@ -16,8 +16,8 @@ const activatorQueue = 10000
 
 // balancer is the way of requests to a Revision.
 type balancer struct {
-	// percent is the Revision's share in the ingress.
-	percent int
+	// percent is the Revision's share in the ingress, on each Route.
+	percent [2]int
 	// public and private are the addresses in its two Endpoints.
 	public, private []string
 	privateWritten  bool

@@ -199,7 +199,9 @@ func (c *cluster) sync() {
 	c.schedule()
 	if changed {
 		for _, s := range c.services {
-			c.syncIngress(s)
+			for route := range s.routeNames() {
+				c.syncIngress(s, route)
+			}
 		}
 	}
 	for _, r := range c.revisions {
@@ -269,7 +271,7 @@ func (c *cluster) leftovers() []string {
 	defer c.mu.Unlock()
 	left := c.api.Names(func(object fakeapi.Object) bool {
 		switch object.(type) {
-		case *corev1.Event, *corev1.ResourceQuota:
+		case *corev1.Event, *corev1.ResourceQuota, *corev1.Node:
 			return false
 		}
 		return object.GetNamespace() != system.Namespace()

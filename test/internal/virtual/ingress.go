@@ -43,9 +43,12 @@ func (c *cluster) counts(a scenario.Arrival) bool { return a.At >= 0 && a.At < c
 
 // route picks a Revision by the split, and then any address of its public Endpoints.
 func (c *cluster) route(s *service, arrival scenario.Arrival) {
-	draw := int(100 * arrival.Split)
+	draw, route := int(100*arrival.Split), 0
+	if s.SecondRoute {
+		draw, route = int(200*arrival.Split)/2, int(200*arrival.Split)%2
+	}
 	i := slices.IndexFunc(s.revisions, func(r *revision) bool {
-		draw -= r.percent
+		draw -= r.percent[route]
 		return draw < 0
 	})
 	if i < 0 || len(s.revisions[i].public) == 0 {
@@ -80,18 +83,18 @@ func (c *cluster) finish(q *request, ok bool) {
 	c.leaveActivator(q)
 }
 
-// syncIngress marks the Ingress ready, and takes its split over.
-func (c *cluster) syncIngress(s *service) {
-	ingress := fakeapi.Get[*netv1alpha1.Ingress](c.api, s.Namespace(), s.ShortName())
+// syncIngress marks the Ingress of one of a Service's Routes ready, and takes its split over.
+func (c *cluster) syncIngress(s *service, route int) {
+	ingress := fakeapi.Get[*netv1alpha1.Ingress](c.api, s.Namespace(), s.routeNames()[route])
 	if ingress == nil || ingress.Status.ObservedGeneration == ingress.Generation {
 		return
 	}
 	paths := ingress.Spec.Rules[0].HTTP.Paths
 	for _, r := range s.revisions {
-		r.percent = 0
+		r.percent[route] = 0
 		for _, split := range paths[len(paths)-1].Splits {
 			if split.ServiceName == r.key.Name {
-				r.percent += split.Percent
+				r.percent[route] += split.Percent
 			}
 		}
 	}

@@ -1,8 +1,16 @@
 package virtual
 
 import (
+	"fmt"
 	"slices"
+	"strings"
 	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/headroom/headroom/test/internal/scenario"
 )
 
 // These are the test cluster's. Its node starts many pods side by side, each the slower the more there are.
@@ -12,7 +20,11 @@ const (
 	podsPerNode     = 250
 )
 
+// poolLabel is on each node, and pods select nodes by it.
+const poolLabel = "pool"
+
 type node struct {
+	name               string
 	freeGPUs, freePods int
 	// hostile means that the node is for hostile Services alone, so that they can disturb others only through an autoscaler.
 	hostile  bool
@@ -27,6 +39,31 @@ func (c *cluster) addNodes() {
 		c.nodes = []*node{{freePods: podsPerNode}}
 	}
 	c.nodes = append(c.nodes, &node{freePods: podsPerNode, hostile: true})
+	for i, n := range c.nodes {
+		n.name = fmt.Sprint("node-", i)
+		amount := func(n int) resource.Quantity { return *resource.NewQuantity(int64(n), resource.DecimalSI) }
+		c.api.Put(&corev1.Node{
+			ObjectMeta: metav1.ObjectMeta{Name: n.name, Labels: map[string]string{poolLabel: pool(n.hostile)}},
+			Status: corev1.NodeStatus{Allocatable: corev1.ResourceList{
+				scenario.GPU: amount(n.freeGPUs), corev1.ResourcePods: amount(n.freePods), corev1.ResourceCPU: amount(n.freePods),
+			}},
+		})
+	}
+}
+
+func pool(hostile bool) string {
+	if hostile {
+		return "hostile"
+	}
+	return "shared"
+}
+
+// pool is the one that the Revision's pods select.
+func (r *revision) pool() string {
+	if r.Flaw == scenario.WrongSelector {
+		return "none"
+	}
+	return pool(r.service.Hostile)
 }
 
 // schedule places pods in order of creation, each on the node with the fewest pods that has room.
@@ -44,8 +81,12 @@ func (c *cluster) schedule() {
 			p.placedAt = c.now
 			n.freePods, n.freeGPUs, n.starting = n.freePods-1, n.freeGPUs-p.revision.GPUs, append(n.starting, p)
 		}
-		if p.unschedulable != (p.node == nil) {
-			p.unschedulable = p.node == nil
+		// The scheduler does not report on a pod again unless something has changed that concerns it.
+		if p.node != nil {
+			p.unschedulable = ""
+			p.changed()
+		} else if p.unschedulable == "" {
+			p.unschedulable = c.verdict(p.revision)
 			p.changed()
 		}
 		return p.node != nil
@@ -53,7 +94,41 @@ func (c *cluster) schedule() {
 }
 
 func (n *node) admits(r *revision) bool {
-	return n.freePods > 0 && n.freeGPUs >= r.GPUs && n.hostile == r.service.Hostile
+	return r.Flaw != scenario.MissingVolume && len(n.objections(r)) == 0
+}
+
+// objections are in the scheduler's words. It looks at resources only on nodes that the pod selects.
+func (n *node) objections(r *revision) (all []string) {
+	if pool(n.hostile) != r.pool() {
+		return []string{"node(s) didn't match Pod's node affinity/selector"}
+	}
+	if n.freeGPUs < r.GPUs {
+		all = append(all, "Insufficient "+scenario.GPU)
+	}
+	if n.freePods <= 0 {
+		all = append(all, "Too many pods")
+	}
+	return all
+}
+
+// verdict is the scheduler's message about a pod that no node admits.
+func (c *cluster) verdict(r *revision) string {
+	reasons := []string{`persistentvolumeclaim "model" not found`}
+	if r.Flaw != scenario.MissingVolume {
+		nodes := map[string]int{}
+		for _, n := range c.nodes {
+			for _, objection := range n.objections(r) {
+				nodes[objection]++
+			}
+		}
+		reasons = nil
+		for objection, count := range nodes {
+			reasons = append(reasons, fmt.Sprint(count, " ", objection))
+		}
+		slices.Sort(reasons)
+	}
+	return fmt.Sprintf("0/%d nodes are available: %s. preemption: 0/%[1]d nodes are available: %[1]d Preemption is not helpful for scheduling.",
+		len(c.nodes), strings.Join(reasons, ", "))
 }
 
 func (n *node) release(p *pod) {

@@ -32,9 +32,11 @@ type pod struct {
 	// started is how far the node has got with starting its containers, up to 1.
 	started float64
 
+	// unschedulable is the scheduler's verdict while no node takes it.
+	unschedulable string
 	// healthy is what the queue-proxy answers to probes, and ready what the kubelet has made of that.
-	unschedulable, running, healthy, ready, crashed, terminating, drained, gone bool
-	placedAt, runningAt, readyAt                                                time.Duration
+	running, healthy, ready, crashed, terminating, drained, gone bool
+	placedAt, runningAt, readyAt                                 time.Duration
 	// dirty means that the API has yet to show a change. shownReady is what it shows.
 	dirty, shownReady bool
 
@@ -159,18 +161,25 @@ func (c *cluster) putPods(r *revision) {
 		if p.terminating && object.DeletionTimestamp == nil {
 			object.DeletionTimestamp = ptr.To(c.apiTime(c.now + r.timeout))
 		}
+		if p.node != nil {
+			object.Spec.NodeName = p.node.name
+		}
 		object.Status = c.podStatus(p)
 		c.api.Put(&object)
 		p.dirty, p.shownReady, r.dirty = false, p.ready, true
 	}
 }
 
-// newPodObject keeps only the containers' resources of the spec, since copying the rest would take most of a run's time.
+// newPodObject keeps only what the scheduler reads of the spec, since copying the rest would take most of a run's time.
 func newPodObject(p *pod) corev1.Pod {
 	template := p.revision.deployment.Spec.Template
 	object := corev1.Pod{ObjectMeta: metav1.ObjectMeta{
 		Namespace: p.revision.key.Namespace, Name: p.name, Labels: template.Labels, Annotations: template.Annotations,
 	}}
+	object.Spec.NodeSelector = map[string]string{poolLabel: p.revision.pool()}
+	if p.revision.Flaw == scenario.MissingVolume {
+		object.Spec.Volumes = []corev1.Volume{{VolumeSource: corev1.VolumeSource{PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: "model"}}}}
+	}
 	for _, container := range template.Spec.Containers {
 		resources := *container.Resources.DeepCopy()
 		if gpus, ok := resources.Limits[scenario.GPU]; ok {
@@ -183,9 +192,9 @@ func newPodObject(p *pod) corev1.Pod {
 
 func (c *cluster) podStatus(p *pod) corev1.PodStatus {
 	status := corev1.PodStatus{Phase: corev1.PodPending}
-	if p.unschedulable {
+	if p.unschedulable != "" {
 		status.Conditions = []corev1.PodCondition{{
-			Type: corev1.PodScheduled, Status: corev1.ConditionFalse, Reason: corev1.PodReasonUnschedulable, Message: "no node has room",
+			Type: corev1.PodScheduled, Status: corev1.ConditionFalse, Reason: corev1.PodReasonUnschedulable, Message: p.unschedulable,
 		}}
 	}
 	if !p.running {

@@ -27,7 +27,7 @@ func (c *cluster) record(r *revision) {
 	if c.outcome.End > 0 {
 		return
 	}
-	state := scenario.State{Answer: -1, Asked: r.asked, ReadyPods: int32(len(r.private)), Percent: r.percent, Ready: corev1.ConditionUnknown, Explanation: r.state.Explanation}
+	state := scenario.State{Answer: -1, Asked: r.asked, ReadyPods: int32(len(r.private)), Percent: r.percent[0], Ready: corev1.ConditionUnknown, Explanation: r.state.Explanation}
 	if pa := fakeapi.Get[*autoscalingv1alpha1.PodAutoscaler](c.api, r.key.Namespace, r.key.Name); pa != nil {
 		state.Answer = pa.Status.GetDesiredScale()
 	}
@@ -77,7 +77,7 @@ func (c *cluster) explain(r *revision) scenario.Explanation {
 		warnings = append(warnings, warning.Reason)
 	}
 	return scenario.Explanation{
-		Demand: d.Pods.Demand, Total: d.Pods.Total, WaitingFor: d.WaitingFor, Moving: d.Move != nil, Parked: d.Parked,
+		Demand: d.Pods.Demand, Total: d.Pods.Total, WaitingFor: d.WaitingFor, Moving: d.Move != nil, Parked: d.Parked, Room: strings.Join(d.Room, "; "),
 		Reasons: strings.Join(reasons, ", "), Warnings: strings.Join(slices.Compact(warnings), ", "),
 	}
 }

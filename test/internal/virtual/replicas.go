@@ -48,8 +48,12 @@ func (c *cluster) startAutoscalers() {
 func (c *cluster) startAutoscaler(ordinal int) *replica {
 	ctx, kill := context.WithCancel(scrape.With(c.ctx, queueProxies{c}))
 	r := &replica{kill: kill, inbox: make(chan func(context.Context), 1000)}
+	var forbidden []string
+	if c.Cluster.HiddenNodes {
+		forbidden = []string{"nodes"}
+	}
 	p := c.newProcess(ctx, fakeapi.Client{
-		Name: fmt.Sprint("autoscaler-", ordinal), OnWrite: c.noteWrite,
+		Name: fmt.Sprint("autoscaler-", ordinal), OnWrite: c.noteWrite, Forbidden: forbidden,
 		WatchLag: func(resource string) time.Duration {
 			// Whole steps, so that the reaction is over before the next one.
 			return time.Duration(float64(c.Cluster.WatchLag) * scenario.Chance(c.Seed, "lag", ordinal, resource)).Round(step)

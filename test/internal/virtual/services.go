@@ -9,6 +9,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/ptr"
 	"knative.dev/pkg/apis"
 	"knative.dev/serving/pkg/apis/autoscaling"
 	apiconfig "knative.dev/serving/pkg/apis/config"
@@ -31,6 +32,14 @@ type service struct {
 	history   *scenario.History
 	revisions []*revision
 	deleted   bool
+}
+
+// routeNames begins with the Service's own Route.
+func (s *service) routeNames() []string {
+	if s.SecondRoute {
+		return []string{s.ShortName(), s.ShortName() + "-second"}
+	}
+	return []string{s.ShortName()}
 }
 
 // revision is the models' part of a Revision. It exists from the deploy on, before any of its objects.
@@ -150,6 +159,7 @@ func (c *cluster) apply(s *service, change func(*servingv1.Service)) {
 	if old == nil {
 		webhook = apis.WithinCreate(webhookContext())
 		object = &servingv1.Service{ObjectMeta: metav1.ObjectMeta{Namespace: s.Namespace(), Name: s.ShortName()}}
+		object.Spec.Traffic = scenario.Split{Percent: map[int]int{scenario.Latest: 100}}.Targets(s.Service)
 	}
 	if s.RolloutDuration > 0 {
 		object.Annotations = map[string]string{serving.RolloutDurationKey: s.RolloutDuration.String()}
@@ -160,10 +170,22 @@ func (c *cluster) apply(s *service, change func(*servingv1.Service)) {
 		c.t.Errorf("Knative's webhook would refuse %s: %v", s.Name, err)
 	}
 	c.api.Put(object)
+	if old == nil && s.SecondRoute {
+		route := &servingv1.Route{ObjectMeta: metav1.ObjectMeta{Namespace: s.Namespace(), Name: s.routeNames()[1], Annotations: maps.Clone(object.Annotations)}}
+		route.Spec.Traffic = []servingv1.TrafficTarget{{ConfigurationName: s.ShortName()}}
+		route.SetDefaults(webhook)
+		route.Spec.Traffic[0].Percent = ptr.To[int64](100)
+		c.api.Put(route)
+	}
 }
 
 func (c *cluster) deleteService(s *service) {
 	s.deleted = true
+	for _, name := range s.routeNames()[1:] {
+		if route := fakeapi.Get[*servingv1.Route](c.api, s.Namespace(), name); route != nil {
+			c.api.Remove(route)
+		}
+	}
 	if extra := s.RevisionName(len(s.revisions) + 1); fakeapi.Get[*servingv1.Revision](c.api, s.Namespace(), extra) != nil {
 		c.t.Errorf("Knative has made the Revision %s, for which there was no deploy", extra)
 	}

@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"context"
 	"time"
 
 	servingv1 "knative.dev/serving/pkg/apis/serving/v1"
@@ -11,3 +12,6 @@ const HistoryLife time.Duration = historyLife
 
 // RouteChanged is routeChanged, for the external tests.
 func (v *View) RouteChanged(previous, route *servingv1.Route) { v.routeChanged(previous, route) }
+
+// AnswerNodes is one period of KeepNodeBook, for the external tests.
+func (v *View) AnswerNodes(ctx context.Context, now time.Time) { v.answerNodes(ctx, now) }

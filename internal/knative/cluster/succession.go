@@ -1,0 +1,90 @@
+package cluster
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/tools/cache"
+	"k8s.io/utils/ptr"
+	autoscalingv1alpha1 "knative.dev/serving/pkg/apis/autoscaling/v1alpha1"
+	servingv1 "knative.dev/serving/pkg/apis/serving/v1"
+	kparesources "knative.dev/serving/pkg/reconciler/autoscaling/kpa/resources"
+
+	"github.com/headroom/headroom/internal/decide"
+	"github.com/headroom/headroom/internal/kube"
+)
+
+// succession returns how a Revision stands among those of its Configuration.
+func (v *View) succession(revision *servingv1.Revision, pa *autoscalingv1alpha1.PodAutoscaler, pods decide.Pods, now time.Time) (s decide.Succession) {
+	routes, gradual := v.routesBy(byRevision, revision.Namespace, revision.Name), false
+	for _, route := range routes {
+		s.Pinned = s.Pinned || slices.ContainsFunc(route.Spec.Traffic, func(t servingv1.TrafficTarget) bool { return t.RevisionName == revision.Name })
+		gradual = gradual || v.rolloutDurationOf(route) > 0 && slices.ContainsFunc(route.Status.Traffic, func(t servingv1.TrafficTarget) bool {
+			return t.RevisionName == revision.Name && ptr.Deref(t.LatestRevision, false) && ptr.Deref(t.Percent, 0) > 0
+		})
+	}
+	if !gradual && pods.Ready > 0 {
+		return s // The usual case, in which the rest does not matter.
+	}
+	s.KeepsOne, s.Still = v.keepsOne(pa, len(routes) > 0), true
+	own, lacks := map[types.NamespacedName]bool{}, ""
+	for _, sibling := range v.siblings(revision.Namespace, configurationOf(revision)) {
+		key, theirs := keyOf(sibling), v.Autoscaler(keyOf(sibling))
+		if own[key] = true; theirs == nil {
+			continue
+		}
+		pods, wait := summarize(v.Pods(key), now), v.nodeAnswer(key, now).Wait
+		s.ReadyPods += pods.Ready
+		s.Still = s.Still && pods.Starting+pods.Terminating == 0 && (wait.Pods == 0 || wait.NoRoom)
+		if generation(sibling) <= generation(revision) || failed(theirs) || pods.Broken() {
+			continue
+		}
+		inherit := v.parse(theirs).settings.Inherit
+		s.Newer, s.NewerBlocked = true, s.NewerBlocked || v.blocked(key, now)
+		if gradual && inherit.Enabled && !inherit.Unpaced {
+			s.NewerPaced, lacks = true, cmp.Or(lacks, wait.Resource)
+			if starting(theirs) {
+				s.FirstPodsMissing += pods.Unplaced + v.refusedPods(key)
+			}
+		}
+	}
+	if s.NewerPaced && s.Still {
+		s.Rivals = lacks != "" && v.waitsBeside(lacks, own) || v.refusedBeside(revision.Namespace, own)
+	}
+	return s
+}
+
+// refusedBeside reports whether a quota refuses the pods of a Revision other than the given ones.
+func (v *View) refusedBeside(namespace string, own map[types.NamespacedName]bool) bool {
+	return slices.ContainsFunc(kube.ByIndex[appsv1.Deployment](v.deployments.GetIndexer(), cache.NamespaceIndex, namespace), func(d *appsv1.Deployment) bool {
+		return kube.Refusal(d) != "" && !own[revisionKey(d)]
+	})
+}
+
+// keepsOne reports whether Knative would put a pod back if the Revision had none.
+func (v *View) keepsOne(pa *autoscalingv1alpha1.PodAutoscaler, routed bool) bool {
+	config := v.config.Load().knative
+	// Crashes make a Revision unreachable, which suspends its bounds, but only while it has pods.
+	reachable := routed || pa.Spec.Reachability != autoscalingv1alpha1.ReachabilityUnreachable
+	return !config.EnableScaleToZero ||
+		reachable && (v.routedMinScale(pa) > 0 || !pa.Status.IsScaleTargetInitialized() && kparesources.GetInitialScale(config, pa) > 1)
+}
+
+// routedMinScale is the min-scale that applies once a Route has found a Revision, and while its pods work.
+func (v *View) routedMinScale(pa *autoscalingv1alpha1.PodAutoscaler) int32 {
+	routed := *pa
+	routed.Spec.Reachability = autoscalingv1alpha1.ReachabilityReachable
+	minScale, _ := routed.ScaleBounds(v.config.Load().knative)
+	return minScale
+}
+
+// Deployment returns the name and the replica count of a Revision's Deployment, if it has one.
+func (v *View) Deployment(key types.NamespacedName) (name string, replicas int32) {
+	if deployment := v.deployment(key); deployment != nil {
+		return deployment.Name, replicasOf(deployment)
+	}
+	return "", 0
+}

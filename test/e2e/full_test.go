@@ -1,0 +1,173 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	"knative.dev/serving/pkg/apis/serving"
+	servingv1 "knative.dev/serving/pkg/apis/serving/v1"
+
+	"github.com/headroom/headroom/test/internal/kit"
+)
+
+// devices gives the node so many of a resource that no other test uses. The function gives a template's pods some.
+func devices(s *kit.Space, count int) func(servingv1.RevisionTemplateSpec, int64) servingv1.RevisionTemplateSpec {
+	name := "example.com/" + s.Namespace
+	s.Offer(name, count)
+	return func(template servingv1.RevisionTemplateSpec, count int64) servingv1.RevisionTemplateSpec {
+		template = *template.DeepCopy()
+		template.Spec.Containers[0].Resources.Limits = corev1.ResourceList{corev1.ResourceName(name): *resource.NewQuantity(count, resource.DecimalSI)}
+		return template
+	}
+}
+
+// sixOfEight begins a gradual rollout of six pods that serve 2 requests a second of 2 s, with room for eight.
+func sixOfEight(s *kit.Space, inQuota bool) (next string, load *kit.Load, start time.Time) {
+	template := steady(10*time.Second, kit.Settings{"window": "60s"})
+	if inQuota {
+		s.Quota(8)
+	} else {
+		template = devices(s, 8)(template, 1)
+	}
+	primed := *template.DeepCopy()
+	primed.Annotations["autoscaling.knative.dev/min-scale"] = "6"
+	old := s.Deploy(primed)
+	s.AwaitServing(old)
+	s.Eventually(patience, s.Has(old, 6))
+	load = s.Load(kit.Name, 2, 2*time.Second)
+	time.Sleep(time.Minute)
+	s.Set(old, kit.Settings{"min-scale": kit.Unset})
+	s.Edit(func(service *servingv1.Service) { service.Annotations[serving.RolloutDurationKey] = "45s" })
+	time.Sleep(5 * time.Second)
+	start = time.Now()
+	return s.Deploy(template), load, start
+}
+
+func TestPacedRollout(t *testing.T) {
+	long(t)
+	t.Parallel()
+	for name, inQuota := range map[string]bool{"on a full node": false, "in a quota": true} {
+		t.Run(name, func(t *testing.T) {
+			s := moving(t)
+			next, load, start := sixOfEight(s, inQuota)
+			s.Eventually(6*time.Minute, func() error { return s.Serves(next, 100) })
+			took := time.Since(start)
+			time.Sleep(time.Until(start.Add(max(took, 4*time.Minute))))
+			results := load.Stop().Since(start)
+			late := results.Where(func(r kit.Result) bool { return r.Took > r.Work+5*time.Second })
+			t.Logf("It took %.0f s; %d of %d requests waited over 5 s, and %d failed", took.Seconds(), len(late), len(results), len(results.Failed()))
+			if took < 45*time.Second || took > 200*time.Second || 100*len(late) > len(results) || len(results.Failed()) > 0 || s.Events("RolloutTooFast") != nil {
+				t.Errorf("Warnings: %v", s.Events("RolloutTooFast"))
+			}
+		})
+	}
+}
+
+func TestAPacedRolloutOutlivesItsAutoscaler(t *testing.T) {
+	long(t)
+	s := moving(t)
+	next, load, start := sixOfEight(s, false)
+	s.Eventually(2*time.Minute, func() error { return kit.Equal("ready pods", s.State(next).Pods >= 3, true) })
+	s.Kubectl("-n", "knative-serving", "delete", "pod", "-l", "app=autoscaler", "--grace-period=1")
+	s.Eventually(6*time.Minute, func() error { return s.Serves(next, 100) })
+	t.Logf("It took %.0f s; %v", time.Since(start).Seconds(), load.Stop().Since(start))
+}
+
+func TestSparePodsGiveWay(t *testing.T) {
+	idle := moving(t)
+	s, withDevices := idle.Space(), devices(idle, 6)
+	busy := s.Deploy(withDevices(steady(3*time.Second, kit.Settings{"max-scale": "4"}), 1))
+	s.AwaitServing(busy)
+	load := s.Load(kit.Name, 0.4, time.Second)
+	spare := idle.Deploy(withDevices(steady(0, kit.Settings{"scale-buffer": "5"}), 1))
+	if !*stock {
+		idle.Eventually(patience, idle.Has(spare, 5))
+	}
+	s.Eventually(patience, s.Has(busy, 1))
+
+	start := time.Now()
+	load.SetRate(2.5)
+	s.Eventually(patience, s.Has(busy, 4))
+	took := time.Since(start)
+	t.Logf("It has four pods after %.0f s", took.Seconds())
+	// The short run starts many other tests' pods on the same node.
+	if took > (30+3+15)*time.Second && !testing.Short() {
+		t.Error("That is over a drain, a start-up and 15 s")
+	}
+	if *stock {
+		return
+	}
+	idle.AwaitEvent("Yielding", "a Revision of another namespace waits for example.com/")
+	s.AwaitEvent("WaitingForRoom", "gave way")
+	if events := strings.Join(idle.Events("Yielding"), "\n"); strings.Contains(events, s.Namespace) {
+		t.Errorf("An Event names another namespace: %s", events)
+	}
+	idle.Eventually(patience, func() error { return kit.Equal("the pods asked for", idle.State(spare).Asked, 5) })
+	if slices.ContainsFunc(idle.History(spare, start), func(m kit.Moment) bool { return m.Asked < 2 }) {
+		t.Errorf("More than three spare pods gave way: %v", idle.History(spare, start))
+	}
+	t.Log(load.Stop().Since(start))
+	idle.Eventually(2*patience, idle.Has(spare, 5))
+}
+
+func TestAPodThatFitsNowhereCostsAtMostOneSparePod(t *testing.T) {
+	long(t)
+	idle := together(t)
+	s, withDevices := idle.Space(), devices(idle, 3)
+	spare := idle.Deploy(withDevices(steady(0, kit.Settings{"scale-buffer": "3"}), 1))
+	idle.Eventually(patience, idle.Has(spare, 3))
+	s.Deploy(withDevices(steady(0, kit.Settings{"initial-scale": "3"}), 4))
+	s.AwaitEvent("WaitingForRoom", "no spare pod can give way")
+	// Headroom may read the node here, and so does not even try.
+	idle.Consistently(15*time.Second, idle.Has(spare, 3))
+}
+
+func TestABufferThatGivesUpItsLastPodStaysReady(t *testing.T) {
+	long(t)
+	idle := together(t)
+	s, withDevices := idle.Space(), devices(idle, 1)
+	spare := idle.Deploy(withDevices(steady(0, kit.Settings{"scale-buffer": "1"}), 1))
+	idle.AwaitServing(spare)
+	time.Sleep(5 * time.Second)
+	busy := s.Deploy(withDevices(steady(0, kit.Settings{"min-scale": "1"}), 1))
+	s.Eventually(2*patience, s.Has(busy, 1))
+	idle.Consistently(15*time.Second, func() error { return idle.Serves(spare, 100) })
+	s.Set(busy, kit.Settings{"min-scale": kit.Unset})
+	idle.Eventually(2*patience, idle.Has(spare, 1))
+}
+
+func TestAFirstRevisionThatCrashesMakesWayForItsFix(t *testing.T) {
+	s := moving(t)
+	withDevices := devices(s, 1)
+	s.Deploy(withDevices(steady(0, nil, "-broken"), 1))
+	time.Sleep(10 * time.Second)
+	start := time.Now()
+	fix := s.Deploy(withDevices(steady(0, nil), 1))
+	s.Eventually(patience, func() error { return s.Serves(fix, 100) })
+	t.Logf("The fix serves after %.0f s", time.Since(start).Seconds())
+}
+
+func TestARevisionThatCrashesAsItWakesLosesItsPods(t *testing.T) {
+	long(t)
+	s := moving(t)
+	breaks := time.Now().Add(30 * time.Second)
+	old := s.Deploy(steady(0, kit.Settings{"max-scale": "4"}, fmt.Sprint("-broken-after=", breaks.Unix())))
+	s.AwaitServing(old)
+	s.Eventually(2*patience, s.Has(old, 0))
+	time.Sleep(time.Until(breaks.Add(time.Second)))
+	load := s.Load(kit.Name, 1, time.Second)
+	s.Eventually(patience, func() error { return kit.Equal("the pods asked for", s.State(old).Asked, 4) })
+	time.Sleep(10 * time.Second)
+	s.AwaitServing(s.Deploy(steady(0, nil)))
+	start := time.Now()
+	go load.Stop()
+	s.Eventually(30*time.Second, func() error { return kit.Equal("the pods asked for", s.State(old).Asked, 0) })
+	t.Logf("Its pods go %.0f s after it is replaced", time.Since(start).Seconds())
+}
