@@ -71,7 +71,7 @@ func Assemble(ctx context.Context, watcher configmap.Watcher, meters metric.Mete
 	p.view.OnChange(p.inform)
 
 	p.decisions = decision.NewController(ctx, watcher, p.view, p.deciders)
-	idleFirst := scaledown.NewDeciders(ctx, p.deciders, dynamicclient.Get(ctx), p.view)
+	idleFirst := scaledown.NewDeciders(ctx, p.deciders, dynamicclient.Get(ctx), p.view, p.view.Vacancy)
 	p.view.DrainingLoad = idleFirst.KnownDrainingLoad
 	pods := kpa.NewController(p.view.WithReplicaCounts(p.view.WithPodIndex(p.view.WithHolds(ctx))), watcher, idleFirst)
 	pods.Concurrency = scalingWorkers

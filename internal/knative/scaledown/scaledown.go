@@ -44,9 +44,10 @@ type Revisions interface {
 	// Buffered returns the replica count and bounds of a Revision that has a buffer of pods, and false for any other.
 	Buffered(types.NamespacedName) (replicas, minScale, maxScale int32, ok bool)
 	Pods(types.NamespacedName) []*corev1.Pod
-	// Vacancy says on which nodes other Revisions wait for the room of its pods.
-	Vacancy(types.NamespacedName) nodes.Vacancy
 }
+
+// Vacancies says on which nodes other Revisions wait for the room of a Revision's pods.
+type Vacancies func(types.NamespacedName) nodes.Vacancy
 
 // Deciders delays a lower answer until the pods that should go are marked.
 type Deciders struct {
@@ -54,6 +55,7 @@ type Deciders struct {
 	ctx       context.Context
 	client    dynamic.Interface
 	revisions Revisions
+	vacancies Vacancies
 	scrape    func(context.Context, *corev1.Pod) (asmetrics.Stat, error)
 	inform    func(types.NamespacedName)
 
@@ -72,9 +74,9 @@ type choice struct {
 }
 
 // NewDeciders wraps the Deciders of Knative's reconciler. Its work ends with the context.
-func NewDeciders(ctx context.Context, inner kparesources.Deciders, client dynamic.Interface, revisions Revisions) *Deciders {
+func NewDeciders(ctx context.Context, inner kparesources.Deciders, client dynamic.Interface, revisions Revisions, vacancies Vacancies) *Deciders {
 	d := &Deciders{
-		Deciders: inner, ctx: ctx, client: client, revisions: revisions, scrape: scrapeQueueProxy,
+		Deciders: inner, ctx: ctx, client: client, revisions: revisions, vacancies: vacancies, scrape: scrapeQueueProxy,
 		choices: cache.NewExpiring(), draining: map[types.NamespacedName]*drain{},
 	}
 	if injected := scrape.From(ctx); injected != nil {
@@ -130,7 +132,7 @@ func (d *Deciders) Get(ctx context.Context, namespace, name string) (*scaling.De
 func (d *Deciders) choose(key types.NamespacedName, keep int32, ready []*corev1.Pod) {
 	ctx, cancel := context.WithTimeout(d.ctx, longestDelay-propagation)
 	defer cancel()
-	if err := d.mark(ctx, ready, len(ready)-int(keep), d.revisions.Vacancy(key)); err != nil {
+	if err := d.mark(ctx, ready, len(ready)-int(keep), d.vacancies(key)); err != nil {
 		logging.FromContext(ctx).Warnf("%s may lose a busy pod: %v", key, err)
 	}
 	time.Sleep(propagation)

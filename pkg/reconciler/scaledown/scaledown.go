@@ -4,10 +4,12 @@ package scaledown
 import (
 	"context"
 
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/dynamic"
 	kparesources "knative.dev/serving/pkg/reconciler/autoscaling/kpa/resources"
 
 	"github.com/headroom/headroom/internal/knative/scaledown"
+	"github.com/headroom/headroom/internal/ledger/nodes"
 )
 
 type (
@@ -19,5 +21,6 @@ type (
 
 // NewDeciders wraps the Deciders of Knative's reconciler. Its work ends with the context.
 func NewDeciders(ctx context.Context, inner kparesources.Deciders, client dynamic.Interface, revisions Revisions) *Deciders {
-	return scaledown.NewDeciders(ctx, inner, client, revisions)
+	anywhere := func(types.NamespacedName) nodes.Vacancy { return nodes.Vacancy{} }
+	return scaledown.NewDeciders(ctx, inner, client, revisions, anywhere)
 }
