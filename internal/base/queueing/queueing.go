@@ -1,0 +1,83 @@
+// Package queueing estimates how many requests waited, from stats that hold only a second's arrivals and its mean number in flight.
+package queueing
+
+import (
+	"math"
+
+	"gonum.org/v1/gonum/mathext"
+)
+
+// Second is one second at one queue.
+type Second struct {
+	// InFlight is the mean number of requests that ran or waited, and Before that of the second before.
+	InFlight, Before float64
+	Arrivals         float64
+	// Duration is how long a request usually takes, in seconds.
+	Duration float64
+	// Irregularity is 1 for independent arrivals, and 0 for those of a metronome.
+	Irregularity float64
+}
+
+// Waited returns how many of the arrivals can be expected to have found all of so many slots taken.
+//
+// A long request sees about the mean in flight. Short ones come and go within the second, so each
+// sees a draw from a Poisson distribution around the mean.
+func (s Second) Waited(slots float64) float64 {
+	switch gap := slots - s.InFlight; {
+	case s.Arrivals <= 0 || gap > 5*math.Sqrt(s.InFlight)+3:
+		return 0
+	case slots <= 0 || -gap > 5*math.Sqrt(s.InFlight):
+		return s.Arrivals
+	}
+	duration := min(max(s.Duration, 1e-4), 1e3)
+	lasting := math.Exp(-1 / duration)
+	// own is what a request adds to the mean of the second in which it comes.
+	own := duration * (1 - duration*(1-lasting))
+	// The number in flight varies within the second by the other arrivals, and by the ends of earlier requests.
+	others := max(s.Arrivals-1, 0)*(1-lasting/2) + min(s.Before, slots)/duration*lasting/2
+	variance := s.Irregularity * others * duration * (1 - 2*own)
+
+	gap := slots - s.InFlight
+	if variance < 1e-6 {
+		if gap < -1e-3 {
+			return s.Arrivals
+		}
+		return 0
+	}
+	long, short := math.Erfc(gap/math.Sqrt(2*variance))/2, 1.0
+	if shape := gap + own + variance; shape > 0 {
+		short = mathext.GammaIncReg(shape, variance)
+	}
+	return s.Arrivals * (lasting*long + (1-lasting)*short)
+}
+
+// Irregularity compares how a second's mean in flight changes with how independent arrivals would change it. Its zero value is ready.
+type Irregularity struct{ seen, expected float64 }
+
+// Observe takes the next second.
+func (r *Irregularity) Observe(s Second) {
+	const memory = 120 // seconds
+	duration := min(max(s.Duration, 1e-4), 1e3)
+	ending := 1 - math.Exp(-1/duration)
+	// This is the variance of that change for exponential durations.
+	expected := (s.InFlight + s.Before) * duration * (2*(1-duration*ending) - duration*ending*ending)
+	change := s.InFlight - s.Before
+	// A step in the load is no irregularity, so no second counts for much.
+	r.seen += min(change*change, 6*expected+1) - r.seen/memory
+	r.expected += expected - r.expected/memory
+}
+
+// Value is for Second.Irregularity.
+func (r Irregularity) Value() float64 { return min((r.seen+0.5)/(r.expected+0.5), 2) }
+
+// Blind returns the share of requests that wait if each goes to a pod at random, as they do past the activator.
+// A pod has so many slots, and so many requests in flight on average.
+func Blind(inFlight, slots float64) float64 {
+	if inFlight <= 0 {
+		return 0
+	}
+	if slots == 1 {
+		return inFlight / (1 + inFlight) // Its utilisation, in an M/M/1 queue.
+	}
+	return mathext.GammaIncReg(slots, inFlight)
+}
