@@ -23,7 +23,8 @@ type learning struct {
 	found      int32
 	foundUntil time.Time
 	// total is the capacity that was needed last.
-	total float64
+	total  float64
+	excuse excuse
 }
 
 func (l learning) on() bool { return l.learner != nil }
@@ -39,13 +40,17 @@ func (d *pass) learn() {
 		r = d.pods()
 	}
 	if !d.learning.on() {
-		d.learning.learner = auto.New(d.Revision.Stored.Learned, d.now)
+		d.learning.learner = auto.Resume(d.Revision.Stored.Learned, d.now)
 		if d.Revision.Initialized {
 			d.learning.found, d.learning.foundUntil = r.asked, d.now.Add(max(d.Spec.StableWindow, ReconnectTime))
 		}
 	}
 	learner := *d.learning.learner
 	learner.SetStartup(r.startup)
+	if !r.areFibers && d.Revision.Concurrency > 0 && !d.move.plan.Active() {
+		learner.SetQueues(d.Activators)
+	}
+	d.watchHelplessness(r)
 	// The seconds before a move's traffic say nothing about the load that is coming.
 	if !d.move.awaitsTraffic() {
 		for _, second := range d.Seconds {
@@ -64,16 +69,19 @@ func (d *pass) learn() {
 
 func (d *pass) useLearner(learner *auto.Learner) {
 	d.learning.learner, d.need = learner, learner.Need(d.Revision.Settings.Buffer.WaitPercent/100, d.now)
+	d.Learner = learner
 }
 
 func (d *pass) sample(r replicas, s Second) auto.Sample {
+	sample := auto.Sample{At: s.End, InFlight: s.InFlight, Arrivals: s.Arrivals, Capacity: float64(s.ReadyPods) * r.capacity}
+	sample.Waited, sample.MayWait = d.feedback(r, s)
 	switch {
 	case r.areFibers:
-		return auto.Sample{InFlight: s.InFlight, Arrivals: s.Arrivals, Capacity: float64(s.ReadyFibers) * r.capacity}
+		sample.Capacity = float64(s.ReadyFibers) * r.capacity
 	case r.metric == autoscaling.RPS && r.buffered:
-		return auto.Sample{InFlight: s.Arrivals, Arrivals: s.Arrivals, Capacity: math.Inf(1)}
+		sample.InFlight, sample.Capacity = s.Arrivals, math.Inf(1)
 	}
-	return auto.Sample{InFlight: s.InFlight, Arrivals: s.Arrivals, Capacity: float64(s.ReadyPods) * r.capacity}
+	return sample
 }
 
 // inheritLearning takes over what the predecessor has learned. Until pods are asked for, it follows that.

@@ -98,9 +98,9 @@ func TestNothingShrinksOnASignalThatIsNotFresh(t *testing.T) {
 }
 
 func TestANewKindOfFloorNeedsOnlyItsLine(t *testing.T) {
-	defer func(kinds []func(*pass, replicas) []Floor) { floorKinds = kinds }(floorKinds)
+	defer func(kinds []func(pass, replicas) []Floor) { floorKinds = kinds }(floorKinds)
 	noon := epoch.Add(time.Hour)
-	floorKinds = append(slices.Clone(floorKinds), func(*pass, replicas) []Floor {
+	floorKinds = append(slices.Clone(floorKinds), func(pass, replicas) []Floor {
 		return []Floor{{Count: 7, Kind: "lunch", Reason: "lunchtime", Until: noon}, {Count: 5, Kind: "lunch", Reason: "a snack"}}
 	})
 	decision, _ := Decide(serving(2, map[string]string{"scale-buffer": "1"}), Memory{}, epoch)

@@ -14,14 +14,15 @@ type Floor struct {
 }
 
 // floorKinds lists all that can raise a Revision above its demand. Of equal floors, the first gives the reason.
-var floorKinds = []func(*pass, replicas) []Floor{
+// Each gets a copy of the pass, which keeps the pass itself off the heap.
+var floorKinds = []func(pass, replicas) []Floor{
 	inheritanceFloors,
 	warmFloors,
 }
 
 func (d *pass) floors(r replicas) (all []Floor) {
 	for _, kind := range floorKinds {
-		all = append(all, kind(d, r)...)
+		all = append(all, kind(*d, r)...)
 	}
 	return all
 }

@@ -7,7 +7,7 @@ import (
 )
 
 // warmFloors keep a Revision ready for a part of its Service's load.
-func warmFloors(d *pass, r replicas) []Floor {
+func warmFloors(d pass, r replicas) []Floor {
 	load, percent := d.warmLoad()
 	if percent == 0 {
 		return nil

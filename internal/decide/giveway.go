@@ -76,6 +76,9 @@ func (d *pass) busyPods() int32 {
 // remainingLoad returns what is left to a Revision that gives up traffic step by step, and the whole
 // load of the Routes on which it does, if a successor's plan makes those known.
 func (d *pass) remainingLoad() (remaining, whole inherit.Load, known bool) {
+	if len(d.Traffic.Sources) == 0 {
+		return remaining, whole, false
+	}
 	own := d.Traffic.Revision
 	left, all := inherit.Plan{Claims: map[string]inherit.Claim{}}, inherit.Plan{Claims: map[string]inherit.Claim{}}
 	for _, route := range d.Traffic.Routes {

@@ -88,4 +88,5 @@ func (d *pass) concludePods(sum Sum) {
 	}
 	sum.raise(rev.MinScale, boundMinScale)
 	d.Pods, d.Claim = sum, d.claim(sum)
+	d.learning.excuse.claim, d.FewActivators = d.Claim, d.fewActivators()
 }

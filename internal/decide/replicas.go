@@ -143,8 +143,9 @@ func (d *pass) spare(r replicas, base int32) buffer.Spare {
 		return buffer.Spare{}
 	}
 	spare := buffer.For(b, base)
-	if r.auto && (base > 0 || !b.ReleaseWhenIdle) {
-		spare = buffer.Bounded(b, d.autoSpare(r, base))
+	if r.auto && (base > 0 || !b.ReleaseWhenIdle || d.need.Foreseen > 0) {
+		wanted := d.autoSpare(r, base)
+		spare, d.learning.excuse.capped = buffer.Bounded(b, wanted), wanted.Count > b.Max
 	}
 	// With an initial-scale of 0, a Revision is Ready although none of its pods has ever been.
 	if !r.areFibers && !d.proven && d.Spec.InitialScale == 0 && spare.Count > 0 {

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/headroom/headroom/internal/ledger"
+	"github.com/headroom/headroom/pkg/policy/auto"
 	"github.com/headroom/headroom/pkg/policy/inherit"
 )
 
@@ -62,6 +63,12 @@ type Report struct {
 	Abandoned bool
 	// WarmFor is the warm-for-percentage whose pods are all ready, or 0.
 	WarmFor float64
+	// FewActivators means that only those for its ready pods are to be in its path.
+	FewActivators bool
+	// Waits is zero until a request has come.
+	Waits Waits
+	// Learner is that of scale-buffer: auto, or nil. It is there to be asked, and must not be changed.
+	Learner *auto.Learner
 	// Notices are the things that hold now and that a user should hear of once.
 	Notices []Notice
 }

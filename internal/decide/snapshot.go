@@ -74,6 +74,10 @@ type Signals struct {
 	Arrived float64
 	// Seconds are those that have ended since the last decision. They are kept only for scale-buffer: auto.
 	Seconds []Second
+	// Waits is unknown until a request has come.
+	Waits Signal[Waits]
+	// Activators is how many have had requests lately.
+	Activators int32
 	// Brief means that the windows began after the load did, and Deaf that the activators may not have found this autoscaler.
 	Brief, Deaf bool
 	// Silent means that an activator or the scraper has stopped reporting in the middle of its load.
@@ -84,8 +88,19 @@ type Signals struct {
 
 // Second is the load of one second, and what was there to serve it.
 type Second struct {
-	InFlight, Arrivals     float64
-	ReadyPods, ReadyFibers int32
+	End time.Time
+	// Waited is an estimate of how many of the Arrivals found no free replica.
+	InFlight, Arrivals, Waited float64
+	ReadyPods, ReadyFibers     int32
+}
+
+// Waits estimates how many requests found no free replica. Its JSON is a format to keep.
+type Waits struct {
+	// Requests and Waited count from when this autoscaler took the Revision up.
+	Requests float64 `json:"requests"`
+	Waited   float64 `json:"waited"`
+	// Percent is for about the last hour.
+	Percent float64 `json:"percent"`
 }
 
 // Stock holds the answers of Knative's KPAs. While a KPA has no metrics, its last one stands.
@@ -103,6 +118,8 @@ type Revision struct {
 	Settings settings.Settings
 	// MinScale and MaxScale are Knative's bounds in force. A MaxScale of 0 is none.
 	MinScale, MaxScale int32
+	// Concurrency is its containerConcurrency. 0 is no limit.
+	Concurrency int32
 	// Replicas is the Deployment's replica count.
 	Replicas int32
 	Pods     Pods

@@ -92,6 +92,12 @@ func (t *text) revision(r Revision) {
 			t.note("Waiting", "for homes: %s", pool.WaitingFor)
 		}
 	}
+	if d.Waits != nil {
+		t.note("Waited", "about %.2f%% of the last hour's requests", d.Waits.Percent)
+	}
+	if d.Auto != nil {
+		t.learned(d.Auto)
+	}
 	if m := d.Move; m != nil {
 		phase := strings.Replace(m.Phase, string(inherit.Settling), "Settling", 1) // The JSON keeps the stored name.
 		t.note("Move", "from %s; %s since %s%s", strings.Join(m.From, ", "), phase, m.Since.Local().Format(time.TimeOnly), until(m.Deadline))
@@ -114,6 +120,28 @@ func (t *text) revision(r Revision) {
 	for _, w := range d.Warnings {
 		t.note("Warning", "%s: %s", w.Reason, w.Message)
 	}
+}
+
+func (t *text) learned(a *explanation.Auto) {
+	takes := ""
+	if a.ServiceSeconds > 0 {
+		takes = fmt.Sprintf("a request takes %s, ", span(a.ServiceSeconds))
+	}
+	t.note("Learned", "%sa start-up %s; by the waiting so far, %.2f times the model's margin", takes, span(a.StartupSeconds), a.Margin)
+	for _, s := range a.Seasons {
+		t.note("Season", "of %s; next, the load rises by up to %.3g on %s", span(s.PeriodSeconds), s.Rise, s.Next.Local().Format("Mon at "+time.TimeOnly))
+	}
+}
+
+// span writes a time in its largest unit.
+func span(seconds float64) string {
+	switch {
+	case seconds >= 2*time.Hour.Seconds():
+		return fmt.Sprintf("%.3g h", seconds/time.Hour.Seconds())
+	case seconds >= 3*time.Minute.Seconds():
+		return fmt.Sprintf("%.3g min", seconds/time.Minute.Seconds())
+	}
+	return fmt.Sprintf("%.3g s", seconds)
 }
 
 func (t *text) sum(s decide.Sum, replica string) {

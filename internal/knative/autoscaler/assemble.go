@@ -29,6 +29,7 @@ import (
 	"knative.dev/serving/pkg/resources"
 
 	"github.com/headroom/headroom/internal/decide"
+	"github.com/headroom/headroom/internal/knative/activators"
 	"github.com/headroom/headroom/internal/knative/cluster"
 	"github.com/headroom/headroom/internal/knative/decision"
 	"github.com/headroom/headroom/internal/knative/scaledown"
@@ -73,7 +74,7 @@ func Assemble(ctx context.Context, watcher configmap.Watcher, meters metric.Mete
 	p.decisions = decision.NewController(ctx, watcher, p.view, p.deciders)
 	idleFirst := scaledown.NewDeciders(ctx, p.deciders, dynamicclient.Get(ctx), p.view, p.view.Vacancy)
 	p.view.DrainingLoad = idleFirst.KnownDrainingLoad
-	pods := kpa.NewController(p.view.WithReplicaCounts(p.view.WithPodIndex(p.view.WithHolds(ctx))), watcher, idleFirst)
+	pods := kpa.NewController(p.view.WithReplicaCounts(p.view.WithPodIndex(p.view.WithHolds(ctx))), watcher, activators.Deciders{Deciders: idleFirst, Report: p.deciders.Report})
 	pods.Concurrency = scalingWorkers
 	p.Controllers = []*controller.Impl{pods, metricreconciler.NewController(ctx, watcher, p.deciders.Collector()), p.decisions}
 	p.Team = NewTeam(p.deciders, p.Controllers)

@@ -4,11 +4,13 @@ import (
 	"encoding/json"
 	"net/http"
 	"strings"
+	"time"
 
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/headroom/headroom/internal/decide"
 	"github.com/headroom/headroom/internal/knative/cluster"
 	"github.com/headroom/headroom/internal/knative/decision"
 	"github.com/headroom/headroom/internal/knative/explanation"
@@ -32,6 +34,10 @@ func (e explainer) decision(key types.NamespacedName) *explanation.Decision {
 		return nil
 	}
 	d := &explanation.Decision{Pods: report.Pods, Fibers: report.Fibers, WaitingFor: report.Waiting, Room: report.Room, WarmFor: report.WarmFor, Parked: e.scalers.Parked(key)}
+	if report.Waits.Requests > 0 {
+		d.Waits = &report.Waits
+	}
+	d.Auto = learned(report)
 	if plan := report.State.Plan; plan.Active() {
 		d.Move = &explanation.Move{Phase: string(plan.Phase), Since: plan.Since, From: plan.From(), Deadline: plan.Deadline, WaitingFor: report.Pacing}
 	}
@@ -51,6 +57,18 @@ func (e explainer) decision(key types.NamespacedName) *explanation.Decision {
 		}
 	}
 	return d
+}
+
+func learned(report *decide.Report) *explanation.Auto {
+	if report.Learner == nil {
+		return nil
+	}
+	summary := report.State.Learned
+	a := &explanation.Auto{ServiceSeconds: summary.ServiceSeconds, StartupSeconds: summary.StartupSeconds, Margin: summary.Margin}
+	for _, s := range report.Learner.Seasons(time.Now()) {
+		a.Seasons = append(a.Seasons, explanation.Season{PeriodSeconds: s.Period.Seconds(), Next: s.Next, Rise: s.Rise})
+	}
+	return a
 }
 
 // handler answers on explanation.Path, and leaves every other request to next.

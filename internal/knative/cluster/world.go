@@ -50,6 +50,7 @@ func (w *world) Look(now time.Time) decide.Surroundings {
 	rev, s := &around.Revision, w.parse(pa).settings
 	rev.Settings, rev.Stored, rev.Replicas = s, w.storedOn(pa, now), w.replicas(pa)
 	rev.MinScale, rev.MaxScale = pa.ScaleBounds(w.config.Load().knative)
+	rev.Concurrency = int32(plausible.Within(pa.Spec.ContainerConcurrency, plausible.LargestLoad))
 	rev.Initialized, rev.Failed = pa.Status.IsScaleTargetInitialized(), failed(pa)
 	if buffer.Enabled(decide.PodBuffer(s)) && w.DrainingLoad != nil {
 		rev.Pods.DrainingLoad = w.DrainingLoad(w.key)

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"math"
 	"strconv"
+	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/types"
@@ -21,19 +22,22 @@ import (
 )
 
 // annotate writes the annotations that say something new, and removes those
-// that say nothing. It returns whether one of them will need another look.
-func (r *reconciler) annotate(ctx context.Context, pa *autoscalingv1alpha1.PodAutoscaler, report *decide.Report) (revisit bool, err error) {
+// that say nothing. It returns when one of them will need another look, or 0.
+func (r *reconciler) annotate(ctx context.Context, pa *autoscalingv1alpha1.PodAutoscaler, report *decide.Report) (revisit time.Duration, err error) {
 	key, changes := types.NamespacedName{Namespace: pa.Namespace, Name: pa.Name}, map[string]string{}
-	if err := update(changes, pa, state.Stored, report.State, !sameState(report.State, decide.State{}), sameState); err != nil {
-		return false, err
-	}
 	watched := r.view.Watched(key)
+	stored, _ := state.Stored.Read(pa.Annotations)
+	if revisit = r.untilLearningIsDue(key, stored, state.Stored.Bound(report.State), watched); revisit == 0 {
+		if err := update(changes, pa, state.Stored, report.State, !sameState(report.State, decide.State{}), sameState); err != nil {
+			return 0, err
+		}
+	}
 	if err := update(changes, pa, state.Load, state.Publish(report.Source), watched && report.Source.Quality != inherit.Guessed, samePublishedLoad); err != nil {
-		return false, err
+		return 0, err
 	}
 	claim, shared := r.view.ClaimToPublish(key)
 	if err := update(changes, pa, state.Claim, claim, shared, func(a, b ledger.Claim) bool { return a == b }); err != nil {
-		return false, err
+		return 0, err
 	}
 	warm := ""
 	if report.WarmFor > 0 {
@@ -45,10 +49,16 @@ func (r *reconciler) annotate(ctx context.Context, pa *autoscalingv1alpha1.PodAu
 	maps.DeleteFunc(changes, func(annotation, _ string) bool { return !r.view.OursToWrite(key, annotation) })
 	if len(changes) > 0 {
 		if _, err := kube.Autoscalers.In(r.client, pa.Namespace).Annotate(ctx, pa.Name, changes); err != nil && !apierrors.IsNotFound(err) {
-			return false, fmt.Errorf("storing state: %w", err)
+			return 0, fmt.Errorf("storing state: %w", err)
 		}
 	}
-	return watched, nil
+	if changes[state.Stored.Key] != "" && report.State.Learned != (auto.Summary{}) {
+		r.learningWritten.Store(key, time.Now())
+	}
+	if watched {
+		revisit = revisitPeriod
+	}
+	return revisit, nil
 }
 
 func update[T any](changes map[string]string, pa *autoscalingv1alpha1.PodAutoscaler, a state.Annotation[T], value T, wanted bool, same func(a, b T) bool) (err error) {
@@ -63,18 +73,13 @@ func update[T any](changes map[string]string, pa *autoscalingv1alpha1.PodAutosca
 }
 
 // sameState ignores the noise of a measurement, which would cost a write on every tick.
-func sameState(x, y decide.State) bool {
-	a, b := x.Plan, y.Plan
-	return a.Phase == b.Phase && a.Since.Equal(b.Since) && a.ArrivedAt.Equal(b.ArrivedAt) && a.Guessed == b.Guessed && a.StoodBy == b.StoodBy &&
-		a.Shortfall == b.Shortfall && len(a.Claims) == len(b.Claims) && sameLoad(a.Expected(), b.Expected()) && sameLearning(x.Learned, y.Learned)
+func sameState(a, b decide.State) bool {
+	return samePlan(a.Plan, b.Plan) && sameLearning(a.Learned, b.Learned)
 }
 
-func sameLearning(a, b auto.Summary) bool {
-	// The level moves all the time, and a restart finds it again within seconds.
-	similar := func(x, y float64) bool { return math.Abs(x-y) <= 0.2*max(a.Peak, b.Peak)+1 }
-	return (a == auto.Summary{}) == (b == auto.Summary{}) && similar(a.Level/2, b.Level/2) && similar(a.Rise, b.Rise) && similar(a.Peak, b.Peak) &&
-		math.Abs(a.ServiceSeconds-b.ServiceSeconds) <= max(a.ServiceSeconds, b.ServiceSeconds)/3 &&
-		math.Abs(a.StartupSeconds-b.StartupSeconds) <= max(a.StartupSeconds, b.StartupSeconds)/3+1
+func samePlan(a, b inherit.Plan) bool {
+	return a.Phase == b.Phase && a.Since.Equal(b.Since) && a.ArrivedAt.Equal(b.ArrivedAt) && a.Guessed == b.Guessed && a.StoodBy == b.StoodBy &&
+		a.Shortfall == b.Shortfall && len(a.Claims) == len(b.Claims) && sameLoad(a.Expected(), b.Expected())
 }
 
 func samePublishedLoad(a, b state.PublishedLoad) bool {

@@ -35,6 +35,8 @@ type reconciler struct {
 	told sync.Map
 	// paced maps each Revision to the Routes whose timer has been stopped for it.
 	paced sync.Map
+	// learningWritten maps each Revision to when what auto has learned was last stored.
+	learningWritten sync.Map
 }
 
 func newReconciler(ctx context.Context, client dynamic.Interface, view *cluster.View, scalers cluster.Scalers) *reconciler {

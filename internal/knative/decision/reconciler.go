@@ -39,6 +39,7 @@ func (r *reconciler) Reconcile(ctx context.Context, name string) (err error) {
 	if pa == nil || report == nil || pa.DeletionTimestamp != nil || metav1.GetControllerOf(pa) == nil {
 		r.told.Delete(key)
 		r.paced.Delete(key)
+		r.learningWritten.Delete(key)
 		return controller.NewSkipKey(name)
 	}
 	inForce, _ := r.view.Settings(pa)
@@ -53,8 +54,11 @@ func (r *reconciler) Reconcile(ctx context.Context, name string) (err error) {
 	if err := errors.Join(paceErr, annotateErr, poolErr, r.removeAbandonedPods(ctx, pa, report)); err != nil {
 		return err
 	}
-	if revisit || len(report.Pace) > 0 || slices.ContainsFunc(notices, func(n decide.Notice) bool { return n.Reason == reasonNoFibers }) {
-		return controller.NewRequeueAfter(revisitPeriod)
+	if len(report.Pace) > 0 || slices.ContainsFunc(notices, func(n decide.Notice) bool { return n.Reason == reasonNoFibers }) {
+		revisit = revisitPeriod
+	}
+	if revisit > 0 {
+		return controller.NewRequeueAfter(revisit)
 	}
 	return nil
 }

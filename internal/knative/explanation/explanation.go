@@ -27,10 +27,31 @@ type Decision struct {
 	WaitingFor string `json:"waitingFor,omitempty"`
 	// Room tells of pods that wait for room on the nodes, and of spare pods that give way.
 	Room []string `json:"room,omitempty"`
+	// Waits is nil until a request has come.
+	Waits *decide.Waits `json:"waits,omitempty"`
+	Auto  *Auto         `json:"auto,omitempty"`
 	// WarmFor is the warm-for-percentage whose pods are all ready.
 	WarmFor  float64   `json:"warmFor,omitempty"`
 	Parked   bool      `json:"parked,omitempty"`
 	Warnings []Warning `json:"warnings,omitempty"`
+}
+
+// Auto is what scale-buffer: auto has learned.
+type Auto struct {
+	// ServiceSeconds is 0 until a request has ended.
+	ServiceSeconds float64 `json:"serviceSeconds,omitempty"`
+	StartupSeconds float64 `json:"startupSeconds"`
+	// Margin is the factor by which the requests that waited have corrected the margin.
+	Margin  float64  `json:"margin"`
+	Seasons []Season `json:"seasons,omitempty"`
+}
+
+// Season is a period at which the load rises.
+type Season struct {
+	PeriodSeconds float64 `json:"periodSeconds"`
+	// Next is when its next rise begins, and Rise how much load that adds.
+	Next time.Time `json:"next"`
+	Rise float64   `json:"rise"`
 }
 
 // Pool is what the grant sidecar has made of the decision on fibers.

@@ -42,6 +42,16 @@ func (all reporters) with(now time.Time, stat asmetrics.Stat) reporters {
 	return append(all, report{stat.PodName, stat.AverageConcurrentRequests - stat.AverageProxiedConcurrentRequests, stat.RequestCount - stat.ProxiedRequestCount, now})
 }
 
+// last returns a reporter's word of the last second, or else an empty one.
+func (all reporters) last(name string, now time.Time) report {
+	for _, r := range all {
+		if r.name == name && now.Sub(r.at) <= decide.SignalLife {
+			return r
+		}
+	}
+	return report{}
+}
+
 // sum adds up the last words that are no older than a life. By reporter, not by the second, so that two reports in one second are no burst.
 func (all reporters) sum(now time.Time, life time.Duration) (inFlight, arrivals float64) {
 	for _, r := range all {

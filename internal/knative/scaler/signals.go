@@ -38,10 +38,12 @@ type meter struct {
 	briefUntil, deafUntil time.Time
 
 	// The windows average away the bursts that scale-buffer: auto has to see, so for that each second is kept.
-	// secondEnds is zero otherwise. arrivals counts the requests of the present second.
-	seconds    []decide.Second
-	secondEnds time.Time
-	arrivals   float64
+	// secondEnds is zero otherwise. arrivals counts the requests of the present second, and waited those that found no free replica.
+	seconds          []decide.Second
+	secondEnds       time.Time
+	arrivals, waited float64
+
+	waits waits
 }
 
 func (m *meter) record(now time.Time, stat asmetrics.Stat, rev *decide.Revision) {
@@ -55,7 +57,10 @@ func (m *meter) record(now time.Time, stat asmetrics.Stat, rev *decide.Revision)
 		// A scrape includes the requests of the activators that are lost.
 		m.reporters = slices.DeleteFunc(m.reporters, func(r report) bool { return r.lost(now) })
 	}
+	before := m.reporters.last(stat.PodName, now)
 	m.reporters, m.heardAt, m.arrived = m.reporters.with(now, stat), now, m.arrived+arrivals
+	inFlight, _ := m.reporters.sum(now, decide.SignalLife)
+	m.waited += m.waits.observe(m.reporters.last(stat.PodName, now), before, inFlight, rev)
 }
 
 func (m *meter) noteLoss(now time.Time) {
@@ -77,9 +82,11 @@ func (m *meter) endSeconds(until time.Time, rev *decide.Revision) {
 	if until.Sub(m.secondEnds) > time.Minute {
 		m.secondEnds = until
 	}
-	for ; !m.secondEnds.After(until); m.secondEnds, m.arrivals = m.secondEnds.Add(time.Second), 0 {
+	for ; !m.secondEnds.After(until); m.secondEnds, m.arrivals, m.waited = m.secondEnds.Add(time.Second), 0, 0 {
 		inFlight, _ := m.reporters.sum(m.secondEnds, decide.SignalLife)
-		second := decide.Second{InFlight: max(inFlight-rev.Pods.DrainingLoad, 0), Arrivals: max(m.arrivals, 0), ReadyPods: rev.Pods.Ready}
+		second := decide.Second{
+			End: m.secondEnds, InFlight: max(inFlight-rev.Pods.DrainingLoad, 0), Arrivals: max(m.arrivals, 0), Waited: m.waited, ReadyPods: rev.Pods.Ready,
+		}
 		if rev.Pool != nil {
 			second.ReadyFibers = rev.Pool.Status.ReadyFibers
 		}
@@ -112,7 +119,7 @@ func (m *meter) take(now time.Time, rev *decide.Revision, spec *scaling.DeciderS
 	case !rev.Settings.Buffer.Auto:
 		m.seconds, m.secondEnds, m.arrivals = nil, time.Time{}, 0
 	case m.secondEnds.IsZero():
-		m.secondEnds = now.Add(time.Second)
+		m.secondEnds, m.waited = now.Add(time.Second), 0
 	default:
 		m.endSeconds(now, rev)
 	}
@@ -124,6 +131,7 @@ func (m *meter) take(now time.Time, rev *decide.Revision, spec *scaling.DeciderS
 	inFlight, lastArrivals := m.reporters.sum(now, decide.SignalLife)
 	signals := decide.Signals{
 		Concurrency: m.signal(m.concurrency), RPS: m.signal(m.rps), Seconds: m.seconds,
+		Waits: m.waits.signal(), Activators: int32(len(m.waits.queues)),
 		// InFlight is a second's mean, and so has only half of that second's arrivals.
 		InFlight: inFlight, Arrived: m.arrived - lastArrivals/2,
 		Silent: silent, Deaf: deaf, Brief: now.Before(m.briefUntil),

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/headroom/headroom/internal/base/plausible"
+	"github.com/headroom/headroom/internal/base/season"
 	"github.com/headroom/headroom/internal/decide"
 	"github.com/headroom/headroom/internal/ledger"
 	"github.com/headroom/headroom/pkg/policy/auto"
@@ -16,6 +17,7 @@ const (
 	longestText = 4 << 10
 	// longestService is in seconds. It is a quotient, which is vast while requests run and hardly any has ended.
 	longestService = 1e9
+	mostActivators = 256
 	// longestMemory is how long auto remembers a burst at the longest start-up.
 	longestMemory = 10 * plausible.LongestStartup
 )
@@ -80,9 +82,14 @@ func boundClaim(c ledger.Claim) ledger.Claim {
 }
 
 func boundSummary(s auto.Summary) auto.Summary {
-	s.Level, s.Rise, s.Peak = plausible.Load(s.Level), plausible.Load(s.Rise), plausible.Load(s.Peak)
+	s.Level, s.Rise, s.Peak, s.Record = plausible.Load(s.Level), plausible.Load(s.Rise), plausible.Load(s.Peak), plausible.Load(s.Record)
 	s.ServiceSeconds = plausible.Within(s.ServiceSeconds, longestService)
 	s.StartupSeconds = plausible.Within(s.StartupSeconds, plausible.LongestStartup.Seconds())
+	s.Margin, s.Queues = plausible.Within(s.Margin, auto.MostMargin), plausible.Within(s.Queues, mostActivators)
+	s.FeedbackSeconds = plausible.Within(s.FeedbackSeconds, longestMemory.Seconds())
+	if len(s.Seasons) > season.LongestText {
+		s.Seasons = ""
+	}
 	return s
 }
 

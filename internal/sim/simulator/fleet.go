@@ -112,7 +112,7 @@ func (v *revision) finish(p *pod) {
 }
 
 func (v *revision) addPod(slots int, startup float64) {
-	v.created++
+	v.created, v.resizedAt = v.created+1, v.replay.now
 	v.pods = append(v.pods, &pod{revision: v, id: v.created, slots: slots, readyAt: v.replay.now + startup})
 	v.replay.pods++
 }
@@ -128,7 +128,7 @@ func (v *revision) removePods(count int, eligible func(*pod) bool) (left int) {
 		if !eligible(p) {
 			continue
 		}
-		count--
+		count, v.resizedAt = count-1, v.replay.now
 		if from <= ready {
 			v.ready, v.readySlots = v.ready-1, v.readySlots-p.slots
 		}

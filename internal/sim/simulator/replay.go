@@ -31,6 +31,8 @@ type replay struct {
 	// running holds the pod of each request that runs, by when it ends.
 	running minheap.Heap[*pod]
 	waiting int
+	// busyAt is when a request last came or ended.
+	busyAt float64
 	// err ends the replay.
 	err error
 
@@ -86,6 +88,7 @@ func (r *replay) run() error {
 		case r.running.Least():
 			p := r.running.Pop()
 			p.revision.finish(p)
+			r.busyAt = r.now
 		case ready:
 			readying.podReady()
 		case rollout:
@@ -95,6 +98,7 @@ func (r *replay) run() error {
 			rollout = math.Inf(1)
 		case arrival:
 			r.serving.arrive(next)
+			r.busyAt = r.now
 			if next++; next == len(r.requests) {
 				r.noteFinal()
 			}
@@ -102,6 +106,7 @@ func (r *replay) run() error {
 			for _, rev := range r.revisions {
 				rev.everySecond(int64(second))
 			}
+			second = max(second, math.Floor(r.silentUntil(min(arrival, rollout))))
 			if second++; second > 2*longestReplay.Seconds() {
 				return errors.New("the queue does not drain within the limit on a replay's length: is max-scale too low?")
 			}

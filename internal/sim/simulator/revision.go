@@ -52,6 +52,8 @@ type revision struct {
 	lastReady           time.Time
 	activeAt, idleSince time.Time
 	pool                v1alpha1.FiberPool
+	// resizedAt is when a pod or a home last came or went.
+	resizedAt float64
 }
 
 // addRevision makes a Revision. The first is Ready from the start.

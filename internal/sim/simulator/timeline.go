@@ -23,8 +23,11 @@ func (r *replay) point(at float64) *Point {
 
 func (r *replay) plotCapacity(until float64) {
 	if r.result.Timeline != nil && r.now <= r.end && (until > r.now || until == r.end) {
-		p := r.point(r.now)
-		p.Capacity = min(p.Capacity, r.serving.capacity())
+		// More than one, where a silence is skipped.
+		for at := math.Floor(r.now/r.pointWidth) * r.pointWidth; at <= r.now || at < until; at += r.pointWidth {
+			p := r.point(at)
+			p.Capacity = min(p.Capacity, r.serving.capacity())
+		}
 	}
 }
 

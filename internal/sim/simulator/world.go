@@ -29,7 +29,7 @@ func (world) Claim(ledger.Claim, time.Time) ledger.Allowance { return ledger.Unl
 func (w world) state() decide.Revision {
 	rev := decide.Revision{
 		Settings: w.settings, MinScale: w.minScale, MaxScale: w.maxScale, Replicas: w.replicas, Initialized: w.initialized,
-		Pods: decide.Pods{Ready: w.readyPods(), LastReady: w.lastReady},
+		Concurrency: int32(w.pa.Spec.ContainerConcurrency), Pods: decide.Pods{Ready: w.readyPods(), LastReady: w.lastReady},
 	}
 	var startup time.Duration
 	if w.ready > 0 {

@@ -1,14 +1,15 @@
 // Package auto sizes a buffer from the load itself. It forecasts the load one
 // start-up time ahead, and adds as much as that forecast has fallen short for
-// all but the share of requests that may wait. All loads are requests at once.
+// all but the share of requests that may wait. The requests that did wait correct
+// that margin. All loads are requests at once.
 package auto
 
 import (
 	"math"
-	"slices"
 	"time"
 
 	"github.com/headroom/headroom/internal/base/plausible"
+	"github.com/headroom/headroom/internal/base/season"
 )
 
 const (
@@ -18,13 +19,19 @@ const (
 	unknownStartup = 30 * time.Second
 	// A burst is remembered for half an hour, or for ten start-ups if that is longer.
 	shortestMemory, memoryInStartups = 30 * time.Minute, 10
-	// serviceMemory is the number of requests that the service time is an average of.
-	serviceMemory = 2000
 	// The level is an average over a minute, or over a start-up if that is longer.
 	shortestSmoothing = time.Minute
 	// knockOn allows for the requests that wait only because one before them did,
 	// and for the peaks that a second's mean hides.
 	knockOn = 3
+	// The steady level is an average over so many times that.
+	steadiness = 4
+	// A growing queue calls for up to so many times the replicas that its present length does.
+	anticipation = 3
+	// seasonMargin is the part of the margin for chance that a season's rise gets, which has some chance in it already.
+	seasonMargin = 0.5
+	// A load below negligible is silence.
+	negligible = 1e-3
 )
 
 // Sample is one second, as the autoscaler's metrics describe it.
@@ -33,39 +40,32 @@ type Sample struct {
 	InFlight, Arrivals float64
 	// Capacity is how many the ready replicas could run at once.
 	Capacity float64
-}
-
-// Summary is what a Learner hands on to a restart or a successor. Its JSON is a format to keep.
-type Summary struct {
-	Level float64 `json:"level"`
-	// Rise is how far load got above its forecast, and Peak how high it got, but for the requests that may wait.
-	Rise           float64 `json:"rise"`
-	Peak           float64 `json:"peak"`
-	ServiceSeconds float64 `json:"serviceSeconds"`
-	StartupSeconds float64 `json:"startupSeconds"`
-	// Expires is set while Rise or Peak is itself handed on, so that a chain of rollouts cannot keep it for ever.
-	Expires time.Time `json:"expires,omitzero"`
-}
-
-// Times returns the summary of a share of the load.
-func (s Summary) Times(share float64) Summary {
-	s.Level, s.Rise, s.Peak = s.Level*share, s.Rise*share, s.Peak*share
-	return s
+	// At is when it ended. Without that, no seasons are learned.
+	At time.Time
+	// Waited is how many of the arrivals found no free replica, and MayWait how many were allowed to.
+	// Both are 0 if that is not known, or if no buffer could have helped.
+	Waited, MayWait float64
 }
 
 // Learner follows one Revision's load, in fixed memory. It reads no clock, and a copy of it learns on its own.
 type Learner struct {
 	prior   Summary
 	startup time.Duration
+	queues  int32
 
-	// busy and completed are decaying sums, whose quotient is the service time.
-	busy, completed float64
-	last            Sample
-	// offered is how many requests would run now if none had to wait.
-	offered float64
+	gauge
+	feedback feedback
+	seasons  season.History
+	// seasoned means that a season has been in use.
+	seasoned bool
+	// plain is the offered load without what the seasons foresaw and what a slowdown adds.
 	// level is its average, and slowLevel the average of that; their gap is the trend.
-	level, slowLevel float64
-	seconds          float64
+	plain, level, slowLevel float64
+	seconds                 float64
+	// steady is a longer average, which is kept within the noise of the level.
+	steady float64
+	// slowdown holds the last start-up time of what a slowdown added.
+	slowdown recent
 
 	// forecasts holds the highest forecast of the last start-up time, so that no replica goes before it is ready.
 	// Replicas go at once but come late, so what is ready now was set by the least of those: -shortfalls.
@@ -78,20 +78,30 @@ type Learner struct {
 
 // New returns a Learner that starts from what another has learned, if anything.
 func New(prior Summary, now time.Time) *Learner {
-	l := &Learner{prior: prior, startup: unknownStartup}
+	l := &Learner{prior: prior, startup: unknownStartup, queues: max(prior.Queues, 1), seasons: season.Parse(prior.Seasons)}
+	l.seasons.Advance(now)
+	l.seasoned, l.feedback = l.seasons.Any(), newFeedback(prior)
 	l.SetStartup(time.Duration(plausible.Within(prior.StartupSeconds, plausible.LongestStartup.Seconds()) * float64(time.Second)))
 	if prior.ServiceSeconds > 0 {
 		const trust = 20 // requests
 		l.busy, l.completed = trust*prior.ServiceSeconds, trust
 	}
 	if prior.Level > 0 {
-		l.level, l.slowLevel, l.offered, l.seconds = prior.Level, prior.Level, prior.Level, math.Inf(1)
+		l.level, l.slowLevel, l.offered, l.plain, l.seconds = prior.Level, prior.Level, prior.Level, prior.Level, math.Inf(1)
+		l.steady = prior.Level
 		l.forecasts.fill(prior.Level)
 		l.shortfalls.fill(-prior.Level)
 	}
 	if prior.Expires.IsZero() {
 		l.prior.Expires = now.Add(l.memory()).Truncate(time.Second)
 	}
+	return l
+}
+
+// Resume is New for a Summary that has been stored, whose level may be out of date. The first seconds replace that.
+func Resume(prior Summary, now time.Time) *Learner {
+	l := New(prior, now)
+	l.seconds = 0
 	return l
 }
 
@@ -102,65 +112,67 @@ func (l *Learner) SetStartup(startup time.Duration) {
 	}
 }
 
+// SetQueues tells the Learner how many activators divide the replicas between them. Zero changes nothing.
+func (l *Learner) SetQueues(queues int32) {
+	if queues > 0 {
+		l.queues = queues
+	}
+}
+
 func (l *Learner) lead() float64         { return (l.startup + reaction).Seconds() }
 func (l *Learner) memory() time.Duration { return max(shortestMemory, memoryInStartups*l.startup) }
 func (l *Learner) smoothing() float64    { return max(shortestSmoothing.Seconds(), l.lead()) }
-
-// serviceTime is infinite until a request has been seen to end.
-func (l *Learner) serviceTime() float64 {
-	if l.completed < 0.5 {
-		return math.Inf(1)
-	}
-	return max(l.busy/l.completed, 1e-4)
-}
 
 // persistence is the part of the present requests that will still run when a new replica is ready.
 func (l *Learner) persistence() float64 { return math.Exp(-l.lead() / l.serviceTime()) }
 
 // Observe learns from the next second.
 func (l *Learner) Observe(s Sample) {
-	l.estimateOffered(s)
+	l.observe(s)
+	slowed := l.slowed()
+	l.slowdown.add(slowed, l.lead())
+	l.plain = l.offered - slowed
+	l.plain -= l.seasons.Observe(l.plain, s.At)
+	l.takeFeedback(s, l.offered-slowed)
 
 	l.seconds++
 	weight := 1 / min(l.seconds, l.smoothing()) // A plain mean until the window has filled.
-	l.level += weight * (l.offered - l.level)
+	l.level += weight * (l.plain - l.level)
 	l.slowLevel += weight * (l.level - l.slowLevel)
 	if l.seconds <= l.smoothing() {
 		l.slowLevel = l.level
 	}
+	noise := l.noise()
+	l.steady += (l.plain - l.steady) / min(l.seconds, steadiness*l.smoothing())
+	l.steady = min(max(l.steady, l.level-noise), l.level+noise)
 
 	if s.Arrivals > 0 {
-		l.peaks.add(l.offered, s.Arrivals)
+		l.peaks.add(l.plain, s.Arrivals)
 		if l.seconds > 2*l.lead() {
-			l.rises.add(l.offered+l.shortfalls.most, s.Arrivals)
+			l.rises.add(l.plain+l.shortfalls.most, s.Arrivals)
 		}
 	}
-	l.forecasts.add(l.forecast(), l.lead())
+	l.forecasts.add(l.forecast(noise), l.lead())
 	l.shortfalls.add(-l.forecasts.most, l.lead())
-	l.urgent.add(l.neededNow(), l.lead())
-	if l.eraAge += time.Second; l.eraAge >= l.memory()/eras {
+	l.urgent.add(l.neededNow()-(l.offered-slowed-l.plain), l.lead())
+	if l.eraAge += time.Second; l.peaks.weight == 0 {
+		l.eraAge = 0
+	} else if l.eraAge >= l.memory()/eras {
 		l.eraAge = 0
 		l.rises.forget()
 		l.peaks.forget()
 	}
 }
 
-// estimateOffered tells load from backlog. While requests queue, their number
-// says little, but their arrivals and the service time still give the load.
-func (l *Learner) estimateOffered(s Sample) {
-	// A second's mean lags its arrivals, so those of two seconds are matched with it.
-	completed := (s.Arrivals+l.last.Arrivals)/2 - (s.InFlight - l.last.InFlight)
-	keep := math.Exp(-s.Arrivals / serviceMemory)
-	l.busy, l.completed = l.busy*keep+min(s.InFlight, s.Capacity), l.completed*keep+completed
-	l.last = s
-
-	switch service := l.serviceTime(); {
-	case s.InFlight <= s.Capacity || math.IsInf(service, 1):
-		l.offered = s.InFlight
-	default:
-		stay := math.Exp(-1 / service)
-		l.offered = min(l.offered*stay+s.Arrivals*service*(1-stay), s.InFlight)
+func (l *Learner) takeFeedback(s Sample, load float64) {
+	if s.Arrivals == 0 && l.level <= negligible {
+		return
 	}
+	if !l.seasoned && l.seasons.Any() {
+		// The waiting so far was for want of the season.
+		l.seasoned, l.feedback.logMargin = true, min(l.feedback.logMargin, 0)
+	}
+	l.feedback.observe(s, load)
 }
 
 // neededNow is the load, and enough to work the queue off in one start-up time.
@@ -169,66 +181,56 @@ func (l *Learner) neededNow() float64 {
 	if queue <= 0 {
 		return l.offered
 	}
-	return l.offered + queue*min(1, l.serviceTime()/l.lead())
+	forQueue := queue * min(1, l.serviceTime()/l.lead())
+	// A queue that has grown for a while will go on doing so until the new replicas are ready.
+	growth := (l.offered - l.last.Capacity) * (1 - l.persistence())
+	return l.offered + max(forQueue, min(growth, anticipation*forQueue))
 }
 
-// forecast is the load to expect one start-up time from now.
-func (l *Learner) forecast() float64 {
+// noise is how much chance alone makes the level vary. Following that costs replicas
+// but adds to the margin, so it counts as none until the feedback can make up the difference.
+func (l *Learner) noise() float64 {
+	if l.feedback.young() {
+		return 0
+	}
+	return math.Sqrt(l.level / (1 + l.smoothing()/l.serviceTime()))
+}
+
+// forecast is the load to expect one start-up time from now. It follows no change that the level's noise explains.
+func (l *Learner) forecast(noise float64) float64 {
 	// The level lags a ramp by the smoothing time, and the slow level by twice that.
-	ahead := l.level + max(l.level-l.slowLevel, 0)*(1+l.lead()/l.smoothing())
-	return ahead + l.persistence()*(l.offered-ahead)
+	ahead := l.level + max(l.level-l.slowLevel-noise, 0)*(1+l.lead()/l.smoothing())
+	ahead = min(max(l.steady, ahead-noise), ahead+noise)
+	return ahead + l.persistence()*(l.plain-ahead)
 }
 
 // Load returns the capacity that the present traffic needs, without a buffer.
-func (l *Learner) Load() float64 { return max(l.level, l.urgent.most) }
+func (l *Learner) Load() float64 { return max(l.level, l.urgent.most, l.neededNow()) }
 
-// Need is the capacity to have, with its reason and what has been learned.
-type Need struct {
-	Total   float64
-	Reason  string
-	Learned Summary
+// Slowed reports whether the load is up because requests take much longer than they did.
+func (l *Learner) Slowed() bool { return l.slowed() > 0 }
+
+// Season is a period at which the load rises.
+type Season struct {
+	Period time.Duration
+	// Next is when its next rise begins, and Rise how high that gets above the load between the rises.
+	Next time.Time
+	Rise float64
 }
 
-// Need returns the capacity at which about the given share of requests will wait.
-func (l *Learner) Need(waitShare float64, now time.Time) Need {
-	need := Need{Total: l.forChance(waitShare), Reason: "auto: for the chance bunching of arrivals"}
-	need.Learned = l.summarize(waitShare, need.Total, now)
-	// A rise that began from a lower level is no reason to go above all that was ever seen.
-	if forRises := min(l.forecasts.most+need.Learned.Rise, need.Learned.Peak) + 1; forRises > need.Total {
-		need.Total, need.Reason = forRises, "auto: for rises that have been seen"
+// Seasons returns those that are in use, the shortest first.
+func (l *Learner) Seasons(now time.Time) (all []Season) {
+	for _, s := range l.seasons.Seasons(now) {
+		all = append(all, Season(s))
 	}
-	need.Total = max(need.Total, l.Load())
-	return need
+	return all
 }
 
-// forChance is square-root staffing: independent arrivals alone make a load vary
-// by its square root. The last term is for the skew, which matters for a few replicas.
-func (l *Learner) forChance(waitShare float64) float64 {
-	z, turnover := math.Sqrt2*math.Erfinv(1-2*waitShare), 1.0
-	if p := l.persistence(); p < 1 {
-		turnover -= p * p
+// Rests returns how long from now silence would change nothing, so that its seconds need not be observed.
+func (l *Learner) Rests(now time.Time) time.Duration {
+	lead := l.startup + reaction
+	if l.peaks.weight > 0 || l.Load() > negligible || l.forecasts.most > negligible || now.Before(l.prior.Expires) || l.seasons.Ahead(now, lead) > 0 {
+		return 0
 	}
-	deviation := math.Sqrt(l.forecasts.most * turnover)
-	return l.forecasts.most + z*deviation + min(deviation, 1)*(z*z+2)/6
-}
-
-func (l *Learner) summarize(waitShare, forChance float64, now time.Time) Summary {
-	s := Summary{
-		Level: l.level, Rise: l.rises.exceededBy(waitShare / knockOn), Peak: l.peaks.exceededBy(waitShare / knockOn),
-		StartupSeconds: l.startup.Seconds(),
-	}
-	if service := l.serviceTime(); !math.IsInf(service, 1) {
-		s.ServiceSeconds = service
-	}
-	handedOn := now.Before(l.prior.Expires)
-	if !handedOn || s.Peak > l.prior.Peak {
-		// A burst that broke the record is unlikely to be the last to. Allow for as much again, up to
-		// half the burst. A peak that chance and a drifting level can explain is no burst.
-		margin := max(min(slices.Max(l.peaks.breaks[:]), (s.Peak-forChance)/2, s.Peak-1.5*forChance), 0)
-		s.Rise, s.Peak = s.Rise+margin, s.Peak+margin
-	}
-	if handedOn && (l.prior.Rise > s.Rise || l.prior.Peak > s.Peak) {
-		s.Rise, s.Peak, s.Expires = max(s.Rise, l.prior.Rise), max(s.Peak, l.prior.Peak), l.prior.Expires
-	}
-	return s
+	return l.seasons.UntilNext(now) - lead
 }

@@ -13,11 +13,10 @@ const (
 
 // histogram weighs values by how many requests met them. It forgets one era at a time, so its size is fixed.
 type histogram struct {
-	// past holds the eras that have ended. They never change, so copies of a histogram share them.
-	past    [eras]*[bins]float32
+	// past never changes, so copies of a histogram share it. It is nil until an era has ended.
+	past    *past
 	present [bins]float32
 	current int
-	total   [bins]float64
 	weight  float64
 	// top is the highest bin in use.
 	top int
@@ -26,29 +25,44 @@ type histogram struct {
 	breaks [eras]float64
 }
 
+// past holds the eras that have ended, and their sum.
+type past struct {
+	eras  [eras]*[bins]float32
+	total [bins]float32
+}
+
+func (h *histogram) total(bin int) float64 {
+	if h.past == nil {
+		return float64(h.present[bin])
+	}
+	return float64(h.present[bin]) + float64(h.past.total[bin])
+}
+
 func (h *histogram) add(value, weight float64) {
 	bin := min(int(math.Log1p(max(value, 0)/binOffset)/binWidth), bins-1)
 	h.present[bin] += float32(weight)
-	h.total[bin] += weight
 	h.weight, h.top = h.weight+weight, max(h.top, bin)
 	h.breaks[h.current] = max(h.breaks[h.current], value-h.record)
 }
 
 // forget drops the oldest era.
 func (h *histogram) forget() {
-	ended := h.present
-	h.past[h.current], h.current = &ended, (h.current+1)%eras
-	h.past[h.current], h.present, h.total, h.weight = nil, [bins]float32{}, [bins]float64{}, 0
-	for _, era := range h.past {
+	ended, kept := h.present, &past{}
+	if h.past != nil {
+		kept.eras = h.past.eras
+	}
+	kept.eras[h.current], h.current = &ended, (h.current+1)%eras
+	kept.eras[h.current], h.past, h.present, h.weight = nil, kept, [bins]float32{}, 0
+	for _, era := range kept.eras {
 		if era == nil {
 			continue
 		}
 		for bin, weight := range era {
-			h.total[bin] += float64(weight)
+			kept.total[bin] += weight
 			h.weight += float64(weight)
 		}
 	}
-	for h.top > 0 && h.total[h.top] == 0 {
+	for h.top > 0 && h.total(h.top) == 0 {
 		h.top--
 	}
 	h.record, h.breaks[h.current] = h.exceededBy(0), 0
@@ -58,10 +72,11 @@ func (h *histogram) forget() {
 func (h *histogram) exceededBy(share float64) float64 {
 	left := share * h.weight
 	for bin := h.top; bin > 0; bin-- {
-		if h.total[bin] > left {
-			return binOffset * math.Expm1((float64(bin+1)-left/h.total[bin])*binWidth)
+		weight := h.total(bin)
+		if weight > left {
+			return binOffset * math.Expm1((float64(bin+1)-left/weight)*binWidth)
 		}
-		left -= h.total[bin]
+		left -= weight
 	}
 	return 0
 }

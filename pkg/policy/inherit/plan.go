@@ -125,6 +125,9 @@ func (p Plan) From() []string {
 
 func (p Plan) sum(share func(route string, claim Claim) float64) Load {
 	total := p.Own
+	if len(p.Claims) == 0 {
+		return total // Sorting allocates, and this is the case on nearly every tick.
+	}
 	for _, name := range slices.Sorted(maps.Keys(p.Claims)) {
 		total = total.plus(p.Claims[name].Load.Times(share(name, p.Claims[name])))
 	}

@@ -1,0 +1,43 @@
+// Package activators keeps the activators in a Revision's path few. Each takes its own share of the pods,
+// so with many of them a request waits at one while another's spare pods stand idle.
+package activators
+
+import (
+	"context"
+
+	"k8s.io/apimachinery/pkg/types"
+	"knative.dev/serving/pkg/autoscaler/scaling"
+	kparesources "knative.dev/serving/pkg/reconciler/autoscaling/kpa/resources"
+
+	"github.com/headroom/headroom/internal/decide"
+)
+
+// Deciders changes what Knative's reconciler works the number of activators out from.
+type Deciders struct {
+	kparesources.Deciders
+	// Report returns the latest decision for a Revision, or nil.
+	Report func(types.NamespacedName) *decide.Report
+}
+
+// Get implements the KPA reconciler's Deciders.
+func (d Deciders) Get(ctx context.Context, namespace, name string) (*scaling.Decider, error) {
+	return d.withFew(d.Deciders.Get(ctx, namespace, name))
+}
+
+// Update implements the KPA reconciler's Deciders. The reconciler calls it to undo Get's change.
+func (d Deciders) Update(ctx context.Context, decider *scaling.Decider) (*scaling.Decider, error) {
+	return d.withFew(d.Deciders.Update(ctx, decider))
+}
+
+// withFew leaves out the activators that are there only for target-burst-capacity. Those for the ready
+// pods stay, and Knative keeps two at least. The KPA, which puts them in the path or not, has the true spec.
+func (d Deciders) withFew(decider *scaling.Decider, err error) (*scaling.Decider, error) {
+	if err != nil || decider.Spec.TargetBurstCapacity <= 0 {
+		return decider, err
+	}
+	if report := d.Report(types.NamespacedName{Namespace: decider.Namespace, Name: decider.Name}); report != nil && report.FewActivators {
+		decider = decider.DeepCopy()
+		decider.Spec.TargetBurstCapacity = -1
+	}
+	return decider, nil
+}
