@@ -1,4 +1,4 @@
-// Command bench sets scale-buffer: auto, untuned, against a sweep of stock Knative's settings, and prints a Markdown table.
+// Command bench sets scale-buffer: auto, untuned, against a sweep of stock Knative's settings, and prints Markdown tables.
 package main
 
 import (
@@ -7,12 +7,9 @@ import (
 	"fmt"
 	"log"
 	"maps"
-	"runtime"
 	"slices"
 	"strings"
 	"time"
-
-	"golang.org/x/sync/errgroup"
 
 	"github.com/headroom/headroom/internal/sim/simulator"
 	"github.com/headroom/headroom/internal/sim/trace"
@@ -41,7 +38,20 @@ func (o outcome) describe() string {
 
 func main() {
 	seed := flag.Uint64("seed", 1, "the seed of the synthetic loads")
+	days := flag.String("days", "test/bench/days", "a folder of CSV files with the columns second and requests, each of five days or more")
+	firstDay := flag.Int("first-day", 0, "how many days of those files to skip")
+	only := flag.String("only", "", "days or hours, for just one of the two tables")
 	flag.Parse()
+	if *only != "hours" {
+		compareDays(*days, *firstDay, *seed)
+		fmt.Println()
+	}
+	if *only != "days" {
+		compareHours(*seed)
+	}
+}
+
+func compareHours(seed uint64) {
 	fmt.Println("| Load | Start-up | `auto` | Stock defaults | Cheapest stock setting with at most 1% waiting | Stock setting that beats `auto` on both |")
 	fmt.Println("| --- | ---: | --- | --- | --- | --- |")
 	for _, name := range []string{"conv", "code"} {
@@ -51,39 +61,47 @@ func main() {
 		}
 		compare(synthetic.Load{Name: name, Requests: requests, Warmup: 5 * time.Minute}, 30*time.Second)
 	}
-	for _, load := range synthetic.All(*seed) {
+	for _, load := range synthetic.All(seed) {
 		for _, startup := range []time.Duration{5 * time.Second, 30 * time.Second, 5 * time.Minute} {
 			compare(load, startup)
 		}
 	}
 }
 
-func compare(load synthetic.Load, startup time.Duration) {
-	run := func(stock bool, s settings) outcome {
-		result, err := simulator.Run(load.Requests, simulator.Options{Startup: startup, Concurrency: 1, Warmup: load.Warmup, Stock: stock, Settings: s})
-		if err != nil {
-			log.Fatal(err)
-		}
-		result.Starts = nil
-		return outcome{s, result}
+func replay(load synthetic.Load, startup time.Duration, stock bool, s settings) outcome {
+	result, err := simulator.Run(load.Requests, simulator.Options{Startup: startup, Concurrency: 1, Warmup: load.Warmup, Stock: stock, Settings: s})
+	if err != nil {
+		log.Fatal(err)
 	}
-	auto := run(false, settings{"min-scale": "1", "scale-buffer": "auto"})
-	swept := sweep(func(s settings) outcome { return run(true, s) }, auto)
-
-	cheapest := func(qualifies func(outcome) bool) string {
-		if i := slices.IndexFunc(swept, qualifies); i >= 0 {
-			return swept[i].describe()
-		}
-		return "none"
-	}
-	fmt.Printf("| %s | %.0f s | %v | %v | %s | %s |\n", load.Name, startup.Seconds(), auto, run(true, settings{"min-scale": "1"}),
-		cheapest(func(o outcome) bool { return o.WaitedPercent <= 1 }),
-		cheapest(func(o outcome) bool { return o.MeanPods < auto.MeanPods && o.Waited < auto.Waited }))
+	result.Starts = nil
+	return outcome{s, result}
 }
 
-// sweep returns stock's outcomes, the cheapest first. It has hindsight: min-scale is tried at
+func with(s settings, name, value string) settings {
+	s = maps.Clone(s)
+	s[name] = value
+	return s
+}
+
+func cheapest(outcomes []outcome, qualifies func(outcome) bool) string {
+	outcomes = slices.DeleteFunc(slices.Clone(outcomes), func(o outcome) bool { return !qualifies(o) })
+	if len(outcomes) == 0 {
+		return "none"
+	}
+	return slices.MinFunc(outcomes, func(a, b outcome) int { return cmp.Compare(a.MeanPods, b.MeanPods) }).describe()
+}
+
+func compare(load synthetic.Load, startup time.Duration) {
+	auto := replay(load, startup, false, settings{"min-scale": "1", "scale-buffer": "auto"})
+	swept := sweep(load, startup, auto)
+	fmt.Printf("| %s | %.0f s | %v | %v | %s | %s |\n", load.Name, startup.Seconds(), auto, replay(load, startup, true, settings{"min-scale": "1"}),
+		cheapest(swept, func(o outcome) bool { return o.WaitedPercent <= 1 }),
+		cheapest(swept, func(o outcome) bool { return o.MeanPods < auto.MeanPods && o.Waited < auto.Waited }))
+}
+
+// sweep returns stock's outcomes. It has hindsight: min-scale is tried at
 // fractions of what auto turned out to cost, and at every count in a search for 1% waiting.
-func sweep(run func(settings) outcome, auto outcome) []outcome {
+func sweep(load synthetic.Load, startup time.Duration, auto outcome) []outcome {
 	var grid []settings
 	for _, least := range []float64{0, 0.75 * auto.MeanPods, auto.MeanPods - 2, auto.MeanPods - 0.01} {
 		for _, utilization := range []string{"50", "60", "70", "80", "90", "100"} {
@@ -96,22 +114,19 @@ func sweep(run func(settings) outcome, auto outcome) []outcome {
 			}
 		}
 	}
-	outcomes := make([]outcome, len(grid))
-	var group errgroup.Group
-	group.SetLimit(runtime.GOMAXPROCS(0))
-	for i, s := range grid {
-		group.Go(func() error { outcomes[i] = run(s); return nil })
-	}
-	_ = group.Wait()
-	for low, high := 1, 2*auto.PeakPods; low < high; {
+	outcomes := each(grid, func(s settings) outcome { return replay(load, startup, true, s) })
+	return append(outcomes, searchMinScale(load, startup, 2*auto.PeakPods)...)
+}
+
+func searchMinScale(load synthetic.Load, startup time.Duration, most int) (tried []outcome) {
+	for low, high := 1, most; low < high; {
 		middle := (low + high) / 2
-		o := run(settings{"min-scale": fmt.Sprint(middle), "target-utilization-percentage": "100"})
-		if outcomes = append(outcomes, o); o.WaitedPercent <= 1 {
+		o := replay(load, startup, true, settings{"min-scale": fmt.Sprint(middle), "target-utilization-percentage": "100"})
+		if tried = append(tried, o); o.WaitedPercent <= 1 {
 			high = middle
 		} else {
 			low = middle + 1
 		}
 	}
-	slices.SortStableFunc(outcomes, func(a, b outcome) int { return cmp.Compare(a.MeanPods, b.MeanPods) })
-	return outcomes
+	return tried
 }

@@ -36,23 +36,28 @@ func Around(mean float64) func(*rand.Rand) float64 {
 	return func(r *rand.Rand) float64 { return mean * math.Exp(sigma*r.NormFloat64()-sigma*sigma/2) }
 }
 
-// All returns the loads of the benchmark.
-func All(seed uint64) []Load {
-	wave := func(at float64) float64 { return 2.75 - 2.25*math.Cos(2*math.Pi*at/(24*hour)) }
-	steps := func(at float64) float64 { return []float64{2, 6, 3, 10, 4, 1, 8, 2}[int(at/hour)%8] }
-	bursts := func(at float64) float64 {
-		if math.Mod(at, 600) >= 540 {
+// Bursts is a rate of 2 a second, and of 12 in the last minute of each period.
+func Bursts(period float64) func(at float64) float64 {
+	return func(at float64) float64 {
+		if math.Mod(at, period) >= period-60 {
 			return 12
 		}
 		return 2
 	}
+}
+
+// All returns the loads of the benchmark.
+func All(seed uint64) []Load {
+	wave := func(at float64) float64 { return 2.75 - 2.25*math.Cos(2*math.Pi*at/(24*hour)) }
+	steps := func(at float64) float64 { return []float64{2, 6, 3, 10, 4, 1, 8, 2}[int(at/hour)%8] }
 	ramps := func(at float64) float64 { return 1 + 9*(1-math.Abs(math.Mod(at, 2*hour)-hour)/hour) }
 	long := func(r *rand.Rand) float64 { return 300 * math.Pow(3*hour/300, r.Float64()) }
 	return []Load{
 		{"daily wave", Poisson(seed, 25*hour, 5, wave, Around(10)), time.Hour},
 		{"hour-long ramps", Poisson(seed, 5*hour, 10, ramps, Around(10)), time.Hour},
 		{"steps", Poisson(seed, 9*hour, 10, steps, Around(5)), time.Hour},
-		{"periodic bursts", Poisson(seed, 6*hour, 12, bursts, Around(5)), time.Hour},
+		{"periodic bursts", Poisson(seed, 6*hour, 12, Bursts(600), Around(5)), time.Hour},
+		{"a burst every 7 minutes", Poisson(seed, 6*hour, 12, Bursts(420), Around(5)), time.Hour},
 		{"long requests", Poisson(seed, 48*hour, 1.0/60, func(float64) float64 { return 1.0 / 60 }, long), 4 * time.Hour},
 	}
 }
