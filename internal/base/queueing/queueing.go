@@ -52,7 +52,10 @@ func (s Second) Waited(slots float64) float64 {
 }
 
 // Irregularity compares how a second's mean in flight changes with how independent arrivals would change it. Its zero value is ready.
-type Irregularity struct{ seen, expected float64 }
+type Irregularity struct {
+	// These are decaying sums of the squared change. Independent arrivals give from least to expected, as their durations vary.
+	seen, least, expected float64
+}
 
 // Observe takes the next second.
 func (r *Irregularity) Observe(s Second) {
@@ -65,10 +68,21 @@ func (r *Irregularity) Observe(s Second) {
 	// A step in the load is no irregularity, so no second counts for much.
 	r.seen += min(change*change, 6*expected+1) - r.seen/memory
 	r.expected += expected - r.expected/memory
+	if duration < 1 { // Equal durations then change it less.
+		expected = min(expected, (s.InFlight+s.Before)*duration*(1-duration/2))
+	}
+	r.least += expected - r.least/memory
 }
 
 // Value is for Second.Irregularity.
-func (r Irregularity) Value() float64 { return min((r.seen+0.5)/(r.expected+0.5), 2) }
+func (r Irregularity) Value() float64 {
+	// The seconds cut even a metronome's requests unevenly.
+	const metronome = 0.02
+	if ratio := (r.seen + 0.5) / (r.least + 0.5); ratio < 1 {
+		return max(ratio-metronome, 0) / (1 - metronome)
+	}
+	return min(max((r.seen+0.5)/(r.expected+0.5), 1), 2)
+}
 
 // Blind returns the share of requests that wait if each goes to a pod at random, as they do past the activator.
 // A pod has so many slots, and so many requests in flight on average.

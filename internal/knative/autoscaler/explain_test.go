@@ -37,6 +37,7 @@ func newExplainer(t *testing.T) explainer {
 	scalers := clustertest.Scalers{"app-1": {}, "app-2": {
 		Pods:    decide.Sum{NoData: true, Demand: 1, Floor: 6, Buffer: 2, Total: 5, Bound: "room", BoundReason: "a quota"},
 		State:   decide.State{Plan: inherit.Plan{Phase: inherit.Growing, Claims: map[string]inherit.Claim{"app": {From: []string{"app-1"}}}}},
+		Waits:   decide.Waits{Requests: 200, Waited: 1.5, Percent: 0.5},
 		Waiting: "5 pods", Notices: []decide.Notice{{Reason: "Inheriting"}},
 	}}
 	_, view := clustertest.New(t, kubetest.New(t), scalers, slices.Concat(clustertest.Revision(3, "True", 1, ""),
@@ -47,7 +48,7 @@ func newExplainer(t *testing.T) explainer {
 func TestServesItsOwnDecisionsBesideProfiling(t *testing.T) {
 	handler := newExplainer(t).handler(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "profile") }))
 	for url, pattern := range map[string]string{
-		explanation.Path + "?namespace=shop&revisions=app-2,app-3": `^{"app-2":{"pods":{[^}]*"boundReason":"a quota"},"move":{"phase":"Growing",[^}]*"from":\["app-1"\]},"waitingFor":"5 pods"}}\n$`,
+		explanation.Path + "?namespace=shop&revisions=app-2,app-3": `^{"app-2":{"pods":{[^}]*"boundReason":"a quota"},"move":{"phase":"Growing",[^}]*"from":\["app-1"\]},"waitingFor":"5 pods","waits":{"requests":200,"waited":1.5,"percent":0.5}}}\n$`,
 		explanation.Path + "?namespace=shop&revisions=app-1":       `"parked":true,"warnings":\[{"reason":"InvalidSetting"`,
 		explanation.Path + "?namespace=other&revisions=app-1":      `^{}\n$`,
 		"/debug/pprof/heap": `^profile$`,
@@ -61,9 +62,9 @@ func TestServesItsOwnDecisionsBesideProfiling(t *testing.T) {
 
 func TestMetrics(t *testing.T) {
 	var got []string
-	newExplainer(t).observe(func(name string, value int32, attributes ...attribute.KeyValue) {
-		if gauges[name] == "" {
-			t.Errorf("%s is no gauge", name)
+	newExplainer(t).observe(func(name string, value float64, attributes ...attribute.KeyValue) {
+		if gauges[name]+counters[name] == "" {
+			t.Errorf("%s is no metric", name)
 		}
 		var labels []string
 		for _, a := range attributes {
@@ -74,7 +75,8 @@ func TestMetrics(t *testing.T) {
 	if diff := cmp.Diff([]string{
 		"revision.warnings app-1,InvalidSetting 1", "revision.held app-2 1",
 		"revision.pods.demand app-2 1", "revision.pods.floor app-2 6", "revision.pods.buffer app-2 2", "revision.pods.wanted app-2 5",
-		"revision.withheld app-2,pods,room 3", "revision.blind app-2 1", "revisions active 1", "revisions parked 1",
+		"revision.withheld app-2,pods,room 3", "revision.requests app-2 200", "revision.requests.waited app-2 1.5",
+		"revision.blind app-2 1", "revisions active 1", "revisions parked 1",
 	}, got); diff != "" {
 		t.Errorf("(-want +got):\n%s", diff)
 	}

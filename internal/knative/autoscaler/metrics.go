@@ -15,7 +15,7 @@ import (
 	"github.com/headroom/headroom/internal/knative/explanation"
 )
 
-// gauges describes Headroom's metrics, by their names after "headroom.".
+// gauges and counters describe Headroom's metrics, by their names after "headroom.".
 var gauges = map[string]string{
 	"revisions":              "Revisions that this replica scales, by state: active or parked",
 	"revision.pods.demand":   "Pods that the load alone needs",
@@ -35,6 +35,11 @@ var gauges = map[string]string{
 	"revision.warnings":      "Warnings that hold now, by reason",
 }
 
+var counters = map[string]string{
+	"revision.requests":        "Requests that activators and queue-proxies have reported",
+	"revision.requests.waited": "An estimate of the requests that found no free replica",
+}
+
 // revisionAttributes are the ones that Knative's own gauges have.
 func revisionAttributes(pa *metav1.ObjectMeta) []attribute.KeyValue {
 	return []attribute.KeyValue{
@@ -47,23 +52,36 @@ func revisionAttributes(pa *metav1.ObjectMeta) []attribute.KeyValue {
 
 // registerMetrics reads the decisions when metrics are collected, so that it costs nothing otherwise.
 func (e explainer) registerMetrics(meters metric.MeterProvider) error {
-	meter, instruments := meters.Meter("github.com/headroom/headroom"), map[string]metric.Int64ObservableGauge{}
+	meter := meters.Meter("github.com/headroom/headroom")
+	whole, fractional := map[string]metric.Int64Observable{}, map[string]metric.Float64Observable{}
 	var all []metric.Observable
 	var errs []error
 	for name, description := range gauges {
 		gauge, err := meter.Int64ObservableGauge("headroom."+name, metric.WithDescription(description))
-		instruments[name], all, errs = gauge, append(all, gauge), append(errs, err)
+		whole[name], all, errs = gauge, append(all, gauge), append(errs, err)
+	}
+	for name, description := range counters {
+		counter, err := meter.Float64ObservableCounter("headroom."+name, metric.WithDescription(description))
+		fractional[name], all, errs = counter, append(all, counter), append(errs, err)
 	}
 	_, err := meter.RegisterCallback(func(_ context.Context, o metric.Observer) error {
-		e.observe(func(name string, value int32, attributes ...attribute.KeyValue) {
-			o.ObserveInt64(instruments[name], int64(value), metric.WithAttributes(attributes...))
+		e.observe(func(name string, value float64, attributes ...attribute.KeyValue) {
+			if gauge := whole[name]; gauge != nil {
+				o.ObserveInt64(gauge, int64(value), metric.WithAttributes(attributes...))
+			} else {
+				o.ObserveFloat64(fractional[name], value, metric.WithAttributes(attributes...))
+			}
 		})
 		return nil
 	}, all...)
 	return errors.Join(append(errs, err)...)
 }
 
-type observer func(name string, value int32, attributes ...attribute.KeyValue)
+type observer func(name string, value float64, attributes ...attribute.KeyValue)
+
+func (set observer) count(name string, value int32, attributes ...attribute.KeyValue) {
+	set(name, float64(value), attributes...)
+}
 
 func (e explainer) observe(set observer) {
 	var active, parked int32
@@ -73,7 +91,7 @@ func (e explainer) observe(set observer) {
 			continue
 		}
 		own := revisionAttributes(&pa.ObjectMeta)
-		revision := observer(func(name string, value int32, more ...attribute.KeyValue) {
+		revision := observer(func(name string, value float64, more ...attribute.KeyValue) {
 			set("revision."+name, value, slices.Concat(own, more)...)
 		})
 		revision.warnings(d.Warnings)
@@ -86,8 +104,8 @@ func (e explainer) observe(set observer) {
 		revision.decision(d)
 		revision("blind", oneIf(d.Pods.NoData && pa.Status.GetActualScale() > 0))
 	}
-	set("revisions", active, attribute.String("state", "active"))
-	set("revisions", parked, attribute.String("state", "parked"))
+	set.count("revisions", active, attribute.String("state", "active"))
+	set.count("revisions", parked, attribute.String("state", "parked"))
 }
 
 func (set observer) warnings(warnings []explanation.Warning) {
@@ -96,33 +114,37 @@ func (set observer) warnings(warnings []explanation.Warning) {
 		counts[warning.Reason]++
 	}
 	for reason, count := range counts {
-		set("warnings", count, attribute.String("reason", reason))
+		set.count("warnings", count, attribute.String("reason", reason))
 	}
 }
 
 func (set observer) decision(d *explanation.Decision) {
 	set("held", oneIf(d.WaitingFor != ""))
 	set.sum("pods", d.Pods)
+	if d.Waits != nil {
+		set("requests", d.Waits.Requests)
+		set("requests.waited", d.Waits.Waited)
+	}
 	if d.Fibers == nil {
 		return
 	}
 	set.sum("fibers", d.Fibers.Sum)
-	set("fibers.ready", d.Pool.ReadyFibers)
-	set("homes.wanted", d.Fibers.Homes)
-	set("homes.ready", d.Pool.ReadyHomes)
+	set.count("fibers.ready", d.Pool.ReadyFibers)
+	set.count("homes.wanted", d.Fibers.Homes)
+	set.count("homes.ready", d.Pool.ReadyHomes)
 }
 
 func (set observer) sum(replicas string, s decide.Sum) {
-	set(replicas+".demand", s.Demand)
-	set(replicas+".floor", s.Floor)
-	set(replicas+".buffer", s.Buffer)
-	set(replicas+".wanted", s.Total)
+	set.count(replicas+".demand", s.Demand)
+	set.count(replicas+".floor", s.Floor)
+	set.count(replicas+".buffer", s.Buffer)
+	set.count(replicas+".wanted", s.Total)
 	if withheld := max(s.Demand, s.Floor) + s.Buffer - s.Total; withheld > 0 {
-		set("withheld", withheld, attribute.String("replicas", replicas), attribute.String("bound", s.Bound))
+		set.count("withheld", withheld, attribute.String("replicas", replicas), attribute.String("bound", s.Bound))
 	}
 }
 
-func oneIf(condition bool) int32 {
+func oneIf(condition bool) float64 {
 	if condition {
 		return 1
 	}

@@ -2,10 +2,12 @@ package autoscaler
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"testing"
 
+	"go.opentelemetry.io/otel/attribute"
 	sdkmetric "go.opentelemetry.io/otel/sdk/metric"
 	"go.opentelemetry.io/otel/sdk/metric/metricdata"
 	"k8s.io/apimachinery/pkg/types"
@@ -27,6 +29,7 @@ func (everyGauge) Parked(types.NamespacedName) bool { return false }
 func TestReleasedMetrics(t *testing.T) {
 	scalers := clustertest.Scalers{"app-1": {
 		Pods:   decide.Sum{Demand: 6, Total: 5, Bound: "room"},
+		Waits:  decide.Waits{Requests: 1},
 		Fibers: &decide.Fibers{Sum: decide.Sum{Demand: 200, Total: 100, Bound: "max-fibers"}},
 	}}
 	_, view := clustertest.New(t, kubetest.New(t), scalers, clustertest.Revision(1, "True", 1, "autoscaling.knative.dev/scale-buffer: ten")...)
@@ -44,18 +47,31 @@ func TestReleasedMetrics(t *testing.T) {
 			// A unit, or another kind, changes the name in Prometheus.
 			kind, _, _ := strings.Cut(strings.TrimPrefix(fmt.Sprintf("%T", m.Data), "metricdata."), "[")
 			lines = append(lines, fmt.Sprintf("%s is a %s with the unit %q", m.Name, kind, m.Unit))
-			gauge, _ := m.Data.(metricdata.Gauge[int64])
-			for _, point := range gauge.DataPoints {
-				for _, a := range point.Attributes.ToSlice() {
+			for _, attributes := range attributeSets(m.Data) {
+				for _, a := range attributes.ToSlice() {
 					lines = append(lines, fmt.Sprintf("%s has %s=%q", m.Name, a.Key, a.Value.Emit()))
 				}
 			}
 		}
 	}
-	for name := range gauges {
+	for _, name := range slices.AppendSeq(slices.Collect(maps.Keys(gauges)), maps.Keys(counters)) {
 		if released.Recording() && !slices.ContainsFunc(lines, func(line string) bool { return strings.HasPrefix(line, "headroom."+name+" has ") }) {
 			t.Fatalf("the Report gives %s no value, so the release would be recorded without it", name)
 		}
 	}
 	released.Keep(t, "metrics.txt", lines)
+}
+
+func attributeSets(data metricdata.Aggregation) (sets []attribute.Set) {
+	switch data := data.(type) {
+	case metricdata.Gauge[int64]:
+		for _, point := range data.DataPoints {
+			sets = append(sets, point.Attributes)
+		}
+	case metricdata.Sum[float64]:
+		for _, point := range data.DataPoints {
+			sets = append(sets, point.Attributes)
+		}
+	}
+	return sets
 }

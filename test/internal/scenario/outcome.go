@@ -55,6 +55,8 @@ type Timeline struct {
 	Moments []Moment
 	// Refusals has one for each time that a quota began to refuse pods, or refused them for another replica count.
 	Refusals []Moment
+	// EstimatedWaits is how many requests have waited from time 0 until the Scenario's Length, by headroom explain.
+	EstimatedWaits float64
 }
 
 // Moment is a Revision's State from a time on.

@@ -96,6 +96,12 @@ func Play(t *testing.T, s scenario.Scenario) scenario.Trial {
 	return trial
 }
 
+// PlayHeadroom plays a Scenario on Headroom alone, and does not wait for it to settle.
+func PlayHeadroom(t *testing.T, s scenario.Scenario) *scenario.Outcome {
+	t.Helper()
+	return run(t, s, headroom, func(string) time.Duration { return 0 })
+}
+
 // run plays a Scenario with one kind of autoscaler. Patience is how long after its Length to wait for a Service to settle.
 func run(t *testing.T, s scenario.Scenario, wire wiring, patience func(service string) time.Duration) *scenario.Outcome {
 	t.Helper()

@@ -63,6 +63,12 @@ func (c *cluster) explain(r *revision) scenario.Explanation {
 	if d == nil {
 		return scenario.Explanation{}
 	}
+	if d.Waits != nil {
+		if c.now > 0 && c.now <= c.Length {
+			r.timeline.EstimatedWaits += max(d.Waits.Waited-r.waited, 0)
+		}
+		r.waited = d.Waits.Waited
+	}
 	var reasons, warnings []string
 	if d.Pods.Floor > d.Pods.Demand {
 		reasons = append(reasons, d.Pods.FloorReason)

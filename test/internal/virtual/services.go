@@ -58,6 +58,8 @@ type revision struct {
 	timeline   *scenario.Timeline
 	state      scenario.State
 	explainDue bool
+	// waited is the last estimate of explain, which a new leader begins anew.
+	waited float64
 }
 
 // beginServices schedules each Service's creation and load.

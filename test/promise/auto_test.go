@@ -1,0 +1,66 @@
+package promise
+
+import (
+	"fmt"
+	"math"
+	"testing"
+	"time"
+
+	. "github.com/headroom/headroom/test/internal/scenario" //nolint:revive // The stories read better without a prefix.
+	"github.com/headroom/headroom/test/internal/virtual"
+)
+
+func random(perSecond float64, work time.Duration) Load {
+	return Load{PerSecond: perSecond, Work: work, Random: true}
+}
+
+func fixedAt(pods string, more ...string) Settings {
+	s := Settings{"min-scale": pods, "max-scale": pods}
+	for i := 0; i < len(more); i += 2 {
+		s[more[i]] = more[i+1]
+	}
+	return s
+}
+
+func TestEstimatedWaitingIsWhatClientsSee(t *testing.T) {
+	for name, c := range map[string]struct {
+		activators int
+		Template
+		Load
+		story []Event
+	}{
+		"plenty of pods":        {Template: Template{Settings: fixedAt("16")}, Load: random(2.5, 2*second)},
+		"a few wait":            {Template: Template{Settings: fixedAt("10")}, Load: random(2.5, 2*second)},
+		"many wait":             {Template: Template{Settings: fixedAt("7")}, Load: random(2.5, 2*second)},
+		"short requests":        {Template: Template{Settings: fixedAt("4")}, Load: random(15, second/10)},
+		"long requests":         {Template: Template{Settings: fixedAt("27")}, Load: random(1, 20*second)},
+		"one pod":               {Template: Template{Settings: fixedAt("1")}, Load: random(1, second/5)},
+		"even load at capacity": {Template: Template{Settings: fixedAt("5")}, Load: steady(4.5)},
+		"concurrency 4":         {Template: Template{Concurrency: 4, Settings: fixedAt("3")}, Load: random(7, second)},
+		"no limit":              {Template: Template{Concurrency: Unlimited, Settings: fixedAt("1")}, Load: random(7, second)},
+		"two activators":        {activators: 2, Template: Template{Settings: fixedAt("11")}, Load: random(2.5, 2*second)},
+		"three activators":      {activators: 3, Template: Template{Settings: fixedAt("13")}, Load: random(2.5, 2*second)},
+		"more activators than pods": {
+			activators: 3, Template: Template{Settings: fixedAt("2")}, Load: random(1, second/2),
+		},
+		"past the activator": {Template: Template{Settings: fixedAt("12", "target-burst-capacity", "0")}, Load: random(2.5, second)},
+		"stock's sizes":      {Load: random(2.5, 2*second)},
+		"auto":               {activators: 3, Template: Template{Settings: Settings{"scale-buffer": "auto"}}, Load: random(2.5, 2*second)},
+		"a step":             {Template: Template{Settings: Settings{"max-scale": "20"}}, Load: steady(1), story: []Event{at(minute, SetLoad{On: app, Load: steady(6)})}},
+		"cold starts":        {Template: Template{Settings: Settings{"window": "6s"}}, Load: random(0.03, second)},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			c.Startup = 5 * second
+			history := virtual.PlayHeadroom(t, Scenario{
+				Cluster: Cluster{Activators: c.activators}, Services: []Service{{Name: app, Template: c.Template, Load: c.Load}}, Story: c.story, Length: 20 * minute, Seed: *firstSeed,
+			}).Services[app]
+			all := float64(len(history.Requests))
+			seen, estimated := 100*float64(history.WaitedOver(0))/all, 100*history.Revisions[0].EstimatedWaits/all
+			figures := fmt.Sprintf("%.2f%% waited, and the estimate is %.2f%%", seen, estimated)
+			if t.Log(figures); math.Abs(seen-estimated) > 0.3 && max(seen, estimated) > 1.5*min(seen, estimated) {
+				t.Error("That is neither within a factor of 1.5 nor within 0.3 points")
+			}
+		})
+	}
+}
