@@ -68,7 +68,7 @@ bench-scale:
 	hack/cluster.sh --api-only go run ./test/scale $(FLAGS)
 
 fuzz:
-	for package in pkg/apis/settings internal/sim/trace internal/fiber/homeconfig internal/cli/manifest internal/fiber/fiberd/caller \
+	for package in pkg/apis/settings internal/base/season internal/sim/trace internal/fiber/homeconfig internal/cli/manifest internal/fiber/fiberd/caller \
 			internal/knative/cluster internal/knative/placement internal/knative/rollout internal/fiber/grants internal/lampyr/reconciler test/gateway; do \
 		CGO_ENABLED=0 go test -run '^$$' -fuzz . -fuzztime 30s -fuzzminimizetime 1x ./$$package || exit; \
 	done

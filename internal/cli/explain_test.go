@@ -120,7 +120,7 @@ func TestWatchPrintsChangesButNotEveryLoad(t *testing.T) {
 				return decisions[pod]
 			}
 			n := polls.Add(1)
-			return answer{body: fmt.Sprintf(`{"app-2": {"pods": {"load": %d, "total": %d}}}`, n, 20+n/5)}
+			return answer{body: fmt.Sprintf(`{"app-2": {"pods": {"load": %d, "total": %d}, "waits": {"requests": %[1]d}, "auto": {"margin": %[1]d}}}`, n, 20+n/5)}
 		}))
 		ctx, cancel := context.WithTimeout(t.Context(), 7*watchPeriod+time.Second)
 		defer cancel()
@@ -150,4 +150,19 @@ func TestCheckCommand(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 	wantMatch(t, output, nil, `no such file.*\n.*has no .yaml.*\nstandard input:12: .*did you mean autoscaling.knative.dev/scale-buffer\?\n$`)
+}
+
+func TestExplainSaysWhatAutoHasLearned(t *testing.T) {
+	next := time.Date(2026, 3, 2, 15, 0, 0, 0, time.Local).Format(time.RFC3339)
+	output, err := execute(newExplain(inRollout(t, func(string) answer {
+		return answer{body: `{"app-2": {"waits": {"percent": 0.834}, "auto": {"serviceSeconds": 29.9, "startupSeconds": 240, "margin": 1.2,
+			"seasons": [{"periodSeconds": 3600, "next": "` + next + `", "rise": 61.24}]}}}`}
+	})), "", "app")
+	if want := `
+  Waited   about 0.83% of the last hour's requests
+  Learned  a request takes 29.9 s, a start-up 4 min; by the waiting so far, 1.20 times the model's margin
+  Season   of 60 min; next, the load rises by up to 61.2 on Mon at 15:00:00
+`; !strings.Contains(output, want) {
+		t.Errorf("%v; the output is\n%s", err, output)
+	}
 }

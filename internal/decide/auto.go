@@ -22,8 +22,9 @@ type learning struct {
 	// found is the size at the start, which is kept until foundUntil.
 	found      int32
 	foundUntil time.Time
-	// total is the capacity that was needed last.
+	// total is the capacity that was needed last, and demand the replicas for the load alone.
 	total  float64
+	demand int32
 	excuse excuse
 }
 
@@ -102,6 +103,11 @@ func (d *pass) applyAuto(sum *Sum, r replicas) {
 		return
 	}
 	demand := round.Up(d.learning.learner.Load() / r.capacity)
+	// While the replicas do not come, the queue's every ripple would cost a write and change nothing.
+	if last := d.learning.demand; r.ready < demand && demand < last && demand >= last-last/4 {
+		demand = last
+	}
+	d.learning.demand = demand
 	switch {
 	case d.idle():
 		demand = 0

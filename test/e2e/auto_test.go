@@ -3,6 +3,8 @@
 package e2e
 
 import (
+	"math"
+	"math/rand/v2"
 	"testing"
 	"time"
 
@@ -43,4 +45,46 @@ func TestAutoRemembersBursts(t *testing.T) {
 	s.AwaitServing(second)
 	wantPrompt(t, burst(s))
 	t.Log(s.Run("get", "podautoscaler", second, "-o", `jsonpath={.metadata.annotations.headroom\.dev/state}`))
+}
+
+func TestAutoWithThreeActivators(t *testing.T) {
+	long(t)
+	const warmup, length, work = 2 * time.Minute, 10 * time.Minute, 2 * time.Second
+	s := alone(t)
+	s.ScaleActivators(3)
+	revision := s.Deploy(kit.Sleeper(4*time.Second, kit.Settings{"scale-buffer": "auto", "window": "60s", "initial-scale": "12"}))
+	s.AwaitServing(revision)
+	var arrivals []kit.Arrival
+	random := rand.New(rand.NewPCG(1, 0))
+	for at := time.Duration(0); at < warmup+length; at += time.Duration(random.ExpFloat64() / 2.5 * float64(time.Second)) {
+		arrivals = append(arrivals, kit.Arrival{At: at, Work: work})
+	}
+	estimate := func() float64 {
+		for _, sample := range s.Scrape()["headroom_revision_requests_waited_total"] {
+			if sample.Labels["k8s_namespace_name"] == s.Namespace {
+				return sample.Value
+			}
+		}
+		t.Fatal("No metric tells of waiting")
+		return 0
+	}
+	load := s.Replay(kit.Name, arrivals)
+	time.Sleep(warmup)
+	start, before := time.Now(), estimate()
+	var pods, looks float64
+	for ; time.Since(start) < length; time.Sleep(time.Second) {
+		pods, looks = pods+float64(s.State(revision).Asked), looks+1
+	}
+	results := load.Wait().Since(start)
+	wantAnswered(t, results)
+	// The way through the proxies takes some milliseconds, so a shorter wait cannot be seen.
+	late := results.Where(func(r kit.Result) bool { return r.Took > work+50*time.Millisecond })
+	waited, estimated := 100*float64(len(late))/float64(len(results)), 100*(estimate()-before)/float64(len(results))
+	t.Logf("%.2f%% waited, on %.1f pods. The estimate is %.2f%%.", waited, pods/looks, estimated)
+	if waited > 2 || pods/looks > 14 {
+		t.Error("Want at most 2% on at most 14 pods")
+	}
+	if math.Abs(waited-estimated) > 0.3 && max(waited, estimated) > 1.5*min(waited, estimated) {
+		t.Error("Want an estimate within a factor of 1.5, or 0.3 points")
+	}
 }

@@ -64,3 +64,57 @@ func TestEstimatedWaitingIsWhatClientsSee(t *testing.T) {
 		})
 	}
 }
+
+func TestAutoWithThreeActivators(t *testing.T) {
+	t.Parallel()
+	history := virtual.PlayHeadroom(t, Scenario{
+		Cluster: Cluster{Activators: 3}, Length: 20 * minute, Seed: *firstSeed,
+		Services: []Service{{Name: app, Template: Template{Startup: 5 * second, Settings: Settings{"scale-buffer": "auto"}}, Load: random(2.5, 2*second)}},
+	}).Services[app]
+	waited, pods := 100*float64(history.WaitedOver(0))/float64(len(history.Requests)), 0.0
+	for at := time.Duration(0); at < 20*minute; at += second {
+		pods += float64(history.Revisions[0].At(at).Asked) / (20 * minute).Seconds()
+	}
+	if t.Logf("%.2f%% wait, on %.1f pods", waited, pods); waited > 2 || pods > 14 {
+		t.Error("Want at most 2% on at most 14")
+	}
+}
+
+func TestACountBufferGainsFromFewActivators(t *testing.T) {
+	t.Parallel()
+	waited := func(buffer string) int {
+		return virtual.PlayHeadroom(t, Scenario{
+			Cluster: Cluster{Activators: 4}, Length: 10 * minute, Seed: *firstSeed,
+			Services: []Service{{Name: app, Template: Template{Startup: 5 * second, Settings: fixedAt("12", "scale-buffer", buffer)}, Load: random(2.5, 2*second)}},
+		}).Services[app].WaitedOver(0)
+	}
+	if with, without := waited("4"), waited("0"); 3*with > 2*without {
+		t.Errorf("On the same 12 pods, %d wait with a buffer and %d without", with, without)
+	}
+}
+
+func TestASeasonOutlastsARestartAndARollout(t *testing.T) {
+	t.Parallel()
+	const period, rounds = 4 * minute, 17
+	s := Scenario{
+		Cluster: Cluster{Autoscalers: 2}, Length: rounds * period,
+		Services: []Service{{Name: app, Template: Template{Startup: 20 * second, Settings: Settings{"scale-buffer": "auto"}}, Load: steady(1)}},
+	}
+	for round := range time.Duration(rounds) {
+		switch begin := round * period; round {
+		case 13:
+			s.Story = append(s.Story, at(begin+minute, Restart{Down: 5 * second}), at(begin+minute, Restart{Replica: 1, Down: 5 * second}))
+		case 15:
+			s.Story = append(s.Story, at(begin+minute, Deploy{On: app}))
+		}
+		s.Story = append(s.Story, at(round*period+200*second, SetLoad{On: app, Load: steady(15)}), at(round*period+230*second, SetLoad{On: app, Load: steady(1)}))
+	}
+	history := virtual.PlayHeadroom(t, s).Services[app]
+	for round, revision := range map[time.Duration]int{12: 0, 13: 0, 14: 0, 16: 1} {
+		timeline := history.Revisions[revision]
+		between, _ := timeline.Asked(round*period+2*minute, round*period+160*second)
+		if before := timeline.At(round*period + 200*second).ReadyPods; between > 7 || before < 15 {
+			t.Errorf("In round %d it has %d pods between the bursts, and %d ready for the next", round, between, before)
+		}
+	}
+}

@@ -111,9 +111,9 @@ var named = map[string]Scenario{
 	},
 	"auto, and metrics stop": {
 		Services: []Service{{Name: app, Template: Template{Startup: 20 * second, Settings: Settings{"scale-buffer": "auto"}}, Load: Load{PerSecond: 4, Work: 10 * second}}},
-		Story:    []Event{at(2*minute, LoseMetrics{For: 3 * minute})},
-		Length:   5 * minute,
-		Expect:   keepsItsSize(2*minute, 5*minute),
+		Story:    []Event{at(3*minute, LoseMetrics{For: 3 * minute})},
+		Length:   6 * minute,
+		Expect:   keepsItsSize(3*minute, 6*minute),
 	},
 	"five Services are redeployed together in a quota": func() Scenario {
 		s := Scenario{Cluster: Cluster{Quotas: map[string]int{"shop": 12}}, Length: 2 * minute, Expect: noRefusalsAtAll}

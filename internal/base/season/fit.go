@@ -30,6 +30,8 @@ type trial struct {
 	pairs bool
 	// least is the lowest gain at which the period is used.
 	least float64
+	// regularity is the least share of the rounds, since the first rise, in which its rises must come.
+	regularity float64
 }
 
 // podium holds the three highest rises at one phase.
@@ -61,10 +63,10 @@ func (tr trial) gain(t track, now int64, podiums []podium) float64 {
 	var all, missed, capacity, flat float64
 	for _, p := range podiums {
 		first, second, third := heights[p[0]], heights[p[1]], heights[p[2]]
-		if capacity += second; tr.pairs {
-			missed += first - second
+		if tr.pairs {
+			missed, capacity = missed+first-second, capacity+(first+second)/2
 		} else {
-			missed += first + second - 2*third
+			missed, capacity = missed+first+second-2*third, capacity+second
 		}
 	}
 	for h, count := range counts {
@@ -73,7 +75,8 @@ func (tr trial) gain(t track, now int64, podiums []podium) float64 {
 			flat += float64(count) * min(heights[h], capacity/float64(tr.period))
 		}
 	}
-	if all == 0 {
+	rounds := math.Floor(float64(now-t.first) / float64(tr.period))
+	if all == 0 || all-missed < tr.regularity*capacity*rounds {
 		return 0
 	}
 	return (all - missed - flat) / all
@@ -117,7 +120,7 @@ func (tr trial) lapsed(t track, bin int64) bool {
 }
 
 // searchedTrial is for a period that was picked from many, and so needs more evidence.
-func searchedTrial(period int64) trial { return trial{period: period, rounds: 8, least: 0.3} }
+func searchedTrial(period int64) trial { return trial{period: period, rounds: 8, least: 0.3, regularity: 0.7} }
 
 // search returns the period in a range that predicts best, or 0. Its multiples do about as well, so a longer one must do clearly better.
 func search(t track, now, shortest, longest int64) (period int64) {

@@ -37,7 +37,10 @@ func (s *Service) Gist() string {
 		d := *cmp.Or(r.Decision, &explanation.Decision{})
 		fibers := *cmp.Or(d.Fibers, &decide.Fibers{})
 		d.Pods.Load, d.Pods.PanicLoad, fibers.Load, fibers.PanicLoad = 0, 0, 0, 0
-		r.Decision, d.Fibers = &d, &fibers
+		r.Decision, d.Fibers, d.Waits = &d, &fibers, nil
+		if d.Auto != nil {
+			d.Auto = &explanation.Auto{Seasons: d.Auto.Seasons}
+		}
 		_ = json.NewEncoder(&gist).Encode(r) // It came as JSON.
 	}
 	return gist.String()

@@ -10,6 +10,8 @@ func TestStoredFormats(t *testing.T) {
 		`"claims":{"app":{"load":`+load+`,"share":0.5,"from":["app-00001"]}},"own":{"pods":1},"measuredAt":"2026-01-01T11:59:00Z","guessed":true,`+
 		`"startupNanoseconds":5000000000,"arrivedAt":"2026-01-01T12:00:01Z","shortfall":"no room"},`+
 		`"learned":{"level":4,"rise":2,"peak":7,"serviceSeconds":1.1,"startupSeconds":5,"expires":"2026-01-01T12:30:00Z"}}}`)
+	roundTrip(t, Stored, `{"version":1,"value":{"learned":{"level":4,"rise":2,"peak":7,"serviceSeconds":1.1,"startupSeconds":5,`+
+		`"margin":1.5,"feedbackSeconds":7200,"record":9,"queues":2,"seasons":"177240960:TAAATA,29540160:TA,,"}}}`)
 }
 
 func roundTrip[T any](t *testing.T, a Annotation[T], text string) {

@@ -30,6 +30,9 @@ const (
 	anticipation = 3
 	// seasonMargin is the part of the margin for chance that a season's rise gets, which has some chance in it already.
 	seasonMargin = 0.5
+	// queueMargin is the part of the margin for separate queues that is kept from the start. An ingress that picks activators
+	// in turn needs none, and the margin for one queue errs on the high side. The feedback adds what is missing.
+	queueMargin = 1.0 / 3
 	// A load below negligible is silence.
 	negligible = 1e-3
 )
@@ -182,6 +185,9 @@ func (l *Learner) neededNow() float64 {
 		return l.offered
 	}
 	forQueue := queue * min(1, l.serviceTime()/l.lead())
+	if l.completed < fewestCompleted && !l.Slowed() {
+		return l.offered + forQueue // The service time is a guess, and so is the queue's growth.
+	}
 	// A queue that has grown for a while will go on doing so until the new replicas are ready.
 	growth := (l.offered - l.last.Capacity) * (1 - l.persistence())
 	return l.offered + max(forQueue, min(growth, anticipation*forQueue))

@@ -67,8 +67,8 @@ func TestABacklogIsNoDemand(t *testing.T) {
 	for second := range 30 {
 		c.Observe(Sample{InFlight: 10 + 15*(float64(second)+0.5), Arrivals: 20, Capacity: 10})
 	}
-	if load := c.Load(); load < 60 || load > 70 {
-		t.Errorf("load = %v, want 40 and about 25 to work the queue off", load)
+	if load := c.Load(); load < 68 || load > 72 {
+		t.Errorf("load = %v, want 40 and about 30 for the queue, which is still growing", load)
 	}
 }
 

@@ -19,7 +19,7 @@ func (l *Learner) Need(waitShare float64, now time.Time) Need {
 	forecast := l.forecasts.most
 	need := Need{Total: l.forChance(forecast, waitShare, 1), Reason: "auto: for the chance bunching of arrivals"}
 	need.Learned = l.summarize(waitShare, need.Total, now)
-	forQueues := l.forChance(forecast, waitShare, l.queues) - need.Total
+	forQueues := queueMargin * (l.forChance(forecast, waitShare, l.queues) - need.Total)
 	// A rise that began from a lower level is no reason to go above all that was ever seen.
 	if forRises := min(l.forecasts.most+need.Learned.Rise, need.Learned.Peak) + 1; forRises > need.Total {
 		need.Total, need.Reason = forRises, "auto: for rises that have been seen"

@@ -40,6 +40,7 @@ type gauge struct {
 	work
 	slower, faster shift
 	last           Sample
+	olderCapacity  float64
 	// offered is how many requests would run now if none had to wait.
 	offered float64
 	// usual is the service time before a slowdown, and 0 outside one. normal is what offered would be at that.
@@ -59,11 +60,15 @@ func (g *gauge) serviceTime() float64 {
 func (g *gauge) observe(s Sample) {
 	// A second's mean lags its arrivals, so those of two seconds are matched with it.
 	second := work{min(s.InFlight, s.Capacity), (s.Arrivals+g.last.Arrivals)/2 - (s.InFlight - g.last.InFlight)}
-	keep := math.Exp(-min(s.Arrivals/serviceMemory, 1.0/shortestServiceMemory))
 	before := g.serviceTime()
+	if g.last.InFlight > g.last.Capacity && before < 1 {
+		// A new replica's work shows in the queue's length only over the next two seconds, which is many short requests.
+		second.busy = min(second.busy, (g.last.Capacity+g.olderCapacity)/2)
+	}
+	keep := math.Exp(-min(s.Arrivals/serviceMemory, 1.0/shortestServiceMemory))
 	g.busy, g.completed = g.busy*keep+second.busy, g.completed*keep+second.completed
 	g.watchServiceTime(second, s.Arrivals, before)
-	g.last = s
+	g.last, g.olderCapacity = s, g.last.Capacity
 
 	if service := g.serviceTime(); s.InFlight <= s.Capacity || math.IsInf(service, 1) {
 		g.offered = s.InFlight

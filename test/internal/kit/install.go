@@ -100,6 +100,18 @@ func (c *Cluster) RemoveManifests() {
 	c.Pipe(Manifests("config/*.yaml"), "delete", "--ignore-not-found", "-f", "-")
 }
 
+// ScaleActivators sets their number until the test ends.
+func (c *Cluster) ScaleActivators(count int) {
+	c.Helper()
+	scale := func(count string) {
+		c.Kubectl("-n", System, "scale", "deployment/activator", "--replicas", count)
+		c.Kubectl("-n", System, "rollout", "status", "deployment/activator")
+	}
+	before := Must(c.Kube.AppsV1().Deployments(System).Get(c.Context(), "activator", metav1.GetOptions{})).Spec.Replicas
+	c.Cleanup(func() { scale(fmt.Sprint(*before)) })
+	scale(fmt.Sprint(count))
+}
+
 // Offer makes one node offer an extended resource until the test ends.
 func (c *Cluster) Offer(resource string, count int) {
 	c.Helper()

@@ -1,0 +1,54 @@
+package queueing
+
+import (
+	"math"
+	"math/rand/v2"
+	"slices"
+	"testing"
+)
+
+// play runs one queue for an hour. It returns the percentage that waited, and the estimate from its seconds.
+func play(slots int, duration float64, gap, work func() float64) (waited, estimated float64) {
+	const length = 3600
+	free, seconds, requests := make([]float64, slots), make([]Second, length), 0.0
+	for at := 0.0; at < length; at += gap() {
+		slot := slices.Index(free, slices.Min(free))
+		if free[slot] > at {
+			waited++
+		}
+		free[slot] = max(free[slot], at) + duration*work()
+		requests++
+		seconds[int(at)].Arrivals++
+		for s := math.Floor(at); s < min(free[slot], length); s++ {
+			seconds[int(s)].InFlight += min(free[slot], s+1) - max(at, s)
+		}
+	}
+	var irregularity Irregularity
+	for i, s := range seconds[1:] {
+		s.Before, s.Duration = seconds[i].InFlight, duration
+		irregularity.Observe(s)
+		s.Irregularity = irregularity.Value()
+		estimated += s.Waited(float64(slots))
+	}
+	return 100 * waited / requests, 100 * estimated / requests
+}
+
+func TestTheEstimateIsWithinAFactorOfTheTruth(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 0))
+	equal := func() float64 { return 1 }
+	for name, draw := range map[string]struct{ gap, work func() float64 }{
+		"all random": {random.ExpFloat64, random.ExpFloat64}, "equal durations": {random.ExpFloat64, equal}, "a metronome": {equal, equal},
+	} {
+		for _, duration := range []float64{0.05, 0.3, 1, 4, 25} {
+			for _, c := range []struct {
+				load  float64
+				slots int
+			}{{1.5, 4}, {4.5, 7}, {4.5, 11}, {30.2, 40}} {
+				waited, estimated := play(c.slots, duration, func() float64 { return draw.gap() * duration / c.load }, draw.work)
+				if math.Abs(waited-estimated) > 0.3 && max(waited, estimated) > 1.5*min(waited, estimated) {
+					t.Errorf("%s, %v s, %+v: %.2f%% waited, and the estimate is %.2f%%", name, duration, c, waited, estimated)
+				}
+			}
+		}
+	}
+}

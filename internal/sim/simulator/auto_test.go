@@ -1,0 +1,72 @@
+package simulator_test
+
+import (
+	"math"
+	"math/rand/v2"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/headroom/headroom/internal/sim/simulator"
+)
+
+var auto = set{"min-scale": "1", "scale-buffer": "auto"}
+
+func atRandom(perSecond, duration, from, to float64) (requests []simulator.Request) {
+	random := rand.New(rand.NewPCG(uint64(from), 0))
+	for at := from; at < to; at += random.ExpFloat64() / perSecond {
+		requests = append(requests, simulator.Request{Arrival: at, Duration: duration})
+	}
+	return requests
+}
+
+func TestAutoFollowsRequestsThatSlowDown(t *testing.T) {
+	for _, perSecond := range []float64{2, 10, 50} {
+		requests := slices.Concat(atRandom(perSecond, 0.1, 0, 1200), atRandom(perSecond, 5, 1200, 2400))
+		o := simulator.Options{Startup: 10 * time.Second, Warmup: 5 * time.Minute, Settings: auto}
+		ours := run(t, requests, o)
+		o.Stock, o.Settings = true, set{"min-scale": "1"}
+		if stock := run(t, requests, o); ours.WaitedPercent > min(stock.WaitedPercent+1, 2.7) {
+			t.Errorf("%v a second: %.1f%% wait, and on stock %.1f%%", perSecond, ours.WaitedPercent, stock.WaitedPercent)
+		}
+	}
+}
+
+func TestAnOutageIsNoBurst(t *testing.T) {
+	requests := slices.Concat(even(5, 0.2, 0, 1200), even(5, 60, 1200, 1320), even(5, 0.2, 1320, 3000))
+	for _, rollout := range []time.Duration{0, 1600 * time.Second} {
+		if got := run(t, requests, simulator.Options{Warmup: 1700 * time.Second, RolloutAt: rollout, Settings: auto}); got.MeanPods > 6 {
+			t.Errorf("with a rollout at %v: a mean of %.1f pods after the outage", rollout, got.MeanPods)
+		}
+	}
+}
+
+func TestAStepIsNotTakenForAFarLargerBurst(t *testing.T) {
+	requests := slices.Concat(even(200, 0.025, 0, 300), even(2000, 0.025, 300, 600))
+	// 50 serve, and the queue of one start-up takes nearly as many to work off in another.
+	if got := run(t, requests, simulator.Options{Warmup: 4 * time.Minute, Settings: auto}); got.PeakPods > 95 || got.FinalPods > 75 {
+		t.Errorf("%d pods at the peak, and %d in the end", got.PeakPods, got.FinalPods)
+	}
+}
+
+func TestAutoIsReadyForACronJobAndSmallBetween(t *testing.T) {
+	var requests []simulator.Request
+	for at := 0.0; at < 2*3600; at += 420 {
+		requests = slices.Concat(requests, atRandom(2, 5, at, at+360), atRandom(12, 5, at+360, at+420))
+	}
+	for _, rollout := range []time.Duration{0, 65 * time.Minute} {
+		// The burst takes about 80 pods.
+		if got := run(t, requests, simulator.Options{Warmup: time.Hour, RolloutAt: rollout, Settings: auto}); got.WaitedPercent > 1.2 || got.MeanPods > 45 {
+			t.Errorf("with a rollout at %v: %.2f%% wait, on %.1f pods", rollout, got.WaitedPercent, got.MeanPods)
+		}
+	}
+}
+
+func TestSkippedSilenceStillCostsItsPods(t *testing.T) {
+	for want, settings := range map[float64]set{0: {}, 3: {"scale-buffer": "3"}, 1: {"scale-buffer": "auto"}} {
+		got := run(t, []simulator.Request{{0, 1}, {98 * 24 * 3600, 1}}, simulator.Options{Settings: settings})
+		if math.Abs(got.MeanPods-want) > 0.01 || (got.Waited == 1) != (want == 0) {
+			t.Errorf("%v: %+v", settings, got)
+		}
+	}
+}

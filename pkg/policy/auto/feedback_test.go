@@ -1,0 +1,40 @@
+package auto
+
+import (
+	"testing"
+	"time"
+)
+
+// wait observes a steady load of 100 in which a share waits, where 1% may.
+func (c *clocked) wait(length time.Duration, share float64) Need {
+	for range int(length.Seconds()) {
+		c.Observe(Sample{InFlight: 100, Arrivals: 50, Capacity: 200, Waited: 50 * share, MayWait: 0.5})
+		c.now = c.now.Add(time.Second)
+	}
+	return c.Need(0.01, c.now)
+}
+
+func TestTheMarginFollowsTheWaiting(t *testing.T) {
+	c := newClocked()
+	model := c.wait(time.Hour, 0.009).Total
+	more := c.wait(2*time.Hour, 0.03)
+	if more.Total < model+15 {
+		t.Errorf("with 3%% waiting, the need goes from %v to %v", model, more.Total)
+	}
+	if resumed := Resume(more.Learned, c.now).Need(0.01, c.now); resumed.Total < more.Total-1 {
+		t.Errorf("a restart takes it from %v to %v", more.Total, resumed.Total)
+	}
+	if fewer := c.wait(24*time.Hour, 0).Total; fewer > model-5 {
+		t.Errorf("with no waiting, the need is %v, and the model's %v", fewer, model)
+	}
+}
+
+func TestTheMarginIsBoundedIfTheWaitingNeverEnds(t *testing.T) {
+	c := newClocked()
+	if most := c.wait(72*time.Hour, 1).Total; most > 150 {
+		t.Errorf("all wait, and a load that has never passed 100 needs %v", most)
+	}
+	if least := c.wait(10*24*time.Hour, 0).Total; least < 105 || least > 110 {
+		t.Errorf("none waits, and a load of 100 needs %v", least)
+	}
+}
