@@ -77,8 +77,8 @@ func TestAutoWithThreeActivators(t *testing.T) {
 	}
 	results := load.Wait().Since(start)
 	wantAnswered(t, results)
-	// The way through the proxies takes some milliseconds, so a shorter wait cannot be seen.
-	late := results.Where(func(r kit.Result) bool { return r.Took > work+50*time.Millisecond })
+	// The way through the proxies takes some milliseconds, so a shorter wait cannot be seen. The estimate counts those too.
+	late := results.Where(func(r kit.Result) bool { return r.Took > work+20*time.Millisecond })
 	waited, estimated := 100*float64(len(late))/float64(len(results)), 100*(estimate()-before)/float64(len(results))
 	t.Logf("%.2f%% waited, on %.1f pods. The estimate is %.2f%%.", waited, pods/looks, estimated)
 	if waited > 2 || pods/looks > 14 {

@@ -34,6 +34,7 @@ import (
 	observabilityconfig "knative.dev/serving/pkg/observability/configmap"
 	"knative.dev/serving/pkg/observability/otel"
 
+	"github.com/headroom/headroom/internal/knative/decision"
 	"github.com/headroom/headroom/internal/kube"
 )
 
@@ -43,10 +44,14 @@ const (
 	statsAddress = ":8080"
 	// Stock fixes 10 requests a second, at which waking 200 Revisions takes a minute.
 	defaultQPS, defaultBurst = 200, 400
+	flushTimeout             = 3 * time.Second
 )
 
 // Run runs the autoscaler until the context ends.
-func Run(ctx context.Context, cfg *rest.Config) error {
+func Run(until context.Context, cfg *rest.Config) error {
+	ctx, stop := context.WithCancel(context.WithoutCancel(until))
+	defer stop()
+	keepRunning := context.AfterFunc(until, stop)
 	cfg.QPS, cfg.Burst = cmp.Or(cfg.QPS, defaultQPS), cmp.Or(cfg.Burst, defaultBurst)
 	ctx, informers := injection.Default.SetupInformers(filteredfactory.WithSelectors(ctx, serving.RevisionUID), cfg)
 	dropManagedFields(informers)
@@ -104,6 +109,15 @@ func Run(ctx context.Context, cfg *rest.Config) error {
 	statServer := statserver.New(statsAddress, stats, logger, forwarder.IsBucketOwner)
 	go parts.forward(stats, forwarder.Process)
 	go watch(ctx, stallLimit, func() { parts.probe(ctx) }, func() { exitStalled(logger) })
+
+	// State is stored while this replica still leads, so that the next leader finds it.
+	keepRunning()
+	context.AfterFunc(until, func() {
+		ctx, cancel := context.WithTimeout(ctx, flushTimeout)
+		defer cancel()
+		context.AfterFunc(ctx, stop)
+		decision.Flush(ctx, parts.decisions)
+	})
 
 	group, groupCtx := errgroup.WithContext(ctx)
 	group.Go(func() error { elector.Run(groupCtx); return nil })

@@ -1,10 +1,14 @@
 package decision
 
 import (
+	"context"
 	"math"
 	"time"
 
+	"golang.org/x/sync/errgroup"
 	"k8s.io/apimachinery/pkg/types"
+	"knative.dev/pkg/controller"
+	"knative.dev/pkg/logging"
 
 	"github.com/headroom/headroom/internal/decide"
 	"github.com/headroom/headroom/pkg/policy/auto"
@@ -22,6 +26,26 @@ func (r *reconciler) untilLearningIsDue(key types.NamespacedName, stored, latest
 		return 0
 	}
 	return max(learningPeriod-time.Since(last.(time.Time)), 0)
+}
+
+// Flush stores what auto has learned and is not yet due, so that a planned restart loses nothing. It takes NewController's result.
+func Flush(ctx context.Context, impl *controller.Impl) {
+	r := impl.Reconciler.(*reconciler)
+	var writers errgroup.Group
+	writers.SetLimit(16)
+	for entry := range r.learningWritten.Range {
+		key := entry.(types.NamespacedName)
+		if pa, report := r.view.Autoscaler(key), r.scalers.Report(key); pa != nil && report != nil && ctx.Err() == nil {
+			writers.Go(func() error {
+				r.learningWritten.Delete(key)
+				_, err := r.annotate(ctx, pa, report)
+				return err
+			})
+		}
+	}
+	if err := writers.Wait(); err != nil {
+		logging.FromContext(ctx).Warnf("Some of what auto has learned in the last %v is lost: %v", learningPeriod, err)
+	}
 }
 
 func sameLearning(a, b auto.Summary) bool {
