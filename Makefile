@@ -38,6 +38,7 @@ e2e:
 
 e2e-long:
 	bash -c 'source hack/lib.sh && from_apt hey=hey'
+	CGO_ENABLED=0 go test -count=1 -v ./test/gateway -run Misroute -requests 100000
 	hack/build-released.sh bin/released
 	$(on_cluster) --images bin/released $(e2e) -trials 10 $(E2E_FLAGS)
 

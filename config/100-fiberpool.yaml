@@ -234,6 +234,12 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              homeRequestsPerSecond:
+                description: |-
+                  HomeRequestsPerSecond is how many requests a home's clone rate allows, as the gateways
+                  have measured it. It is a million where requests hardly need Clones, and 0 while unknown.
+                format: int32
+                type: integer
               homeStartupSeconds:
                 description: HomeStartupSeconds is how long the latest home took from
                   its creation to its readiness.

@@ -9,7 +9,10 @@ metadata:
     serving.knative.dev/controller: "true"
 rules:
 - apiGroups: [""]
-  resources: [resourcequotas, nodes]
+  resources: [resourcequotas, limitranges, nodes]
+  verbs: [list, watch]
+- apiGroups: [node.k8s.io]
+  resources: [runtimeclasses]
   verbs: [list, watch]
 - apiGroups: [headroom.dev]
   resources: [fiberpools]

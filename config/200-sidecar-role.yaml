@@ -27,3 +27,14 @@ rules:
   resources: [secrets]
   resourceNames: [fiber-caller] # caller-secret in config-fibers
   verbs: [get]
+# To say why homes do not come. The Secret with the seal key is looked at only where it may be read.
+- apiGroups: [fiberd.io]
+  resources: [grantpolicies]
+  verbs: [get]
+- apiGroups: [""]
+  resources: [namespaces]
+  verbs: [get]
+- apiGroups: [""]
+  resources: [serviceaccounts]
+  resourceNames: [fiberd-grant]
+  verbs: [get]

@@ -161,6 +161,9 @@ func (s *scaling) warn(lever resize.Lever, annotations map[string]string) {
 	if s.limit > envoyLimit {
 		say(s.messages, "Warning: Envoy's default limit holds a Revision to about 1,024 requests at once, whatever its fibers.")
 	}
+	if s.limit > settings.HomeLimit {
+		say(s.messages, "Warning: a home has ports for only %d fibers.", settings.HomeLimit)
+	}
 	if ceiling, err := strconv.Atoi(annotations[resize.MaxFibers]); err == nil {
 		say(s.messages, "This Revision is autoscaled, up to %d. The autoscaler will leave your limit alone only for a while.", ceiling)
 	}

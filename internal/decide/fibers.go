@@ -18,9 +18,23 @@ func FiberSpec(pods scaling.DeciderSpec, s settings.Fibers) scaling.DeciderSpec 
 	return withTarget(pods, autoscaling.Concurrency, float64(s.RequestsPerFiber))
 }
 
-// HomeSpec returns the spec of a KPA that counts homes by clones a second.
-func HomeSpec(pods scaling.DeciderSpec) scaling.DeciderSpec {
-	return withTarget(pods, autoscaling.RPS, fibers.ClonesPerSecond)
+// HomeSpec returns the spec of a KPA that counts homes by the requests that their clone rate allows.
+func HomeSpec(pods scaling.DeciderSpec, rev *Revision) scaling.DeciderSpec {
+	return withTarget(pods, autoscaling.RPS, homeRate(rev))
+}
+
+// homeRate assumes, until it has been measured, that fibers dirty all that they may, and that reused ones keep their connections.
+func homeRate(rev *Revision) float64 {
+	switch s := rev.Settings.Fibers; {
+	case rev.Pool != nil && rev.Pool.Status.HomeRequestsPerSecond > 0:
+		return min(float64(rev.Pool.Status.HomeRequestsPerSecond), v1alpha1.AnyRate)
+	case s.Mode == v1alpha1.FiberModeReuse:
+		return v1alpha1.AnyRate
+	case s.Memory != nil:
+		return fibers.CloneRate(s.Memory.Value())
+	default:
+		return fibers.ClonesPerSecond
+	}
 }
 
 func withTarget(spec scaling.DeciderSpec, metric string, total float64) scaling.DeciderSpec {
@@ -51,7 +65,7 @@ func (d *pass) sizeFibers() {
 	sum.raise(d.MinFibers, boundMinFibers)
 	if d.keepsStartSize() {
 		// One home proves the template, as one pod proves an image.
-		sum.lower(max(d.MinFibers, s.PerHome), boundStarting, "proving the first home")
+		sum.lower(max(d.MinFibers, s.HomeSize()), boundStarting, "proving the first home")
 		forRate = min(forRate, 1)
 	}
 	layout := d.layout(sum.Total, forRate)
@@ -59,15 +73,14 @@ func (d *pass) sizeFibers() {
 }
 
 func (d *pass) homesForRate(arrivals float64) int32 {
-	return round.Up(arrivals / HomeSpec(d.Spec).TargetValue)
+	return round.Up(arrivals / HomeSpec(d.Spec, &d.Revision).TargetValue)
 }
 
 func (d *pass) layout(count, forRate int32) fibers.Layout {
-	s := d.Revision.Settings.Fibers
-	if s.Mode == v1alpha1.FiberModeReuse {
-		forRate = 0 // A request to a fiber that exists is no clone.
+	if homeRate(&d.Revision) == v1alpha1.AnyRate {
+		forRate = 0
 	}
-	return fibers.Homes(s, count, forRate)
+	return fibers.Homes(d.Revision.Settings.Fibers, count, forRate)
 }
 
 func (d *pass) homesFor(r replicas, load inherit.Load) int32 {

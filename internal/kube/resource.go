@@ -9,6 +9,7 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	nodev1 "k8s.io/api/node/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -31,19 +32,24 @@ type Kind[T any] struct {
 
 // The kinds that Headroom reaches through this package.
 var (
-	FiberPools  = Kind[v1alpha1.FiberPool]{v1alpha1.SchemeGroupVersion.WithResource("fiberpools"), "FiberPool"}
-	Grants      = Kind[fiberd.CapacityGrant]{schema.GroupVersionResource{Group: "fiberd.io", Version: "v1alpha1", Resource: "capacitygrants"}, "CapacityGrant"}
-	Autoscalers = Kind[autoscalingv1alpha1.PodAutoscaler]{autoscalingv1alpha1.SchemeGroupVersion.WithResource("podautoscalers"), "PodAutoscaler"}
-	Revisions   = Kind[servingv1.Revision]{servingv1.SchemeGroupVersion.WithResource("revisions"), "Revision"}
-	Services    = Kind[servingv1.Service]{servingv1.SchemeGroupVersion.WithResource("services"), "Service"}
-	Deployments = Kind[appsv1.Deployment]{appsv1.SchemeGroupVersion.WithResource("deployments"), "Deployment"}
-	Pods        = Kind[corev1.Pod]{corev1.SchemeGroupVersion.WithResource("pods"), "Pod"}
-	Nodes       = Kind[corev1.Node]{corev1.SchemeGroupVersion.WithResource("nodes"), "Node"}
-	Ingresses   = Kind[netv1alpha1.Ingress]{netv1alpha1.SchemeGroupVersion.WithResource("ingresses"), "Ingress"}
-	Quotas      = Kind[corev1.ResourceQuota]{corev1.SchemeGroupVersion.WithResource("resourcequotas"), "ResourceQuota"}
-	ConfigMaps  = Kind[corev1.ConfigMap]{corev1.SchemeGroupVersion.WithResource("configmaps"), "ConfigMap"}
-	Secrets     = Kind[corev1.Secret]{corev1.SchemeGroupVersion.WithResource("secrets"), "Secret"}
-	Events      = Kind[corev1.Event]{corev1.SchemeGroupVersion.WithResource("events"), "Event"}
+	FiberPools      = Kind[v1alpha1.FiberPool]{v1alpha1.SchemeGroupVersion.WithResource("fiberpools"), "FiberPool"}
+	Grants          = Kind[fiberd.CapacityGrant]{schema.GroupVersionResource{Group: "fiberd.io", Version: "v1alpha1", Resource: "capacitygrants"}, "CapacityGrant"}
+	Autoscalers     = Kind[autoscalingv1alpha1.PodAutoscaler]{autoscalingv1alpha1.SchemeGroupVersion.WithResource("podautoscalers"), "PodAutoscaler"}
+	Revisions       = Kind[servingv1.Revision]{servingv1.SchemeGroupVersion.WithResource("revisions"), "Revision"}
+	Services        = Kind[servingv1.Service]{servingv1.SchemeGroupVersion.WithResource("services"), "Service"}
+	Deployments     = Kind[appsv1.Deployment]{appsv1.SchemeGroupVersion.WithResource("deployments"), "Deployment"}
+	Pods            = Kind[corev1.Pod]{corev1.SchemeGroupVersion.WithResource("pods"), "Pod"}
+	Nodes           = Kind[corev1.Node]{corev1.SchemeGroupVersion.WithResource("nodes"), "Node"}
+	Ingresses       = Kind[netv1alpha1.Ingress]{netv1alpha1.SchemeGroupVersion.WithResource("ingresses"), "Ingress"}
+	Quotas          = Kind[corev1.ResourceQuota]{corev1.SchemeGroupVersion.WithResource("resourcequotas"), "ResourceQuota"}
+	ConfigMaps      = Kind[corev1.ConfigMap]{corev1.SchemeGroupVersion.WithResource("configmaps"), "ConfigMap"}
+	Secrets         = Kind[corev1.Secret]{corev1.SchemeGroupVersion.WithResource("secrets"), "Secret"}
+	Namespaces      = Kind[corev1.Namespace]{corev1.SchemeGroupVersion.WithResource("namespaces"), "Namespace"}
+	ServiceAccounts = Kind[corev1.ServiceAccount]{corev1.SchemeGroupVersion.WithResource("serviceaccounts"), "ServiceAccount"}
+	LimitRanges     = Kind[corev1.LimitRange]{corev1.SchemeGroupVersion.WithResource("limitranges"), "LimitRange"}
+	RuntimeClasses  = Kind[nodev1.RuntimeClass]{nodev1.SchemeGroupVersion.WithResource("runtimeclasses"), "RuntimeClass"}
+	GrantPolicies   = Kind[fiberd.GrantPolicy]{Grants.Resource.GroupVersion().WithResource("grantpolicies"), "GrantPolicy"}
+	Events          = Kind[corev1.Event]{corev1.SchemeGroupVersion.WithResource("events"), "Event"}
 )
 
 // GroupVersionKind returns the kind as an owner reference names it.

@@ -107,7 +107,7 @@ func (g *Governor) Observe(s Sample, now time.Time) limit.Move {
 	}
 	var move limit.Move
 	move, g.memory = g.memory.Decide(limit.Snapshot{
-		Limit: g.options.Limit, Floor: g.options.Settings.Fibers.Min, Ceiling: g.options.Settings.Fibers.Max,
+		Limit: g.options.Limit, Floor: min(g.options.Settings.Fibers.Min, settings.HomeLimit), Ceiling: min(g.options.Settings.Fibers.Max, settings.HomeLimit),
 		Wanted: wanted.Total, Buffer: wanted.Buffer, Busy: s.Busy, Idle: s.InFlight <= g.options.IdleRequests, Calm: g.options.Calm,
 	}, now)
 	return move

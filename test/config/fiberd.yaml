@@ -34,7 +34,11 @@ spec:
                 properties:
                   digest: {type: string, pattern: "^sha256:[a-f0-9]{64}$"}
                   command: {type: array, minItems: 1, items: {type: string}}
-                  registry: {type: string, maxLength: 255, pattern: "^(http://)?[^/@]+(/[^/:@]+)+$"}
+                  registry:
+                    type: string
+                    maxLength: 255
+                    # The host is localhost, or has a dot or a port.
+                    pattern: '^(http://)?(localhost|[a-z0-9]([a-z0-9-]*[a-z0-9])?((\.[a-z0-9]([a-z0-9-]*[a-z0-9])?)+|:[0-9]{1,5}))(:[0-9]{1,5})?(/[a-z0-9]+(([._]|__|-+)[a-z0-9]+)*)+$'
                   sealKeySecretName: {type: string}
               fibers:
                 type: object
@@ -49,6 +53,21 @@ spec:
               helperImage: {type: string, minLength: 1, maxLength: 456}
               podTemplate: {type: object, x-kubernetes-preserve-unknown-fields: true}
           status: {type: object, x-kubernetes-preserve-unknown-fields: true}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: grantpolicies.fiberd.io
+spec:
+  group: fiberd.io
+  scope: Cluster
+  names: {kind: GrantPolicy, plural: grantpolicies, singular: grantpolicy}
+  versions:
+  - name: v1alpha1
+    served: true
+    storage: true
+    schema:
+      openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}
 ---
 apiVersion: v1
 kind: Namespace

@@ -16,6 +16,7 @@ import (
 	"knative.dev/serving/pkg/apis/serving"
 
 	"github.com/headroom/headroom/internal/kube"
+	"github.com/headroom/headroom/pkg/apis/headroom/v1alpha1"
 	"github.com/headroom/headroom/test/internal/kit"
 )
 
@@ -119,4 +120,25 @@ func TestHey(t *testing.T) {
 			s.Check(kit.Contains("hey's output", string(output), "[200]\t10000 responses"))
 		})
 	}
+}
+
+func TestFromAnUnpreparedNamespaceToAYieldedHome(t *testing.T) {
+	s := together(t).AllowFibers()
+	s.Run("label", "namespace", s.Namespace, "runtimes.fiberd.io/proc-", "pod-security.kubernetes.io/enforce=baseline")
+	revision := s.Deploy(kit.Gateway(kit.Settings{"min-fibers": "1", "fiber-mode": "reuse"}))
+	for _, part := range []string{"False Refused", "runtimes.fiberd.io/proc=true", "pod-security.kubernetes.io/enforce=privileged"} {
+		s.Eventually(patience, func() error { return kit.Contains("the pool's condition", s.PoolCondition(revision), part) })
+	}
+	s.Run("label", "--overwrite", "namespace", s.Namespace, "runtimes.fiberd.io/proc=true", "pod-security.kubernetes.io/enforce=privileged")
+	s.AwaitServing(revision)
+	s.Eventually(patience, s.Runs(1))
+
+	yielded := s.HomePods()[0]
+	kit.Must(s.Kube.CoreV1().Pods(s.Namespace).ProxyGet("http", yielded.Name, "8485", "/yield", nil).DoRaw(s.Context()))
+	time.Sleep(6 * time.Second) // Until the gateway knows.
+	wantAnswered(t, s.Replay(kit.Name, []kit.Arrival{{}}).Wait())
+	s.Eventually(patience, s.HasHomes(revision, 1))
+	s.Eventually(patience, func() error {
+		return kit.Equal("a home's requests a second", s.Pool(revision).Status.HomeRequestsPerSecond, v1alpha1.AnyRate)
+	})
 }

@@ -152,8 +152,7 @@ func TestLampyr(t *testing.T) {
 	for name, test := range tests {
 		running.Go(func() {
 			t.Run(name, func(t *testing.T) {
-				s := lampyrSpace{kit.Connect(t).Space()}
-				s.Run("create", "serviceaccount", "fiberd-grant")
+				s := lampyrSpace{kit.Connect(t).Space().AllowFibers()}
 				test(s)
 			})
 		})
@@ -162,7 +161,8 @@ func TestLampyr(t *testing.T) {
 }
 
 func followsDemand(s lampyrSpace) {
-	revision := s.deploy(kit.Settings{"max-fibers": "4096"}, "")
+	revision := s.deploy(nil, "")
+	s.Run("annotate", "ksvc", kit.Name, "headroom.dev/max-fibers=4096")
 	s.demand(revision, 50)
 	s.Consistently(12*time.Second, s.inForce(revision, "100"))
 
@@ -176,7 +176,7 @@ func followsDemand(s lampyrSpace) {
 	}
 	s.Check(kit.Equal("the requests shed", s.counts(revision).Shed, shed))
 
-	next := s.deploy(kit.Settings{"max-fibers": "4096"}, "")
+	next := s.deploy(nil, "")
 	s.Check(s.inForce(next, raised)())
 
 	// However calm, it waits for a moment without requests.

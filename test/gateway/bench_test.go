@@ -7,6 +7,7 @@ import (
 	"net/http/httputil"
 	"net/url"
 	"testing"
+	"time"
 
 	"github.com/headroom/headroom/test/internal/standin/program"
 )
@@ -37,9 +38,17 @@ func BenchmarkThroughput(b *testing.B) {
 		defer front.Close()
 		newRig(b, reuse).measure(b, front.URL)
 	})
-	b.Run("reuse", func(b *testing.B) {
+	for _, requests := range []int32{8, 1} {
+		b.Run(fmt.Sprint("reuse, requests per fiber ", requests), func(b *testing.B) {
+			r := newRig(b, reuse, func(r *rig) { r.pool.Spec.RequestsPerFiber = requests })
+			h := r.addHome(100)
+			r.measure(b, r.url)
+			b.ReportMetric(float64(r.Usage().Homes[h.name].Attaches), "attaches")
+		})
+	}
+	b.Run("reuse, closing every connection", func(b *testing.B) {
 		r := newRig(b, reuse)
-		r.addHome(100)
+		r.addHome(100, serving(func(w http.ResponseWriter, _ *http.Request) { w.Header().Set("Connection", "close") }))
 		r.measure(b, r.url)
 	})
 	for _, homes := range []int{1, 4} {
@@ -49,6 +58,24 @@ func BenchmarkThroughput(b *testing.B) {
 				r.addHome(100)
 			}
 			r.measure(b, r.url)
+		})
+	}
+}
+
+// BenchmarkAttach sets a request on a new connection against one on a kept one. Both are slow enough to stay below the clone rate.
+func BenchmarkAttach(b *testing.B) {
+	for _, connection := range []string{"keep-alive", "close"} {
+		b.Run(connection, func(b *testing.B) {
+			r := newRig(b, reuse)
+			r.addHome(1, serving(func(w http.ResponseWriter, _ *http.Request) { w.Header().Set("Connection", connection) }))
+			var took time.Duration
+			for b.Loop() {
+				time.Sleep(6 * time.Millisecond)
+				start := time.Now()
+				r.want(http.StatusOK, "/")
+				took += time.Since(start)
+			}
+			b.ReportMetric(float64(took.Nanoseconds())/float64(b.N), "ns/op")
 		})
 	}
 }

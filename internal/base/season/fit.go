@@ -120,7 +120,9 @@ func (tr trial) lapsed(t track, bin int64) bool {
 }
 
 // searchedTrial is for a period that was picked from many, and so needs more evidence.
-func searchedTrial(period int64) trial { return trial{period: period, rounds: 8, least: 0.3, regularity: 0.7} }
+func searchedTrial(period int64) trial {
+	return trial{period: period, rounds: 8, least: 0.3, regularity: 0.7}
+}
 
 // search returns the period in a range that predicts best, or 0. Its multiples do about as well, so a longer one must do clearly better.
 func search(t track, now, shortest, longest int64) (period int64) {

@@ -20,9 +20,15 @@ const autoscalerConfig, fibersConfig = asconfig.ConfigName, homeconfig.Name
 // Check returns all problems, in the order of files and lines.
 func (s *Set) Check() []Problem {
 	cluster := annotations.AnyCluster()
+	var homes *homeconfig.Config
 	for _, o := range s.objects {
-		if o.configures == autoscalerConfig {
+		switch o.configures {
+		case autoscalerConfig:
 			cluster = annotations.ClusterWith(o.values.texts())
+		case fibersConfig:
+			if config, err := homeConfig(o.values.texts()); err == nil {
+				homes = &config
+			}
 		}
 	}
 	problems := slices.Clone(s.problems)
@@ -32,6 +38,11 @@ func (s *Set) Check() []Problem {
 		}
 		for _, p := range append(o.checkTypes(), o.checkValues(cluster)...) {
 			report(o.values[p.Key].Line, p.Message)
+		}
+		if fibers := cluster.Settings(o.values.texts()).Fibers; o.configures == "" && fibers.Template != "" {
+			for _, piece := range s.around.missing(o.namespace, fibers, homes) {
+				report(o.values[settings.Prefix+"fiber-template"].Line, "for its fibers, "+piece)
+			}
 		}
 		for _, key := range o.misplaced {
 			report(key.Line, fmt.Sprintf("%.120q belongs under %s", key.Value, annotationsPath[o.kind]))
@@ -52,11 +63,7 @@ func (o object) checkValues(cluster annotations.Cluster) (problems []settings.Pr
 		problems = annotations.Unapplied(problems)
 		_, err = asconfig.NewConfigFromMap(texts)
 	default:
-		// The image may be set later, as the installation's steps do.
-		if _, named := texts["image"]; !named {
-			texts["image"] = "unset@sha256:" + strings.Repeat("0", 64)
-		}
-		_, err = homeconfig.Parse(texts)
+		_, err = homeConfig(texts)
 	}
 	if err != nil {
 		problems = append(problems, settings.Problem{Message: strings.Join(strings.Fields(err.Error()), " ")})

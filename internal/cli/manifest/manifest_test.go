@@ -117,3 +117,36 @@ func FuzzCheck(f *testing.F) {
 		}
 	})
 }
+
+func TestCheckNamesAllThatFibersLack(t *testing.T) {
+	digest := "@sha256:" + strings.Repeat("1", 64)
+	manifests := func(config, policy, labels, secret, grants string) string {
+		return strings.Join([]string{
+			strings.Replace(service("autoscaling.knative.dev/fiber-template: example.com/shop/app"+digest, `autoscaling.knative.dev/max-fibers: "500"`), "name: app", "name: app, namespace: shop", 1),
+			configMap("config-fibers", `image: "example.com/fiberd:0.4.0`+digest+`", runtime: gvisor, seal-key-secret: seal, `+config),
+			"{apiVersion: fiberd.io/v1alpha1, kind: GrantPolicy, metadata: {name: default}, spec: {" + policy + "}}",
+			"{apiVersion: v1, kind: Namespace, metadata: {name: shop, labels: {" + labels + "}}}",
+			"{apiVersion: v1, kind: Secret, metadata: {name: seal, namespace: shop}, stringData: {" + secret + ": x}}",
+			"{apiVersion: v1, kind: ResourceQuota, metadata: {name: grants, namespace: shop}, spec: {hard: {count/capacitygrants.fiberd.io: " + grants + "}}}",
+		}, "\n---\n")
+	}
+	if got := check(manifests("", "images: [example.com/fiberd], registries: [example.com/shop], runtimes: [gvisor]", `runtimes.fiberd.io/gvisor: "true"`, "seal-key.json", "6")); got != nil {
+		t.Errorf("Nothing is missing, but: %q", got)
+	}
+	got := check(manifests("small-home-ceiling: 2Gi", "images: [example.com/fiber], registries: [example.com/sho]", "pod-security.kubernetes.io/enforce: baseline", "key.json", `"4"`))
+	for i := range got {
+		got[i] = strings.TrimPrefix(got[i], `f:8: Service "app": for its fibers, `)
+	}
+	if diff := cmp.Diff([]string{
+		`add "example.com/shop/app" to spec.registries of the GrantPolicy default`,
+		`add "example.com/fiberd" to spec.images of the GrantPolicy default`,
+		`add "gvisor" to spec.runtimes of the GrantPolicy default, or choose another runtime in config-fibers`,
+		`label the namespace shop with runtimes.fiberd.io/gvisor=true`,
+		`label the namespace shop with pod-security.kubernetes.io/enforce=privileged: "baseline" refuses a home`,
+		`raise count/capacitygrants.fiberd.io in the ResourceQuota grants from 4: max-fibers takes 5 homes, and a replacement one more`,
+		`add the key seal-key.json to the Secret seal`,
+		`a home has 2048 MiB for its 100 fibers, and they can take 106 MiB each: lower fibers-per-home to 18, or raise the memory in config-fibers`,
+	}, got); diff != "" {
+		t.Error(diff)
+	}
+}

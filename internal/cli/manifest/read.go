@@ -34,14 +34,15 @@ func (p Problem) String() string {
 // Set is manifests that are applied together, so that a config-autoscaler among them gives the others their defaults.
 type Set struct {
 	objects  []object
+	around   surroundings
 	problems []Problem
 	skipped  int
 }
 
 // object is a manifest of a kind that is checked. Its values stay nodes, which know their lines and types.
 type object struct {
-	file, kind, name string
-	line             int
+	file, kind, namespace, name string
+	line                        int
 	// configures names the ConfigMap whose data the values are. If it is empty, they are a Revision's annotations.
 	configures string
 	values     values
@@ -55,8 +56,8 @@ var annotationsPath = map[string]string{
 }
 
 type metadata struct {
-	Name        string
-	Annotations values
+	Name, Namespace string
+	Annotations     values
 }
 
 var errNoObject = errors.New("this is no Kubernetes object, which has apiVersion and kind")
@@ -126,6 +127,7 @@ func (s *Set) add(file string, node *yaml.Node, outermost bool) error {
 	case group == "serving.knative.dev" && !slices.Contains([]string{"Route", "DomainMapping"}, kind):
 		return fmt.Errorf("line %d: Knative Serving has no kind %.80q", max(node.Line, 1), kind)
 	}
+	s.around.note(group, header.Kind, node)
 	s.skipped++
 	return nil
 }
@@ -142,7 +144,7 @@ func (s *Set) addObject(o object, node *yaml.Node) error {
 	if err := node.Decode(&fields); err != nil {
 		return err
 	}
-	switch o.name = fields.Metadata.Name; {
+	switch o.name, o.namespace = fields.Metadata.Name, fields.Metadata.Namespace; {
 	case o.kind == "Revision":
 		o.values, o.misplaced = fields.Metadata.Annotations, misplaced(node, annotationsPath[o.kind])
 	case o.kind == "KnativeServing":

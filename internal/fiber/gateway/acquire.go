@@ -56,7 +56,7 @@ func (g *Gateway) acquire(ctx context.Context, w *waiter) (*fiber, error) {
 			}
 		case <-ctx.Done():
 		}
-		g.finish(f, false)
+		g.locked(func(now time.Time) { g.finish(f, false, now) })
 		if ctx.Err() != nil {
 			return nil, ctx.Err()
 		}
@@ -189,7 +189,7 @@ func (g *Gateway) dispatch(now time.Time) {
 
 // outlook is what a request that finds no fiber can hope for.
 type outlook struct {
-	// homeComing means that a home is starting, or that the waiting requests will make the autoscaler ask for one.
+	// homeComing means that a home is starting, or that one will be asked for: for the waiting requests, or in place of a silent one.
 	homeComing bool
 	atLimit    bool
 	releasing  int
@@ -202,18 +202,20 @@ func (g *Gateway) outlook(now time.Time) outlook {
 	}
 	var o outlook
 	var obstacle *home
+	replacing := false
 	for _, h := range g.homes {
 		if !h.open() || h.phase == v1alpha1.HomeUnready && h.conn == nil {
 			continue
 		}
 		o.releasing += int(h.releasing)
+		replacing = replacing || !h.silentSince.IsZero() && now.Sub(h.silentSince) < replacedWithin
 		if full := h.conn != nil && (h.held-h.lost >= h.size || h.verdict == caller.Full && now.Before(h.pausedUntil)); !full {
 			obstacle = h
 		}
 	}
 	spec, status := g.pool.Spec, g.pool.Status
 	o.atLimit = obstacle == nil && status.ReadyFibers >= spec.MaxFibers
-	o.homeComing = g.canGrow() && (spec.Homes > status.ReadyHomes || obstacle == nil && !o.atLimit)
+	o.homeComing = g.canGrow() && (replacing || spec.Homes > status.ReadyHomes || obstacle == nil && !o.atLimit)
 	o.cause = func() error {
 		if obstacle != nil {
 			return fmt.Errorf("home %s: %w", obstacle.name, cmp.Or(obstacle.problem, obstacle.refusal, errors.New("it is at its clone rate")))

@@ -1,7 +1,6 @@
 package gateway
 
 import (
-	"context"
 	"math/rand/v2"
 	"net/http"
 	"slices"
@@ -14,16 +13,13 @@ import (
 	"github.com/headroom/headroom/pkg/apis/headroom/v1alpha1"
 )
 
-const (
-	releaseTimeout  = 3 * time.Second
-	releaseAttempts = 3
-	// crowdedIdleTimeout replaces the idle timeout on a full home that other gateways may need.
-	crowdedIdleTimeout = 500 * time.Millisecond
-)
+// crowdedIdleTimeout replaces the idle timeout on a full home that other gateways may need.
+const crowdedIdleTimeout = 500 * time.Millisecond
 
 // fiber is one slot on a home, from the decision to clone until the end of its Release.
 type fiber struct {
-	home *home
+	home    *home
+	session string
 	// cloned is closed when the next two fields are set.
 	cloned chan struct{}
 	caller.Fiber
@@ -31,12 +27,14 @@ type fiber struct {
 
 	// Each fiber has connections of its own, because its port will be another fiber's.
 	http1, http2 func() *http.Transport
+	// fence is nil unless it may be reused.
+	fence *fence
 
-	// The Gateway's mutex guards these. The Clone counts as one of the users.
+	// The Gateway's mutex guards these. The Clone counts as one of the users, and so does an attach.
 	users, requests int32
 	// inOpen means that it is in Gateway.open. A spent fiber takes no further request, and is released after its last user.
-	inOpen, spent bool
-	idleSince     time.Time
+	inOpen, spent, released bool
+	idleSince               time.Time
 }
 
 // newFiber takes a slot and clones in the background, where a client that leaves cannot make it lose the reply.
@@ -46,13 +44,17 @@ func (g *Gateway) newFiber(h *home, deadline time.Time) *fiber {
 	h.held++
 	h.peaks[0] = max(h.peaks[0], h.held)
 	f := &fiber{
-		home: h, cloned: make(chan struct{}), users: 1, spent: g.pool.Spec.Mode != v1alpha1.FiberModeReuse,
-		http1: sync.OnceValue(func() *http.Transport { return newTransport(false) }),
-		http2: sync.OnceValue(func() *http.Transport { return newTransport(true) }),
+		home: h, session: g.instance + "-" + strconv.FormatUint(g.sessions, 10),
+		cloned: make(chan struct{}), users: 1, spent: g.pool.Spec.Mode != v1alpha1.FiberModeReuse,
 	}
-	conn, jwt, session := h.conn, h.jwt, g.instance+"-"+strconv.FormatUint(g.sessions, 10)
+	f.http1 = sync.OnceValue(func() *http.Transport { return g.newTransport(f, false) })
+	f.http2 = sync.OnceValue(func() *http.Transport { return g.newTransport(f, true) })
+	if !f.spent {
+		f.fence = &fence{}
+	}
+	conn, jwt := h.conn, h.jwt
 	g.workers.Go(func() {
-		f.Fiber, f.err = conn.Clone(g.ctx, jwt, session, deadline)
+		f.Fiber, f.err = conn.Clone(g.ctx, jwt, f.session, deadline)
 		verdict, wait := caller.Judge(f.err)
 		lost := f.err != nil && verdict == caller.Lost
 		// The Clone stops counting as a user before f.cloned is closed, so the last request to finish starts the Release.
@@ -73,51 +75,14 @@ func (g *Gateway) newFiber(h *home, deadline time.Time) *fiber {
 		if !lost {
 			return
 		}
-		id := g.findLost(h, session)
+		g.release(f)
 		g.locked(func(now time.Time) {
-			f.ID = id
 			h.lost--
 			f.users--
 			g.settle(f, now)
 		})
 	})
 	return f
-}
-
-// findLost returns the ID of the fiber, if any, from a Clone whose reply never came. A second Clone with
-// the same session name attaches to that fiber, which can then be released.
-func (g *Gateway) findLost(h *home, session string) (id string) {
-	g.retry(h, func(ctx context.Context, conn *caller.Home, jwt string) error {
-		found, err := conn.Clone(ctx, jwt, session, time.Now().Add(releaseTimeout))
-		// Attaching needs no free slot, so "full" means that the first Clone made no fiber.
-		if verdict, _ := caller.Judge(err); found.ID == "" && verdict != caller.Full {
-			return err
-		}
-		id = found.ID
-		return nil
-	})
-	return id
-}
-
-// retry makes a few attempts at cleaning up. If all fail, the sidecar finds the leak and replaces the home.
-func (g *Gateway) retry(h *home, attempt func(context.Context, *caller.Home, string) error) {
-	for try := 1; ; try++ {
-		g.mu.Lock()
-		conn, jwt, err, left := h.conn, h.jwt, h.problem, h.left
-		g.mu.Unlock()
-		if conn != nil {
-			ctx, cancel := context.WithTimeout(g.ctx, releaseTimeout)
-			err = attempt(ctx, conn, jwt)
-			cancel()
-		}
-		if err == nil || left {
-			return
-		}
-		if try == releaseAttempts || !g.sleep(g.ctx, time.Second) {
-			h.logs.Do(func() { g.options.Logger.Warnf("Home %s may keep a fiber that could not be released: %v", h.name, err) })
-			return
-		}
-	}
 }
 
 // pause keeps Clones off a home that has just refused one. The waits are those that Lampyr's router uses.
@@ -153,13 +118,11 @@ func (g *Gateway) use(f *fiber) *fiber {
 }
 
 // finish ends a request's use of a fiber. A broken one serves no other.
-func (g *Gateway) finish(f *fiber, broken bool) {
-	g.locked(func(now time.Time) {
-		f.users--
-		f.requests--
-		f.spent = f.spent || broken
-		g.settle(f, now)
-	})
+func (g *Gateway) finish(f *fiber, broken bool, now time.Time) {
+	f.users--
+	f.requests--
+	f.spent = f.spent || broken
+	g.settle(f, now)
 }
 
 func (g *Gateway) spend(f *fiber) {
@@ -177,9 +140,10 @@ func (g *Gateway) settle(f *fiber, now time.Time) {
 		return
 	}
 	h.releasing++
+	f.released = true
 	g.workers.Go(func() {
 		if f.ID != "" {
-			g.retry(h, func(ctx context.Context, conn *caller.Home, _ string) error { return conn.Release(ctx, f.ID) })
+			g.release(f)
 			f.http1().CloseIdleConnections()
 			f.http2().CloseIdleConnections()
 		}

@@ -64,6 +64,7 @@ type Gateway struct {
 	// held counts the fibers on all homes, those that have left the pool included.
 	held    int
 	closing bool
+	cost    cloneCost
 }
 
 // New starts a Gateway. Close ends it.
@@ -146,11 +147,14 @@ func (g *Gateway) canGrow() bool {
 	return ready != nil && ready.Status != metav1.ConditionFalse
 }
 
-// Usage returns what the sidecar needs to end a drain early and to find leaks.
+// Usage returns what the sidecar needs to end a drain early, to find worn homes, and to tell what a home can serve.
 func (g *Gateway) Usage() usage.Report {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	report := usage.Report{Homes: map[string]usage.Home{}}
+	report := usage.Report{Instance: g.instance, Homes: map[string]usage.Home{}}
+	if cost := g.cost; cost.requests > 0 {
+		report.ClonesPerRequest = &cost.mean
+	}
 	for name, h := range g.homes {
 		report.Homes[name] = h.usage(time.Now())
 	}

@@ -1,6 +1,7 @@
 package gateway
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -17,6 +18,8 @@ import (
 const (
 	// A home reports every second. After lateAfter it is ranked last, and after hungAfter it gets no Clone.
 	lateAfter, hungAfter = 2 * time.Second, 5 * time.Second
+	// replacedWithin is how long the sidecar can take to notice that a home is silent.
+	replacedWithin = 30 * time.Second
 	// peakPeriod is longer than lateAfter, so that the peak in a usage report covers the moment at which the
 	// home counted its fibers. Otherwise fibers released since would look leaked.
 	peakPeriod = 3 * time.Second
@@ -54,6 +57,11 @@ type home struct {
 	// running is the home's own count of fibers at heardAt. others is the part of it that this gateway did not hold.
 	running, others int32
 	heardAt         time.Time
+	// status is what it said then, with the last working set that it had fibers to tell from.
+	status caller.Status
+	// silentSince is set while it takes a Watch and sends nothing, as after it has yielded its grant.
+	silentSince time.Time
+	attaches    int64
 
 	// After a failed Clone, the home is left alone for a while.
 	pausedUntil time.Time
@@ -97,9 +105,12 @@ func (h *home) askForToken() {
 }
 
 func (h *home) usage(now time.Time) usage.Home {
-	use := usage.Home{Held: h.held, Peak: max(h.peaks[0], h.peaks[1]), Open: h.open()}
+	use := usage.Home{Held: h.held, Peak: max(h.peaks[0], h.peaks[1]), Open: h.open(), WorkingSet: h.status.WorkingSet, Cloned: h.status.Cloned, Attaches: h.attaches}
+	if !h.silentSince.IsZero() {
+		use.SilentSeconds = int64(now.Sub(h.silentSince).Seconds())
+	}
 	if running := h.running; h.conn != nil && now.Sub(h.heardAt) < lateAfter {
-		use.Running = &running
+		use.Running, use.Parked = &running, h.status.Parked
 	}
 	return use
 }
@@ -148,15 +159,28 @@ func (g *Gateway) startWatch(ctx context.Context, h *home, token caller.Token) (
 		defer close(done)
 		defer conn.Close()
 		for ok := true; ok; ok = g.sleep(ctx, 250*time.Millisecond) {
-			err := conn.Watch(ctx, h.podUID, hungAfter, func(running int32) {
-				g.locked(func(now time.Time) {
-					h.conn, h.problem, h.heardAt, h.running, h.others = conn, nil, now, running, max(running-h.held, 0)
-				})
+			err := conn.Watch(ctx, h.podUID, hungAfter, func(s caller.Status) {
+				g.locked(func(now time.Time) { h.hear(conn, s, now) })
+			})
+			g.locked(func(now time.Time) {
+				if !errors.Is(err, caller.ErrSilent) {
+					h.silentSince = time.Time{}
+				} else if h.silentSince.IsZero() {
+					h.silentSince = now.Add(-hungAfter)
+				}
 			})
 			g.report(ctx, h, fmt.Errorf("watching %s: %w", token.Address, err), true)
 		}
 	}()
 	return func() { cancel(); <-done }
+}
+
+func (h *home) hear(conn *caller.Home, s caller.Status, now time.Time) {
+	h.conn, h.problem, h.heardAt, h.silentSince = conn, nil, now, time.Time{}
+	h.running, h.others = s.Running, max(s.Running-h.held, 0)
+	s.WorkingSet = cmp.Or(s.WorkingSet, h.status.WorkingSet)
+	h.status = s
+	h.clones.SetLimitAt(now, rate.Limit(fibers.CloneRate(s.WorkingSet)))
 }
 
 // report logs a home's problem when it is new. If it is fatal, the home gets no Clone until its Watch answers.

@@ -29,6 +29,8 @@ type exchange struct {
 	fiber *fiber
 	// broken means that the fiber has failed, or may still be at work on a request that was given up.
 	broken bool
+	// closed means that its connection cannot be used again.
+	closed bool
 	// sent is set once any of the request may have reached a fiber.
 	sent atomic.Bool
 }
@@ -50,7 +52,11 @@ func (g *Gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	// Deferred, because the proxy panics to abort a response that breaks off.
 	defer func() {
 		if e.fiber != nil {
-			g.finish(e.fiber, e.broken || aborted)
+			e.broken = e.broken || aborted
+			g.locked(func(now time.Time) {
+				g.cost.add(e)
+				g.finish(e.fiber, e.broken, now)
+			})
 		}
 	}()
 	ctx = httptrace.WithClientTrace(context.WithValue(ctx, exchangeKey{}, e), &httptrace.ClientTrace{
@@ -110,6 +116,11 @@ func (g *Gateway) roundTrip(r *http.Request) (*http.Response, error) {
 		}
 		e.fiber, r.URL.Host = f, f.Address
 		response, err := transport().RoundTrip(r)
+		if errors.Is(err, errNoAttach) {
+			e.closed = true
+			return nil, unavailableError{err}
+		}
+		e.closed = err == nil && (response.Close || response.StatusCode == http.StatusSwitchingProtocols)
 		if e.broken = err != nil && (r.Context().Err() == nil || e.sent.Load()); !e.broken || e.sent.Load() {
 			return response, err
 		}
@@ -120,11 +131,11 @@ func (g *Gateway) roundTrip(r *http.Request) (*http.Response, error) {
 		}
 		g.locked(func(now time.Time) {
 			// A new fiber that cannot be reached suggests a faulty home, so pause it.
-			if w.cloning {
+			if w.cloning && !errors.Is(err, errGone) {
 				g.pause(f.home, err, caller.Declined, 0, now)
 			}
+			g.finish(f, true, now)
 		})
-		g.finish(f, true)
 		e.fiber, e.broken = nil, false
 	}
 }
@@ -146,9 +157,9 @@ func (g *Gateway) fail(w http.ResponseWriter, r *http.Request, err error) {
 	http.Error(w, text, status)
 }
 
-func newTransport(http2 bool) *http.Transport {
+func (g *Gateway) newTransport(f *fiber, http2 bool) *http.Transport {
 	t := &http.Transport{
-		DialContext:        (&net.Dialer{Timeout: time.Second}).DialContext,
+		DialContext:        func(ctx context.Context, _, _ string) (net.Conn, error) { return g.dial(ctx, f) },
 		DisableCompression: true, MaxIdleConnsPerHost: 1 << 10,
 		// Shorter than common servers keep a connection, so that none closes just as it is used.
 		IdleConnTimeout: 4 * time.Second,

@@ -40,6 +40,8 @@ const (
 	drainingAnnotation = "headroom.dev/draining-since"
 	// retiredAnnotation says why a home must be replaced, and never reused.
 	retiredAnnotation = "headroom.dev/retired"
+	// auditAnnotation is the number of records in its audit log, rounded down.
+	auditAnnotation = "headroom.dev/audit-records"
 )
 
 // workers is high because a pass mostly waits for a tenant's gateways, and slow ones must not hold up other pools.
@@ -56,7 +58,7 @@ type reconciler struct {
 	configMaps  *kube.Cache[corev1.ConfigMap]
 
 	now   func() time.Time
-	usage func(context.Context, *v1alpha1.FiberPool) (usage.Reports, error)
+	usage Gateways
 	// memories maps each pool's key to its *memory. Only one worker has a key at a time.
 	memories sync.Map
 	// orphanedAt maps the name of each pool that is gone and has left grants to the time that this was seen.
@@ -65,7 +67,18 @@ type reconciler struct {
 
 // Run reconciles until the context ends. It finds config-fibers in the given namespace.
 func Run(ctx context.Context, client dynamic.Interface, namespace string) error {
+	return NewController(ctx, client, namespace, nil).RunContext(ctx, workers)
+}
+
+// Gateways returns what a pool's gateways report.
+type Gateways func(context.Context, *v1alpha1.FiberPool) (usage.Reports, error)
+
+// NewController starts the caches of a controller. If gateways is nil, they are asked over the network.
+func NewController(ctx context.Context, client dynamic.Interface, namespace string, gateways Gateways) *controller.Impl {
 	r := newReconciler(client, namespace)
+	if gateways != nil {
+		r.usage = gateways
+	}
 	impl := controller.NewContext(ctx, r, controller.ControllerOptions{WorkQueueName: "headroom.grants", Logger: logging.FromContext(ctx)})
 	enqueueOwner := func(namespace, grant string) {
 		if g := r.grants.Get(namespace, grant); g != nil {
@@ -87,7 +100,7 @@ func Run(ctx context.Context, client dynamic.Interface, namespace string) error 
 		}
 	})
 	r.start(ctx)
-	return impl.RunContext(ctx, workers)
+	return impl
 }
 
 func newReconciler(client dynamic.Interface, namespace string) *reconciler {

@@ -2,54 +2,39 @@ package grants
 
 import (
 	"context"
-	"fmt"
 	"slices"
 	"time"
 
-	"k8s.io/apimachinery/pkg/util/sets"
 	"knative.dev/pkg/logging"
 
 	"github.com/headroom/headroom/internal/fiber/usage"
 	"github.com/headroom/headroom/pkg/apis/headroom/v1alpha1"
 )
 
-// leakCheckPeriod is longer than a gateway remembers its peak of fibers, so that two checks never rest on the same peak.
-const leakCheckPeriod = 10 * time.Second
+// checkPeriod is longer than a gateway remembers its peak of fibers, so that two checks never rest on the same peak.
+const checkPeriod = 10 * time.Second
 
 // askGateways returns the gateways' use of the homes, or nil if that is unknown. It asks only
-// to choose a home to drain, to end a drain, or to check for leaks.
+// to choose a home to drain, to end a drain, or for the regular check.
 func (p *pass) askGateways(ctx context.Context, homes []*home, wanted int) usage.Reports {
 	if !slices.ContainsFunc(homes, func(h *home) bool { return h.serving }) {
 		return nil
 	}
-	checkLeaks := p.reached(p.memory.leakCheckAt)
-	if !checkLeaks && len(homes) <= wanted && !slices.ContainsFunc(homes, (*home).draining) {
+	checkDue := p.reached(p.memory.checkAt)
+	if !checkDue && len(homes) <= wanted && !slices.ContainsFunc(homes, (*home).draining) {
 		return nil
 	}
 	reports, err := p.usage(ctx, p.pool)
 	if err != nil {
 		logging.FromContext(ctx).Debugf("Draining by the clock: %v", err)
 	}
-	if checkLeaks {
-		p.memory.leakCheckAt = p.now.Add(leakCheckPeriod)
-		p.reached(p.memory.leakCheckAt)
-		p.retireLeaking(homes, reports)
+	if checkDue {
+		p.memory.checkAt = p.now.Add(checkPeriod)
+		p.reached(p.memory.checkAt)
+		p.retireWorn(homes, reports)
+		p.measureRate(reports)
 	}
 	return reports
-}
-
-// retireLeaking has a home replaced if it runs fibers that no gateway holds.
-// fiberd can neither list nor expire them, so they would keep their slots for ever.
-func (p *pass) retireLeaking(homes []*home, reports usage.Reports) {
-	suspects := sets.New[string]()
-	for _, h := range homes {
-		if leaked := reports.Leaked(h.grant.Name); leaked > 0 && h.retired == "" {
-			if suspects.Insert(h.grant.Name); p.memory.suspects.Has(h.grant.Name) {
-				h.retired = fmt.Sprintf("at least %d of its fibers belong to no gateway", leaked)
-			}
-		}
-	}
-	p.memory.suspects = suspects
 }
 
 // finishDraining removes a draining home once the gateways report that they have left it, or

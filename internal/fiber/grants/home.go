@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -37,6 +38,8 @@ type home struct {
 	drainingSince time.Time
 	retired       string
 	remove        bool
+	// records is how many its audit log has at least.
+	records int64
 }
 
 type failure struct{ reason, message string }
@@ -44,11 +47,21 @@ type failure struct{ reason, message string }
 func (h *home) size() int32    { return min(max(h.grant.Spec.Fibers.Max, 0), settings.FiberLimit) }
 func (h *home) draining() bool { return !h.drainingSince.IsZero() }
 
+func (h *home) storage() int64 {
+	for _, container := range h.grant.Spec.PodTemplate.Spec.Containers {
+		return container.Resources.Limits.StorageEphemeral().Value()
+	}
+	return 0
+}
+
 // marks returns the annotations that differ from the grant's.
 func (h *home) marks() map[string]string {
 	marks := map[string]string{servingAnnotation: "", drainingAnnotation: "", retiredAnnotation: h.retired}
 	if h.serving {
 		marks[servingAnnotation] = "true"
+	}
+	if h.records > 0 {
+		marks[auditAnnotation] = strconv.FormatInt(h.records, 10)
 	}
 	if h.draining() {
 		marks[drainingAnnotation] = h.drainingSince.UTC().Format(time.RFC3339)
@@ -89,6 +102,9 @@ func (p *pass) observe(ctx context.Context) ([]*home, sets.Set[string]) {
 			continue
 		}
 		h := &home{grant: grant, serving: grant.Annotations[servingAnnotation] != "", retired: grant.Annotations[retiredAnnotation]}
+		if records, err := strconv.ParseUint(grant.Annotations[auditAnnotation], 10, 48); err == nil {
+			h.records = int64(records)
+		}
 		if text := grant.Annotations[drainingAnnotation]; text != "" {
 			var err error
 			if h.drainingSince, err = time.Parse(time.RFC3339, text); err != nil || h.drainingSince.After(p.now.Add(plausible.Skew)) {

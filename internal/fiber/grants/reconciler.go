@@ -51,9 +51,14 @@ type memory struct {
 	secret, thumbprint string
 	thumbprintAt       time.Time
 
-	leakCheckAt time.Time
+	checkAt time.Time
 	// suspects are the homes that seemed to leak at the last check. It takes two checks in a row to retire one.
-	suspects sets.Set[string]
+	suspects  sets.Set[string]
+	auditLogs map[string]*auditLog
+
+	// missing is what the cluster lacked for homes at missingAt.
+	missing   []string
+	missingAt time.Time
 }
 
 // pass is one reconciliation of one pool.
@@ -69,6 +74,8 @@ type pass struct {
 	backoff *v1alpha1.Backoff
 	// blocked is why no home can be made at all.
 	blocked *failure
+	// rate is the status's HomeRequestsPerSecond.
+	rate int32
 }
 
 // Reconcile implements controller.Reconciler.
@@ -151,6 +158,7 @@ func (p *pass) run(ctx context.Context) error {
 		p.blocked = &failure{"InvalidSpec", "the spec cannot be read, or has no maxFibers"}
 		return p.writeStatus(ctx, p.unobservedStatus())
 	}
+	p.rate = p.knownRate()
 	specs := p.grantSpecs(ctx)
 	homes, taken := p.observe(ctx)
 	a := arrangement{homes: homes, limit: p.pool.Spec.MaxFibers, now: p.now}
@@ -172,6 +180,7 @@ func (p *pass) run(ctx context.Context) error {
 		return err
 	}
 	created, createErr := p.create(ctx, missing, specs, taken)
+	p.lookForMissing(ctx, homes)
 	// The status is written before homes are deleted, so that no gateway is sent to
 	// a deleted home and no restart forgets a backoff.
 	if err := p.writeStatus(ctx, p.status(slices.Concat(homes, created), len(missing) == 0, len(a.slots))); err != nil {
@@ -241,7 +250,11 @@ func (p *pass) mark(ctx context.Context, homes []*home) error {
 			if _, err := kube.Grants.In(p.client, p.pool.Namespace).AnnotateVersion(ctx, h.grant.Name, h.grant.ResourceVersion, marks); err != nil {
 				return fmt.Errorf("marking %s: %w", h.grant.Name, err)
 			}
-			logging.FromContext(ctx).Infof("Home %s is %s", h.grant.Name, h.phase())
+			if why := marks[retiredAnnotation]; why != "" {
+				logging.FromContext(ctx).Warnf("Replacing home %s: %s", h.grant.Name, why)
+			} else {
+				logging.FromContext(ctx).Infof("Home %s is %s", h.grant.Name, h.phase())
+			}
 		}
 	}
 	return nil

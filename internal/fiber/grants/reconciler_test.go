@@ -28,6 +28,7 @@ var (
 	noon              = time.Date(2026, 1, 1, 12, 0, 0, 0, time.UTC)
 	digest            = "@sha256:" + strings.Repeat("1", 64)
 	certificate, _, _ = cert.GenerateSelfSignedCertKey("caller", nil, nil)
+	errDenied         = apierrors.NewForbidden(schema.GroupResource{Resource: "capacitygrants"}, "", errors.New("no GrantPolicy"))
 
 	secret    = `{apiVersion: v1, kind: Secret, metadata: {namespace: shop, name: fiber-caller}, data: {tls.crt: ` + base64.StdEncoding.EncodeToString(certificate) + `}}`
 	configMap = `{apiVersion: v1, kind: ConfigMap, metadata: {namespace: system, name: config-fibers}, data: {image: "fiberd` + digest + `"}}`
@@ -209,16 +210,15 @@ func TestSteadyStateWritesNothingUntilAHomeLeaks(t *testing.T) {
 	f.want(status)
 	running := int32(7)
 	for _, peak := range []int32{7, 3, 7, 3} {
-		f.clock, f.reports = f.clock.Add(leakCheckPeriod), usage.Reports{{Homes: map[string]usage.Home{prefix + "0": {Peak: peak, Running: &running}}}}
+		f.clock, f.reports = f.clock.Add(checkPeriod), usage.Reports{{Homes: map[string]usage.Home{prefix + "0": {Peak: peak, Running: &running}}}}
 		f.want()
 	}
-	f.clock = f.clock.Add(leakCheckPeriod)
+	f.clock = f.clock.Add(checkPeriod)
 	f.want("patch capacitygrants "+prefix+`0 …retired":"at least 4 of its fibers`, "create capacitygrants "+prefix+"1", status+`…"readyHomes":1`)
 }
 
 func TestWaitsAndSaysWhy(t *testing.T) {
 	one := append(ready(0, 100, offered), pool(2, 100, 200, 300, ""))
-	denied := apierrors.NewForbidden(schema.GroupResource{Resource: "capacitygrants"}, "", errors.New("no GrantPolicy"))
 
 	newFixture(t, nil, append(one, secret)...).want(status + `…"readyHomes":1…"InvalidConfig"…config-fibers does not exist`)
 	newFixture(t, nil, append(one, configMap)...).want(status + `…"readyHomes":1…"NoCallerCertificate"…shop/fiber-caller`)
@@ -227,7 +227,7 @@ func TestWaitsAndSaysWhy(t *testing.T) {
 	}, append(one, secret, configMap)...).
 		want(status + "…the CRD for capacitygrants.fiberd.io is not installed")
 
-	f := newFixture(t, func(c kubetest.Client) { c.Fail("create", "capacitygrants", denied) }, append(one, secret, configMap)...)
+	f := newFixture(t, func(c kubetest.Client) { c.Fail("create", "capacitygrants", errDenied) }, append(one, secret, configMap)...)
 	f.want("create", status+`…"Refused"…no GrantPolicy`)
 	f.want()
 	f.clock = f.clock.Add(10 * time.Second)

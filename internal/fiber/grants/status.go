@@ -26,7 +26,7 @@ func (m *memory) announced(name string, phase v1alpha1.HomePhase) bool {
 
 // status describes the arranged homes. Filled means that each of the wanted ones has a grant that has been seen.
 func (p *pass) status(homes []*home, filled bool, wanted int) v1alpha1.FiberPoolStatus {
-	status := v1alpha1.FiberPoolStatus{Backoff: p.backoff, HomeStartupSeconds: p.memory.status.HomeStartupSeconds}
+	status := v1alpha1.FiberPoolStatus{Backoff: p.backoff, HomeStartupSeconds: p.memory.status.HomeStartupSeconds, HomeRequestsPerSecond: p.rate}
 	settled, cause := filled, p.blocked
 	for _, h := range homes {
 		if h.remove {
@@ -55,12 +55,18 @@ func (p *pass) status(homes []*home, filled bool, wanted int) v1alpha1.FiberPool
 	}
 
 	condition := metav1.Condition{Status: metav1.ConditionTrue, Reason: "HomesReady"}
+	if sizes := p.pool.Spec.HomeSizes(); len(sizes) > 0 {
+		condition.Message = p.config.Shortage(sizes[0], p.pool.Spec.Memory)
+	}
 	if cause != nil {
 		condition = metav1.Condition{Status: metav1.ConditionFalse, Reason: cause.reason, Message: cause.message}
 	} else if !settled {
 		condition = metav1.Condition{
 			Status: metav1.ConditionUnknown, Reason: "HomesStarting", Message: fmt.Sprintf("%d of %d homes serve", min(int(status.ReadyHomes), wanted), wanted),
 		}
+	}
+	if missing := p.memory.missing; len(missing) > 0 && condition.Status != metav1.ConditionTrue {
+		condition.Message = strings.TrimRight(condition.Message, ".: ") + ". To do: " + strings.Join(missing, "; ")
 	}
 	return p.withReady(status, condition)
 }

@@ -36,8 +36,11 @@ type Config struct {
 	// These Secrets are in each Revision's namespace.
 	CallerSecret, SealKeySecret string
 
-	Sizing           fibers.Sizing
-	EphemeralStorage int64
+	Sizing fibers.Sizing
+	// A ceiling that was chosen stands, whatever the runtime and fiber-memory.
+	ChosenSmallCeiling, ChosenCeilingPerFiber bool
+	// SandboxMemory is what a fiber takes on gVisor beyond what it dirties.
+	SandboxMemory, EphemeralStorage int64
 	// Device is an extended resource of which each home takes one.
 	Device      string
 	PodTemplate corev1.PodTemplateSpec
@@ -48,7 +51,7 @@ type Config struct {
 // Parse returns the configuration and all that is wrong with it. Even then the timeouts are usable.
 func Parse(data map[string]string) (Config, error) {
 	c := Config{
-		Runtime: "proc", CallerSecret: "fiber-caller", Sizing: fibers.LampyrSizing(), EphemeralStorage: 10 << 30,
+		Runtime: "proc", CallerSecret: "fiber-caller", Sizing: fibers.LampyrSizing(), SandboxMemory: 90 * mebibyte, EphemeralStorage: 10 << 30,
 		UnschedulableTimeout: 30 * time.Second, UnavailableTimeout: 5 * time.Minute,
 		FirstBackoff: 10 * time.Second, LongestBackoff: 5 * time.Minute,
 	}
@@ -62,9 +65,10 @@ func Parse(data map[string]string) (Config, error) {
 		"device":                text(&c.Device),
 		"pod-template":          func(value string) error { return yaml.UnmarshalStrict([]byte(value), &c.PodTemplate) },
 		"small-home-fibers":     count(&c.Sizing.SmallFibers),
-		"small-home-ceiling":    quantity(&c.Sizing.SmallCeiling, 0),
+		"small-home-ceiling":    optional(&c.ChosenSmallCeiling, quantity(&c.Sizing.SmallCeiling, 0)),
 		"small-home-cpu":        quantity(&c.Sizing.SmallCPU, resource.Milli),
-		"ceiling-per-fiber":     quantity(&c.Sizing.CeilingPerFiber, 0),
+		"ceiling-per-fiber":     optional(&c.ChosenCeilingPerFiber, quantity(&c.Sizing.CeilingPerFiber, 0)),
+		"sandbox-memory":        quantity(&c.SandboxMemory, 0),
 		"max-ceiling":           quantity(&c.Sizing.MaxCeiling, 0),
 		"cpu-per-fiber":         quantity(&c.Sizing.CPUPerFiber, resource.Milli),
 		"max-cpu":               quantity(&c.Sizing.MaxCPU, resource.Milli),
@@ -92,6 +96,9 @@ func Parse(data map[string]string) (Config, error) {
 	return c, nil
 }
 
+// SharesKernel reports whether fibers run without a sandbox.
+func (c Config) SharesKernel() bool { return c.Runtime != gvisor && c.Runtime != hyperlight }
+
 func (c Config) conflicts() []string {
 	var problems []string
 	require := func(ok bool, problem string) {
@@ -111,6 +118,15 @@ func (c Config) conflicts() []string {
 func text(target *string) func(string) error {
 	return func(value string) error {
 		*target = strings.TrimSpace(value)
+		return nil
+	}
+}
+
+func optional(set *bool, parse func(string) error) func(string) error {
+	return func(value string) error {
+		if *set = strings.TrimSpace(value) != ""; *set {
+			return parse(value)
+		}
 		return nil
 	}
 }

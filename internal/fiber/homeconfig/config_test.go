@@ -1,6 +1,7 @@
 package homeconfig
 
 import (
+	"fmt"
 	"maps"
 	"os"
 	"strings"
@@ -8,6 +9,8 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	"k8s.io/utils/ptr"
 	"sigs.k8s.io/yaml"
 
 	"github.com/headroom/headroom/pkg/apis/headroom/v1alpha1"
@@ -88,4 +91,40 @@ func FuzzParse(f *testing.F) {
 			t.Errorf("unusable: %+v", config)
 		}
 	})
+}
+
+func TestResources(t *testing.T) {
+	own := func(container string) map[string]string {
+		return map[string]string{"pod-template": "spec: {containers: [{" + container + "}]}"}
+	}
+	for name, c := range map[string]struct {
+		config       map[string]string
+		memory, want string
+	}{
+		"Lampyr's figures where nothing says more": {want: "1536Mi in 2Gi, CPU 10m to 0, storage 10Gi"},
+		"and for small fibers":                     {memory: "8Mi", want: "1536Mi in 2Gi"},
+		"fiber-memory":                             {memory: "64Mi", want: "6464Mi in 8619Mi"},
+		"gVisor":                                   {config: map[string]string{"runtime": "gvisor"}, want: "10706Mi in 14275Mi"},
+		"both":                                     {config: map[string]string{"runtime": "gvisor", "sandbox-memory": "54Mi"}, memory: "10Mi", want: "6464Mi in"},
+		"up to max-ceiling":                        {memory: "1Gi", want: "64Gi in"},
+		"a chosen ceiling":                         {config: map[string]string{"small-home-ceiling": "1Gi"}, memory: "64Mi", want: "1Gi in 1536Mi"},
+		"a CPU limit":                              {config: own("resources: {limits: {cpu: 2}}"), want: "1536Mi in 2Gi, CPU 10m to 2,"},
+		"one below the request":                    {config: own("resources: {limits: {cpu: 5m}}"), want: "1536Mi in 2Gi, CPU 5m to 5m,"},
+		"requests":                                 {config: own("resources: {requests: {cpu: 1, memory: 3Gi, ephemeral-storage: 20Gi}}"), want: "1536Mi in 3Gi, CPU 1 to 0, storage 20Gi"},
+		"limits":                                   {config: own("resources: {limits: {memory: 8Gi, ephemeral-storage: 1Gi}}"), want: "6Gi in 8Gi, CPU 10m to 0, storage 1Gi"},
+		"a ceiling as an argument":                 {config: own("args: [-grant-ceiling=1073741824]"), want: "1Gi in 1536Mi"},
+	} {
+		config, err := parse(c.config)
+		pool := &v1alpha1.FiberPoolSpec{}
+		if c.memory != "" {
+			pool.Memory = ptr.To(resource.MustParse(c.memory))
+		}
+		home := config.GrantSpec(pool, 100, "").PodTemplate.Spec.Containers[0]
+		ceiling, _ := ceilingOf(home)
+		r := home.Resources
+		got := fmt.Sprintf("%v in %v, CPU %v to %v, storage %v", resource.NewQuantity(ceiling, resource.BinarySI), r.Limits.Memory(), r.Requests.Cpu(), r.Limits.Cpu(), r.Limits.StorageEphemeral())
+		if err != nil || len(home.Args) != 1 || !strings.HasPrefix(got, c.want) {
+			t.Errorf("%s: %s, arguments %q, %v; want %s", name, got, home.Args, err, c.want)
+		}
+	}
 }

@@ -1,11 +1,9 @@
 package homeconfig
 
 import (
-	"fmt"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/resource"
 
 	"github.com/headroom/headroom/internal/base/round"
 	"github.com/headroom/headroom/internal/fiber/fiberd"
@@ -29,19 +27,8 @@ func (c Config) GrantSpec(pool *v1alpha1.FiberPoolSpec, size int32, thumbprint s
 	if len(spec.PodTemplate.Spec.Containers) == 0 {
 		spec.PodTemplate.Spec.Containers = make([]corev1.Container, 1)
 	}
-	container, sized := &spec.PodTemplate.Spec.Containers[0], c.Sizing.For(size)
+	container := &spec.PodTemplate.Spec.Containers[0]
 	container.Name, container.Image = "fiberd", c.Image
-	container.Args = append(container.Args, fmt.Sprint("-grant-ceiling=", sized.Ceiling))
-	// The controller makes each limit the request too.
-	container.Resources = corev1.ResourceRequirements{
-		Requests: corev1.ResourceList{corev1.ResourceCPU: *resource.NewMilliQuantity(sized.CPU, resource.DecimalSI)},
-		Limits: corev1.ResourceList{
-			corev1.ResourceMemory:           *resource.NewQuantity(sized.Memory, resource.BinarySI),
-			corev1.ResourceEphemeralStorage: *resource.NewQuantity(c.EphemeralStorage, resource.BinarySI),
-		},
-	}
-	if c.Device != "" {
-		container.Resources.Limits[corev1.ResourceName(c.Device)] = *resource.NewQuantity(1, resource.DecimalSI)
-	}
+	c.addResources(container, c.sized(size, pool.Memory))
 	return spec
 }

@@ -58,6 +58,9 @@ func For(client dynamic.Interface, revision *servingv1.Revision) (Lever, error) 
 	switch {
 	case revision.Annotations[LampyrTemplate] != "":
 		l.Lampyr, l.Key = true, autoscaling.MaxScaleAnnotationKey
+		if spelled, _, set := autoscaling.MaxScaleAnnotation.Get(revision.Annotations); set {
+			l.Key = spelled
+		}
 	case revision.Annotations[settings.Prefix+"fiber-template"] == "":
 		return l, fmt.Errorf("the Revision %s has no fibers: it has neither %sfiber-template nor %s", revision.Name, settings.Prefix, LampyrTemplate)
 	}

@@ -61,6 +61,12 @@ func Unapplied(problems []settings.Problem) []settings.Problem {
 	return problems
 }
 
+// Settings returns those of a Revision with the annotations.
+func (c Cluster) Settings(annotations map[string]string) settings.Settings {
+	s, _ := c.defaults.WithAnnotations(annotations)
+	return s
+}
+
 // Check returns what is wrong with the annotations.
 func (c Cluster) Check(annotations map[string]string) []settings.Problem {
 	_, problems := c.defaults.WithAnnotations(annotations)

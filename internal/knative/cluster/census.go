@@ -2,9 +2,11 @@ package cluster
 
 import (
 	"sync"
+	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	nodev1 "k8s.io/api/node/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -30,6 +32,7 @@ type book struct {
 	places   map[string]int
 	lines    quota.Lines
 	config   *config
+	injected injections
 
 	// changed lists the Revisions to read again. It has another lock, so that no informer waits for a recount.
 	changedMu sync.Mutex
@@ -55,11 +58,23 @@ func (v *View) watchAccounts() {
 	})
 	kube.OnChange(v.revisions, func(_, revision *servingv1.Revision) { withSiblings(revision) })
 	kube.OnChange(v.autoscalers, func(_, pa *autoscalingv1alpha1.PodAutoscaler) { withSiblings(pa) })
+	v.limitRanges.OnChange(func(r *corev1.LimitRange) { v.admissionChanged(r.Namespace) })
+	v.runtimeClasses.OnChange(func(*nodev1.RuntimeClass) {
+		for namespace := range v.books.Range {
+			v.admissionChanged(namespace.(string))
+		}
+	})
 	v.quotas.OnChange(func(q *corev1.ResourceQuota) {
 		if len(v.quotas.List(q.Namespace)) == 0 {
 			v.books.Delete(q.Namespace)
 		}
 	})
+}
+
+func (v *View) admissionChanged(namespace string) {
+	for _, deployment := range kube.ByIndex[appsv1.Deployment](v.deployments.GetIndexer(), cache.NamespaceIndex, namespace) {
+		v.accountChanged(namespace, revisionKey(deployment).Name)
+	}
 }
 
 func (v *View) accountChanged(namespace, revision string) {
@@ -80,7 +95,7 @@ func (v *View) book(namespace string) *book {
 }
 
 // census brings a book's accounts up to date. It needs the book's lock.
-func (v *View) census(b *book, namespace string, quotas []*corev1.ResourceQuota) ledger.Census {
+func (v *View) census(b *book, namespace string, quotas []*corev1.ResourceQuota, now time.Time) ledger.Census {
 	b.changedMu.Lock()
 	changed := b.changed
 	b.changed = sets.New[string]()
@@ -93,9 +108,19 @@ func (v *View) census(b *book, namespace string, quotas []*corev1.ResourceQuota)
 			changed.Insert(revisionKey(deployment).Name)
 		}
 	}
+	learned := false
+	for name := range changed {
+		learned = b.injected.learn(v, types.NamespacedName{Namespace: namespace, Name: name}) || learned
+	}
+	for _, account := range b.accounts {
+		// No event tells that a grace period is over.
+		if account.Terminating > 0 || learned && account.Existing == 0 {
+			changed.Insert(account.Name)
+		}
+	}
 	for name := range changed {
 		if deployment := v.deployment(types.NamespacedName{Namespace: namespace, Name: name}); deployment != nil {
-			b.put(v.account(deployment, lines))
+			b.put(v.account(b, deployment, lines, now))
 		} else {
 			b.remove(name)
 		}
@@ -124,9 +149,17 @@ func (b *book) remove(name string) {
 	}
 }
 
-func (v *View) account(deployment *appsv1.Deployment, lines quota.Lines) ledger.Account {
+func (v *View) account(b *book, deployment *appsv1.Deployment, lines quota.Lines, now time.Time) ledger.Account {
 	key := revisionKey(deployment)
 	pods, sample := v.countPods(deployment)
+	if sample == nil {
+		sample = v.admitted(deployment, b.injected.likely(v, key))
+	}
+	for _, pod := range v.Pods(key) {
+		if !kube.Finished(pod) && quota.Overdue(pod, now) {
+			pods.Terminating--
+		}
+	}
 	account := ledger.Account{
 		Name: key.Name, Cost: lines.Cost(sample), Asked: pods.Asked, Existing: pods.Existing, Terminating: pods.Terminating, Refused: pods.Refusal != "",
 	}

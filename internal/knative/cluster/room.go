@@ -38,7 +38,7 @@ func (w *world) Claim(claim ledger.Claim, now time.Time) ledger.Allowance {
 		b := w.book(w.key.Namespace)
 		b.mu.Lock()
 		defer b.mu.Unlock()
-		allowance = b.Claim(w.key.Name, claim, allowance, now, func() ledger.Census { return w.census(b, w.key.Namespace, quotas) })
+		allowance = b.Claim(w.key.Name, claim, allowance, now, func() ledger.Census { return w.census(b, w.key.Namespace, quotas, now) })
 		publish = publish || b.Shared() && (claim.Total() > claim.Needed || allowance.Pods(claim) < claim.Needed)
 	}
 	allowance = allowance.OnNodes(claim, onNodes.Wait, onNodes.Yield)
@@ -120,7 +120,7 @@ func (v *View) refusedPods(key types.NamespacedName) int32 {
 	return 0
 }
 
-// countPods also returns a pod that is charged like the Deployment's: a real one where possible, since admission may add to the template.
+// countPods also returns one of them, if there is any.
 func (v *View) countPods(deployment *appsv1.Deployment) (s room.Snapshot, sample *corev1.Pod) {
 	s = room.Snapshot{Asked: replicasOf(deployment), Refusal: kube.Refusal(deployment)}
 	for _, pod := range v.Pods(revisionKey(deployment)) {
@@ -140,9 +140,6 @@ func (v *View) countPods(deployment *appsv1.Deployment) (s room.Snapshot, sample
 		} else if kube.Unschedulable(pod) != nil {
 			s.Unschedulable++
 		}
-	}
-	if sample == nil {
-		sample = &corev1.Pod{Spec: deployment.Spec.Template.Spec}
 	}
 	return s, sample
 }

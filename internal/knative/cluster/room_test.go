@@ -31,6 +31,49 @@ func TestRoomIsKeptUntilASuccessorHasAskedForItsMinScale(t *testing.T) {
 	}
 }
 
+// Each case leaves room for 4 pods of app-2, which has none yet.
+func TestWhatAPodWillCost(t *testing.T) {
+	pod := func(metadata, containers string) string {
+		return `{apiVersion: v1, kind: Pod, status: {phase: Running}, spec: {containers: [` + containers + `]},
+			metadata: {namespace: shop, name: pod, labels: {serving.knative.dev/revision: app-1}, ` + metadata + `}}`
+	}
+	const oneCPU, sidecar = `{name: app, resources: {requests: {cpu: 1}}}`, `, {name: mesh, resources: {requests: {cpu: 1}}}`
+	overdue := fmt.Sprintf(`deletionTimestamp: "%s", deletionGracePeriodSeconds: 30`, time.Now().Add(-time.Minute).Format(time.RFC3339))
+	for name, c := range map[string]struct {
+		template, admission, pod string
+		hard, used               int
+	}{
+		"a limit stands in for the request": {template: `containers: [{name: app, resources: {limits: {cpu: 2}}}]`, hard: 8},
+		"a LimitRange's default, for each container without one": {
+			template: `containers: [` + oneCPU + `, {name: queue-proxy}]`, hard: 12,
+			admission: `{apiVersion: v1, kind: LimitRange, metadata: {namespace: shop, name: defaults}, spec: {limits: [{type: Container, defaultRequest: {cpu: 2}}]}}`,
+		},
+		"a RuntimeClass's overhead": {
+			template: `runtimeClassName: kata, containers: [` + oneCPU + `]`, hard: 8,
+			admission: `{apiVersion: node.k8s.io/v1, kind: RuntimeClass, metadata: {name: kata}, overhead: {podFixed: {cpu: 1}}}`,
+		},
+		"the sidecar that a sibling has got":  {template: `containers: [` + oneCPU + `]`, pod: pod("", oneCPU+sidecar), hard: 10, used: 2},
+		"a pod past its grace period is free": {template: `containers: [` + oneCPU + `]`, pod: pod(overdue, oneCPU), hard: 4},
+	} {
+		objects := slices.Concat(revision(1, "True", 0, ""), revision(2, "Unknown", 0, ""))
+		for i := range objects {
+			objects[i] = strings.Replace(objects[i], "replicas: 0", "replicas: 0, template: {spec: {"+c.template+"}}", 1)
+		}
+		cached := []string{fmt.Sprintf(`{apiVersion: v1, kind: ResourceQuota, metadata: {namespace: shop, name: limit}, status: {hard: {cpu: "%d"}, used: {cpu: "%d"}}}`, c.hard, c.used)}
+		if c.admission != "" {
+			cached = append(cached, c.admission)
+		}
+		if c.pod != "" {
+			objects = append(objects, c.pod)
+		}
+		_, view := clustertest.New(t, kubetest.New(t, cached...), clustertest.Scalers{"app-1": nil, "app-2": nil}, objects...)
+		claim := ledger.Claim{Needed: 1, Promised: 20}
+		if got := view.World(key("app-2")).Claim(claim, time.Now()).Pods(claim); got != 4 {
+			t.Errorf("%s: room for %d pods, want 4", name, got)
+		}
+	}
+}
+
 // BenchmarkLedger is one tick of each Service in a namespace, each with a new Claim. Their buffers want twice the room that there is.
 func BenchmarkLedger(b *testing.B) {
 	for _, services := range []int{100, 1000} {

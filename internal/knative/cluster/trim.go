@@ -2,7 +2,6 @@ package cluster
 
 import (
 	appsv1 "k8s.io/api/apps/v1"
-	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/cache"
 	"knative.dev/networking/pkg/apis/networking"
@@ -65,12 +64,7 @@ func trimDeployment(d *appsv1.Deployment) *appsv1.Deployment {
 		default:
 		}
 	}
-	// One container that is charged like the whole pod. The API server fills in requests only on Pods.
-	pod := &corev1.Pod{Spec: d.Spec.Template.Spec}
-	kept.Spec.Template.Spec = corev1.PodSpec{
-		PriorityClassName: pod.Spec.PriorityClassName,
-		Containers:        []corev1.Container{{Resources: quota.TemplateResources(pod)}},
-	}
+	kept.Spec.Template.Spec = quota.Charged(&d.Spec.Template.Spec)
 	return kept
 }
 

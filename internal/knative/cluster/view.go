@@ -11,6 +11,7 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	nodev1 "k8s.io/api/node/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	utilcache "k8s.io/apimachinery/pkg/util/cache"
@@ -58,6 +59,9 @@ type View struct {
 	Pools  *kube.Cache[v1alpha1.FiberPool]
 	quotas *kube.Cache[corev1.ResourceQuota]
 	nodes  nodeBook
+	// limitRanges and runtimeClasses need such rights too. They tell what admission adds to a pod.
+	limitRanges    *kube.Cache[corev1.LimitRange]
+	runtimeClasses *kube.Cache[nodev1.RuntimeClass]
 
 	autoscalers, pods, deployments, revisions, routes, ingresses cache.SharedIndexInformer
 
@@ -83,16 +87,18 @@ type config struct {
 func NewView(ctx context.Context, watcher configmap.Watcher, scalers Scalers) (*View, error) {
 	client := dynamicclient.Get(ctx)
 	v := &View{
-		Pools:       kube.FiberPools.In(client, "").Cache(metav1.ListOptions{}),
-		quotas:      kube.Quotas.In(client, "").Cache(metav1.ListOptions{}),
-		autoscalers: painformer.Get(ctx).Informer(),
-		pods:        podinformer.Get(ctx, serving.RevisionUID).Informer(),
-		deployments: deploymentinformer.Get(ctx, serving.RevisionUID).Informer(),
-		revisions:   revisioninformer.Get(ctx).Informer(),
-		routes:      routeinformer.Get(ctx).Informer(),
-		ingresses:   ingressinformer.Get(ctx).Informer(),
-		scalers:     scalers,
-		history:     utilcache.NewExpiring(),
+		Pools:          kube.FiberPools.In(client, "").Cache(metav1.ListOptions{}),
+		quotas:         kube.Quotas.In(client, "").Cache(metav1.ListOptions{}),
+		limitRanges:    kube.LimitRanges.In(client, "").Cache(metav1.ListOptions{}),
+		runtimeClasses: kube.RuntimeClasses.In(client, "").Cache(metav1.ListOptions{}),
+		autoscalers:    painformer.Get(ctx).Informer(),
+		pods:           podinformer.Get(ctx, serving.RevisionUID).Informer(),
+		deployments:    deploymentinformer.Get(ctx, serving.RevisionUID).Informer(),
+		revisions:      revisioninformer.Get(ctx).Informer(),
+		routes:         routeinformer.Get(ctx).Informer(),
+		ingresses:      ingressinformer.Get(ctx).Informer(),
+		scalers:        scalers,
+		history:        utilcache.NewExpiring(),
 	}
 	v.nodes.cache, v.nodes.surveys = kube.Nodes.In(client, "").Cache(metav1.ListOptions{}), utilcache.NewExpiring()
 	v.nodes.cache.Trim = placement.TrimNode
@@ -123,9 +129,11 @@ func NewView(ctx context.Context, watcher configmap.Watcher, scalers Scalers) (*
 func (v *View) Start(ctx context.Context) {
 	go v.Pools.Run(ctx)
 	go v.quotas.Run(ctx)
+	go v.limitRanges.Run(ctx)
+	go v.runtimeClasses.Run(ctx)
 	go v.nodes.cache.Run(ctx)
 	_ = wait.PollUntilContextTimeout(ctx, 20*time.Millisecond, 5*time.Second, true, func(context.Context) (bool, error) {
-		return v.Pools.Answered() && v.quotas.Answered() && v.nodes.cache.Answered(), nil
+		return v.Pools.Answered() && v.quotas.Answered() && v.limitRanges.Answered() && v.runtimeClasses.Answered() && v.nodes.cache.Answered(), nil
 	})
 }
 

@@ -3,7 +3,6 @@ package quota
 
 import (
 	"cmp"
-	"maps"
 	"slices"
 	"strings"
 
@@ -107,21 +106,5 @@ func matches(scope corev1.ScopedResourceSelectorRequirement, pod *corev1.Pod) bo
 		return (class != "") == (scope.Operator == corev1.ScopeSelectorOpExists)
 	default:
 		return false
-	}
-}
-
-// TemplateResources sums up a pod template, where a missing request means the limit. It changes the pod.
-func TemplateResources(pod *corev1.Pod) corev1.ResourceRequirements {
-	for _, containers := range [][]corev1.Container{pod.Spec.InitContainers, pod.Spec.Containers} {
-		for i := range containers {
-			requests := corev1.ResourceList{}
-			maps.Copy(requests, containers[i].Resources.Limits)
-			maps.Copy(requests, containers[i].Resources.Requests)
-			containers[i].Resources.Requests = requests
-		}
-	}
-	return corev1.ResourceRequirements{
-		Requests: resourcehelper.PodRequests(pod, resourcehelper.PodResourcesOptions{}),
-		Limits:   resourcehelper.PodLimits(pod, resourcehelper.PodResourcesOptions{}),
 	}
 }

@@ -34,7 +34,7 @@ func (s *Scaler) keepFiberKPAs(now time.Time) {
 			forRate = pool.Homes
 		}
 		s.fibers = &fiberKPAs{
-			slots: start(decide.FiberSpec(s.spec, rev.Settings.Fibers), pool.Fibers, needed), rate: start(decide.HomeSpec(s.spec), forRate, forRate),
+			slots: start(decide.FiberSpec(s.spec, rev.Settings.Fibers), pool.Fibers, needed), rate: start(decide.HomeSpec(s.spec, rev), forRate, forRate),
 		}
 	}
 }
@@ -47,7 +47,7 @@ func (s *Scaler) tickFibers(now time.Time, signals decide.Signals) {
 	// Homes come whole, so more slots are ready than were asked for.
 	slots, rate, status := s.fibers.slots, s.fibers.rate, rev.Pool.Status
 	slots.tick(quiet, now, decide.FiberSpec(s.spec, rev.Settings.Fibers), signals.Concurrency, min(status.ReadyFibers, slots.base+slots.spare))
-	rate.tick(quiet, now, decide.HomeSpec(s.spec), signals.RPS, min(status.ReadyHomes, rate.demand))
+	rate.tick(quiet, now, decide.HomeSpec(s.spec, rev), signals.RPS, min(status.ReadyHomes, rate.demand))
 	if !signals.Concurrency.Known() && rev.Replicas == 0 {
 		slots.demand, rate.demand = 0, 0
 	}

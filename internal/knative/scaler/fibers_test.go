@@ -60,10 +60,22 @@ func TestRequestsPerFiber(t *testing.T) {
 }
 
 func TestShortRequestsNeedHomesForTheirRate(t *testing.T) {
-	for mode, want := range map[string]int32{"fresh": 4, "reuse": 1} {
-		r := newFiberRig(t, set{"fiber-mode": mode})
-		r.concurrency, r.rps = reading{stable: 2, panic: 2}, reading{stable: 350, panic: 350}
-		r.timeline(func() int32 { return r.Report().Fibers.Homes }, []int32{want})
+	for name, c := range map[string]struct {
+		settings       set
+		measured, want int32
+	}{
+		"fresh":                            {want: 4},
+		"large fibers":                     {settings: set{"fiber-memory": "256Mi"}, want: 7},
+		"that turn out to dirty little":    {settings: set{"fiber-memory": "256Mi"}, measured: 190, want: 4},
+		"reuse":                            {settings: set{"fiber-mode": "reuse"}, want: 1},
+		"with an attach for every request": {settings: set{"fiber-mode": "reuse"}, measured: 200, want: 4},
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := newFiberRig(t, c.settings)
+			r.rev.Pool.Status.HomeRequestsPerSecond = c.measured
+			r.concurrency, r.rps = reading{stable: 2, panic: 2}, reading{stable: 350, panic: 350}
+			r.timeline(func() int32 { return r.Report().Fibers.Homes }, []int32{c.want})
+		})
 	}
 }
 

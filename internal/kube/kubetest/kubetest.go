@@ -30,6 +30,7 @@ func New(t testing.TB, objects ...string) Client {
 		kube.FiberPools.Resource: "FiberPoolList", kube.Grants.Resource: "CapacityGrantList", kube.Deployments.Resource: "DeploymentList",
 		kube.Pods.Resource: "PodList", kube.Quotas.Resource: "ResourceQuotaList", kube.ConfigMaps.Resource: "ConfigMapList",
 		kube.Revisions.Resource: "RevisionList", kube.Events.Resource: "EventList", kube.Nodes.Resource: "NodeList",
+		kube.Services.Resource: "ServiceList", kube.LimitRanges.Resource: "LimitRangeList", kube.RuntimeClasses.Resource: "RuntimeClassList",
 	}
 	var parsed []runtime.Object
 	for _, text := range objects {

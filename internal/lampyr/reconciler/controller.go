@@ -55,6 +55,7 @@ type reconciler struct {
 	client    dynamic.Interface
 	events    *kube.Recorder
 	revisions *kube.Cache[servingv1.Revision]
+	services  *kube.Cache[servingv1.Service]
 	grants    *kube.Cache[fiberd.CapacityGrant]
 	routers   *kube.Cache[corev1.Pod]
 	defaults  *kube.Cache[corev1.ConfigMap]
@@ -88,7 +89,7 @@ func Run(ctx context.Context, client dynamic.Interface, o Options) error {
 	r.revisions.OnChange(func(revision *servingv1.Revision) {
 		// A new Revision does not wait for the next round, so that its first home already has the inherited size.
 		// A deleted one is in no further round, and needs one more Reconcile to be forgotten.
-		if _, known, _ := r.read(revision, time.Now()); optedIn(revision) && !known || r.revisions.Get(revision.Namespace, revision.Name) == nil {
+		if _, known, _ := r.read(revision, time.Now()); !known || r.revisions.Get(revision.Namespace, revision.Name) == nil {
 			impl.Enqueue(revision)
 		}
 	})
@@ -109,6 +110,7 @@ func newReconciler(ctx context.Context, client dynamic.Interface, o Options) *re
 	r := &reconciler{
 		Options: o, term: ctx, client: client, events: kube.NewRecorder(ctx, client),
 		revisions: kube.Revisions.In(client, "").Cache(metav1.ListOptions{}),
+		services:  kube.Services.In(client, "").Cache(metav1.ListOptions{}),
 		grants:    kube.Grants.In(client, "").Cache(metav1.ListOptions{}),
 		routers:   kube.Pods.In(client, o.RouterNamespace).Cache(metav1.ListOptions{LabelSelector: o.RouterSelector}),
 		defaults:  kube.ConfigMaps.In(client, servingNamespace).Cache(metav1.ListOptions{FieldSelector: "metadata.name=" + asconfig.ConfigName}),
@@ -119,6 +121,7 @@ func newReconciler(ctx context.Context, client dynamic.Interface, o Options) *re
 
 func (r *reconciler) start(ctx context.Context) {
 	go r.revisions.Run(ctx)
+	go r.services.Run(ctx)
 	go r.grants.Run(ctx)
 	go r.routers.Run(ctx)
 	go r.defaults.Run(ctx)
@@ -166,7 +169,7 @@ func (r *reconciler) reconcile(ctx context.Context, key string) error {
 		current = entry.(*round)
 	}
 	// controller.Impl works off its queue when it is told to stop.
-	if ctx.Err() != nil || r.revisions.Err() != nil || !r.grants.Answered() || !r.defaults.Answered() {
+	if ctx.Err() != nil || r.revisions.Err() != nil || !r.services.Answered() || !r.grants.Answered() || !r.defaults.Answered() {
 		return nil
 	}
 	revision := r.revisions.Get(name.Namespace, name.Name)
@@ -197,5 +200,6 @@ func (r *reconciler) manages(revision *servingv1.Revision, now time.Time) bool {
 		return false
 	}
 	record, _, disbelief := r.read(revision, now)
-	return optedIn(revision) || record.Change != nil || disbelief != nil
+	annotations, _ := r.settingsOf(revision, record, now)
+	return optedIn(annotations) || record.Change != nil || disbelief != nil
 }

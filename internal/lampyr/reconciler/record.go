@@ -36,6 +36,8 @@ type record struct {
 	// HoldUntil is when the limit may be changed again, after someone else's change or a failed one.
 	HoldUntil time.Time `json:"holdUntil,omitzero"`
 	Failures  int       `json:"failures,omitempty"`
+	// MaxFibers is the opt-in of a predecessor, which this Revision keeps and hands on.
+	MaxFibers string `json:"maxFibers,omitempty"`
 	// UID is the Revision's. A template cannot know it, so it exposes a copied record. Older records have none.
 	UID types.UID `json:"uid,omitempty"`
 }

@@ -52,11 +52,6 @@ type followed struct {
 	said []string
 }
 
-func optedIn(revision *servingv1.Revision) bool {
-	_, set := revision.Annotations[resize.MaxFibers]
-	return set && revision.Annotations[resize.LampyrTemplate] != ""
-}
-
 func limitOf(value string) int32 {
 	if n, err := strconv.ParseInt(value, 10, 32); err == nil {
 		return int32(n)
@@ -69,10 +64,14 @@ type step struct {
 	*reconciler
 	*followed
 	revision *servingv1.Revision
-	lever    resize.Lever
-	limit    int32
-	record   record
-	known    bool
+	// annotations are the Revision's, with the settings that it has from elsewhere.
+	annotations map[string]string
+	// inheritedCeiling is the max-fibers that it has from its predecessor.
+	inheritedCeiling string
+	lever            resize.Lever
+	limit            int32
+	record           record
+	known            bool
 	// disbelief is why the Revision's record counts as absent.
 	disbelief error
 	now       time.Time
@@ -83,6 +82,7 @@ func (r *reconciler) newStep(revision *servingv1.Revision, f *followed, now time
 	s.lever, _ = resize.For(r.client, revision) // It has Lampyr's template.
 	s.limit = limitOf(s.lever.Value())
 	s.record, s.known, s.disbelief = r.read(revision, now)
+	s.annotations, s.inheritedCeiling = r.settingsOf(revision, s.record, now)
 	return s
 }
 
@@ -92,7 +92,7 @@ func (s *step) run(ctx context.Context, load samples) error {
 		s.tell(ctx, true, "StateIgnored", fmt.Sprintf("Ignoring the annotation %s, which only Headroom may set: %v", stored.Key, s.disbelief))
 	}
 	switch {
-	case !s.known && !optedIn(s.revision):
+	case !s.known && !optedIn(s.annotations):
 		return nil
 	case s.known && s.record.Limit != s.limit && !s.DryRun:
 		s.tell(ctx, false, "LimitLeftAlone", fmt.Sprintf("Someone else changed max-scale from %d to %d; leaving it alone for %v", s.record.Limit, s.limit, s.Hold))
@@ -146,14 +146,14 @@ func (s *step) run(ctx context.Context, load samples) error {
 // readOptions parses the Revision's settings if they have changed. Without a valid max-fibers it has not opted in.
 func (s *step) readOptions(ctx context.Context) {
 	cm := s.reconciler.defaults.Get(servingNamespace, asconfig.ConfigName)
-	if cm == s.followed.defaults && maps.Equal(s.options.Annotations, s.revision.Annotations) {
+	if cm == s.followed.defaults && maps.Equal(s.options.Annotations, s.annotations) {
 		return
 	}
 	var data map[string]string
 	if cm != nil {
 		data = cm.Data
 	}
-	o := lampyr.Options{Limit: s.limit, Annotations: s.revision.Annotations, Calm: s.Calm, IdleRequests: float64(s.IdleRequests)}
+	o := lampyr.Options{Limit: s.limit, Annotations: s.annotations, Calm: s.Calm, IdleRequests: float64(s.IdleRequests)}
 	var err error
 	if o.Knative, err = asconfig.NewConfigFromMap(data); err != nil {
 		o.Knative, _ = asconfig.NewConfigFromMap(nil)
@@ -163,7 +163,7 @@ func (s *step) readOptions(ctx context.Context) {
 	o.Settings, problems = defaults.WithAnnotations(o.Annotations)
 
 	s.governor, s.followed.defaults, s.options = nil, cm, o
-	s.usable = s.limit > 0 && !slices.ContainsFunc(problems, func(p settings.Problem) bool { return p.Key == resize.MaxFibers })
+	s.usable = optedIn(s.annotations) && s.limit > 0 && !slices.ContainsFunc(problems, func(p settings.Problem) bool { return p.Key == resize.MaxFibers })
 	for _, problem := range problems {
 		s.emit(ctx, kube.Event{Warning: true, Reason: "InvalidSetting", Message: problem.Message, Subject: problem.Message})
 	}
@@ -180,8 +180,8 @@ func (s *step) inherited(own settings.Settings) (limit.Move, bool) {
 			other.Name == s.revision.Name || other.GetRoutingState() != servingv1.RoutingStateActive {
 			continue
 		}
-		theirs := limitOf(other.Annotations[autoscaling.MaxScaleAnnotationKey])
-		if theirs = min(theirs, own.Fibers.Max); theirs > move.To {
+		theirs := limitOf(autoscaling.MaxScaleAnnotation.Value(other.Annotations))
+		if theirs = min(theirs, own.Fibers.Max, settings.HomeLimit); theirs > move.To {
 			move = limit.Move{To: theirs, Reason: "inherited from " + other.Name}
 		}
 	}
@@ -227,7 +227,7 @@ func (s *step) follow(ctx context.Context) error {
 }
 
 func (s *step) write(ctx context.Context, value string, r record) error {
-	r.UID = s.revision.UID
+	r.UID, r.MaxFibers = s.revision.UID, s.inheritedCeiling
 	text, err := stored.Format(r)
 	if err == nil {
 		err = s.lever.Set(ctx, value, map[string]string{stored.Key: text})

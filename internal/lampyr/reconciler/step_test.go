@@ -27,8 +27,17 @@ const (
 
 func revision(name string, limit int, annotations, ready string) string {
 	return fmt.Sprintf(`{apiVersion: serving.knative.dev/v1, kind: Revision, status: {conditions: [{type: Ready, status: "%s"}]},
-		metadata: {namespace: default, name: %s, uid: %[2]s, resourceVersion: "1", labels: {serving.knative.dev/routingState: active},
-		annotations: {lampyr.dev/fiberd-template: zygote, autoscaling.knative.dev/max-scale: "%d", %s}}}`, ready, name, limit, annotations)
+		metadata: {namespace: default, name: %s, uid: %[2]s, resourceVersion: "1", creationTimestamp: "2026-01-01T11:30:00Z",
+		labels: {serving.knative.dev/routingState: active, serving.knative.dev/service: app, serving.knative.dev/configurationGeneration: "%[5]s"},
+		annotations: {lampyr.dev/fiberd-template: zygote, autoscaling.knative.dev/max-scale: "%[3]d", %s}}}`, ready, name, limit, annotations, name[len(name)-1:])
+}
+
+func service(annotations string) string {
+	return `{apiVersion: serving.knative.dev/v1, kind: Service, metadata: {namespace: default, name: app, annotations: {` + annotations + `}}}`
+}
+
+func oldSpelling(revision string) string {
+	return strings.Replace(revision, "max-scale", "maxScale", 1)
 }
 
 func recorded(value string) string {
@@ -54,7 +63,7 @@ func started(t *testing.T, client dynamic.Interface) *reconciler {
 	c := newReconciler(kubetest.WithEvents(t.Context(), client), client, Options{RouterNamespace: "lampyr-system", Calm: time.Hour, Hold: 30 * time.Minute, Backoff: 10 * time.Minute})
 	c.start(t.Context())
 	kubetest.Await(t, func() bool {
-		return errors.Join(c.revisions.Err(), c.grants.Err(), c.routers.Err(), c.defaults.Err()) == nil
+		return errors.Join(c.revisions.Err(), c.services.Err(), c.grants.Err(), c.routers.Err(), c.defaults.Err()) == nil
 	})
 	return c
 }
@@ -103,6 +112,33 @@ func TestWrites(t *testing.T) {
 		"inherits": {
 			objects: []string{revision("app-0", 2000, "", "True"), revision("app-1", 100, optIn, "Unknown")},
 			writes:  []string{patch + `…max-scale":"1000"`, "create events …inherited from app-0"},
+		},
+		"opts in by its Service": {
+			objects: append(home(100, finished), service(`headroom.dev/max-fibers: "700"`), revision("app-1", 100, recorded(`"limit":100`), "True")),
+			writes:  []string{patch + `…max-scale":"700"`, "create events …from 100 to 700"},
+		},
+		"which its own annotation overrules": {
+			objects: append(home(100, finished), service(`headroom.dev/max-fibers: "700"`), revision("app-1", 100, settled, "True")),
+			writes:  []string{patch + `…max-scale":"1000"`, "create events"},
+		},
+		"or by its predecessor": {
+			objects: []string{revision("app-0", 800, optIn+recorded(`"limit":800`), "True"), revision("app-1", 100, "", "Unknown")},
+			writes:  []string{patch + `…max-scale":"800"…maxFibers\":\"1000`, "create events …inherited from app-0"},
+		},
+		"which has it from another": {
+			objects: []string{revision("app-0", 800, recorded(`"limit":800,"maxFibers":"900"`), "True"), revision("app-1", 100, "", "Unknown")},
+			writes:  []string{patch + `…max-scale":"800"…maxFibers\":\"900`, "create events"},
+		},
+		"unless the Service says off": {
+			objects: append(home(100, finished), service(`headroom.dev/max-fibers: "off"`), revision("app-1", 100, recorded(`"limit":100,"maxFibers":"900"`), "True")),
+		},
+		"inherits a maxScale, and keeps that spelling": {
+			objects: []string{oldSpelling(revision("app-0", 600, "", "True")), oldSpelling(revision("app-1", 200, optIn, "Unknown"))},
+			writes:  []string{patch + `…maxScale":"600"…previous\":\"200`, "create events …from 200 to 600"},
+		},
+		"keeps to a home's ports": {
+			objects: []string{revision("app-0", 4000, "", "True"), revision("app-1", 100, `autoscaling.knative.dev/max-fibers: "4096"`, "Unknown")},
+			writes:  []string{patch + `…max-scale":"2768"`, "create events"},
 		},
 		"finishes after a restart": {
 			objects: append(home(500, finished), revision("app-1", 500, changing("11:00:00"), "True")), writes: []string{patch + `…"value\":{\"limit\":500,\"uid\":\"app-1\"}}`},

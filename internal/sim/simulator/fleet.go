@@ -85,6 +85,14 @@ func (v *revision) serve() {
 	}
 }
 
+// cloneRate is a home's, if fibers dirty all that they may.
+func (v *revision) cloneRate() float64 {
+	if memory := v.settings.Fibers.Memory; memory != nil {
+		return fibers.CloneRate(memory.Value())
+	}
+	return fibers.ClonesPerSecond
+}
+
 // cloneTime returns when a request that has a slot can begin.
 func (v *revision) cloneTime() float64 {
 	now := v.replay.now
@@ -92,7 +100,7 @@ func (v *revision) cloneTime() float64 {
 		return now
 	}
 	const burstSeconds = 1
-	v.nextClone = max(v.nextClone, now-burstSeconds) + 1/float64(fibers.ClonesPerSecond*v.ready)
+	v.nextClone = max(v.nextClone, now-burstSeconds) + 1/(v.cloneRate()*float64(v.ready))
 	return max(v.nextClone, now)
 }
 

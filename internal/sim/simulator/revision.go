@@ -106,7 +106,7 @@ func (r *replay) addRevision(first bool) (*revision, error) {
 
 func (v *revision) startReady() {
 	if f := v.settings.Fibers; v.fibers() {
-		size := min(f.PerHome, f.Max)
+		size := f.HomeSize()
 		v.pool.Spec = v1alpha1.FiberPoolSpec{Homes: max((f.Min+size-1)/size, 1), HomeSize: size, MaxFibers: f.Max, Fibers: max(f.Min, 1)}
 		v.rehome(v.pool.Spec.HomeSizes(), 0)
 	} else {

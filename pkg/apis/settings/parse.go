@@ -35,7 +35,7 @@ var fields = map[string]field{
 	"inherit-scale-pace":    either("true", "false", func(s *Settings, off bool) { s.Inherit.Unpaced = off }),
 	"warm-for-percentage":   {allowed: "a number from 0 to 100", annotationOnly: true, set: setWarmFor},
 
-	"fiber-template":     {allowed: "an image pinned by digest, as registry/path@sha256:…", annotationOnly: true, set: setTemplate},
+	"fiber-template":     {allowed: "an image pinned by digest, as registry/path@sha256:…, whose registry has a dot or a port", annotationOnly: true, set: setTemplate},
 	"min-fibers":         count(0, FiberLimit, func(s *Settings) *int32 { return &s.Fibers.Min }),
 	"max-fibers":         count(1, FiberLimit, func(s *Settings) *int32 { return &s.Fibers.Max }),
 	"fibers-per-home":    count(1, FiberLimit, func(s *Settings) *int32 { return &s.Fibers.PerHome }),

@@ -15,8 +15,14 @@ import (
 // Prefix turns the name of a setting into its annotation.
 const Prefix = "autoscaling.knative.dev/"
 
+// LevelPrefix takes the place of Prefix on a Service's own metadata, where Knative's webhook refuses that.
+const LevelPrefix = "headroom.dev/"
+
 // FiberLimit is the most fibers that one Revision can have.
 const FiberLimit = 4096
+
+// HomeLimit is the most fibers in one home. Each takes one of the ports from 30000 to 32767.
+const HomeLimit = 2768
 
 // Settings are the values in force for one Revision.
 type Settings struct {
@@ -86,3 +92,6 @@ type Problem struct {
 	// Message names the key, the value and what is allowed.
 	Message string
 }
+
+// HomeSize is the most fibers that one of the Revision's homes gets.
+func (f Fibers) HomeSize() int32 { return min(f.PerHome, f.Max, HomeLimit) }

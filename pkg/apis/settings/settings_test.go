@@ -96,7 +96,7 @@ func TestBadValueGivesOneProblemAndTheNextLevel(t *testing.T) {
 		"max-fibers":                   {"5000", "0"},
 		"min-fibers":                   {"5000"},
 		"fiber-memory":                 {"512m", "512", "1024.5", "-1Mi", "2Ti", "1e999999999", "64 MB"},
-		"fiber-template":               {"example.com/a:latest", "app" + digest, "a.com/" + strings.Repeat("a", 250) + digest},
+		"fiber-template":               {"example.com/a:latest", "app" + digest, "a.com/" + strings.Repeat("a", 250) + digest, "host/a" + digest, "a..com/a" + digest, "a.com/a-" + digest, "a.com/a___b" + digest},
 	} {
 		for _, value := range bad {
 			got, problems := parse(config, values{name: value})

@@ -15,13 +15,15 @@ const (
 	largestPercent = 1000
 	// longestRegistry is the limit of a CapacityGrant's spec.zygote.registry.
 	longestRegistry = 255
+	hostLabel       = `[a-z0-9](?:[a-z0-9-]*[a-z0-9])?`
 )
 
 var (
 	percentPattern = regexp.MustCompile(`^(\d{1,9}(?:\.\d{1,9})?) ?%$`)
 	// The groups are the host, the path and the digest. A tag is dropped: the digest decides.
-	templatePattern = regexp.MustCompile(
-		`^((?:http://)?[a-zA-Z0-9][a-zA-Z0-9.-]*(?::\d+)?)((?:/[a-z0-9][a-z0-9._-]*)+)(?::\w[\w.-]*)?(@sha256:[a-f0-9]{64})$`)
+	// Host and path are those that a CapacityGrant takes, but for the letter case of the host.
+	templatePattern = regexp.MustCompile(`^((?i:(?:http://)?(?:localhost|` + hostLabel + `(?:\.` + hostLabel + `)+)(?::\d{1,5})?|(?:http://)?` + hostLabel + `:\d{1,5}))` +
+		`((?:/[a-z0-9]+(?:(?:[._]|__|-+)[a-z0-9]+)*)+)(?::\w[\w.-]*)?(@sha256:[a-f0-9]{64})$`)
 	// ParseQuantity takes minutes over an exponent such as 1e999999999.
 	memoryPattern = regexp.MustCompile(`^[\d.]{1,20}([a-zA-Z]{1,2}|[eE]\d{1,2})?$`)
 )
@@ -129,7 +131,7 @@ func setTemplate(s *Settings, text string) bool {
 	if match == nil || len(match[1])+len(match[2]) > longestRegistry {
 		return false
 	}
-	s.Fibers.Template = match[1] + match[2] + match[3]
+	s.Fibers.Template = strings.ToLower(match[1]) + match[2] + match[3]
 	return true
 }
 

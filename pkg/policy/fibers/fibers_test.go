@@ -39,3 +39,9 @@ func TestLampyrSizing(t *testing.T) {
 		}
 	}
 }
+
+func TestNoHomeHasMoreFibersThanPorts(t *testing.T) {
+	if got := Homes(settings.Fibers{PerHome: 4096, Max: 4096}, 3000, 0); got.Homes != 2 || got.Size != 2768 {
+		t.Errorf("%+v", got)
+	}
+}

@@ -107,6 +107,8 @@ func build(grant *fiberd.CapacityGrant, ca standin.Files) (*appsv1.Deployment, *
 			spec.Strategy = appsv1.DeploymentStrategy{Type: appsv1.RecreateDeploymentStrategyType}
 		}
 	}
+	// As a real home does, it needs more than the Pod Security level baseline.
+	container.SecurityContext = &corev1.SecurityContext{SeccompProfile: &corev1.SeccompProfile{Type: corev1.SeccompProfileTypeUnconfined}}
 	encoded, _ := json.Marshal(options)
 	field := func(name, path string) corev1.EnvVar {
 		return corev1.EnvVar{Name: name, ValueFrom: &corev1.EnvVarSource{FieldRef: &corev1.ObjectFieldSelector{FieldPath: path}}}

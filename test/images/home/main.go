@@ -25,8 +25,11 @@ func main() {
 	}
 	go func() { log.Fatal(home.Server().Serve(listener)) }()
 
-	// The kubelet reads the status, in place of fiberd's readiness gate, and the tests read the counts.
-	log.Fatal((&http.Server{Addr: ":8485", ReadHeaderTimeout: time.Minute, Handler: http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+	// The kubelet reads the status, in place of fiberd's readiness gate, and the tests read the counts or make it yield.
+	log.Fatal((&http.Server{Addr: ":8485", ReadHeaderTimeout: time.Minute, Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.Path == "/yield" {
+			home.Yield()
+		}
 		if !home.Warm() {
 			w.WriteHeader(http.StatusServiceUnavailable)
 		}

@@ -45,7 +45,7 @@ func newRevisionController(ctx context.Context, _ configmap.Watcher) *controller
 }
 
 func (r *revisions) ReconcileKind(ctx context.Context, revision *servingv1.Revision) reconciler.Event {
-	limit, err := strconv.ParseInt(cmp.Or(revision.Annotations[autoscaling.MaxScaleAnnotationKey], "100"), 10, 32)
+	limit, err := strconv.ParseInt(cmp.Or(autoscaling.MaxScaleAnnotation.Value(revision.Annotations), "100"), 10, 32)
 	if err != nil || limit < 1 || revision.Annotations["lampyr.dev/fiberd-template"] == "" ||
 		revision.Annotations[autoscaling.ClassAnnotationKey]+revision.Annotations[autoscaling.MetricAnnotationKey] != "" {
 		revision.Status.MarkResourcesAvailableFalse("UnsupportedRevision", "It is no Revision for Lampyr.")

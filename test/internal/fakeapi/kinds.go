@@ -5,6 +5,7 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	nodev1 "k8s.io/api/node/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -14,6 +15,8 @@ import (
 	autoscalingv1alpha1 "knative.dev/serving/pkg/apis/autoscaling/v1alpha1"
 	servingv1 "knative.dev/serving/pkg/apis/serving/v1"
 
+	"github.com/headroom/headroom/internal/fiber/fiberd"
+	"github.com/headroom/headroom/internal/kube"
 	"github.com/headroom/headroom/pkg/apis/headroom/v1alpha1"
 )
 
@@ -22,6 +25,9 @@ var kinds = []kind{
 	kindOf[corev1.ConfigMap, corev1.ConfigMapList](corev1.SchemeGroupVersion),
 	kindOf[corev1.Endpoints, corev1.EndpointsList](corev1.SchemeGroupVersion), //nolint:staticcheck // Knative 1.21 uses them.
 	kindOf[corev1.Event, corev1.EventList](corev1.SchemeGroupVersion),
+	kindOf[corev1.LimitRange, corev1.LimitRangeList](corev1.SchemeGroupVersion),
+	kindOf[corev1.Secret, corev1.SecretList](corev1.SchemeGroupVersion),
+	kindOf[nodev1.RuntimeClass, nodev1.RuntimeClassList](nodev1.SchemeGroupVersion),
 	kindOf[corev1.Node, corev1.NodeList](corev1.SchemeGroupVersion),
 	kindOf[corev1.Pod, corev1.PodList](corev1.SchemeGroupVersion),
 	kindOf[corev1.ResourceQuota, corev1.ResourceQuotaList](corev1.SchemeGroupVersion),
@@ -38,6 +44,7 @@ var kinds = []kind{
 	kindOf[netv1alpha1.ServerlessService, netv1alpha1.ServerlessServiceList](netv1alpha1.SchemeGroupVersion),
 	kindOf[cachingv1alpha1.Image, cachingv1alpha1.ImageList](cachingv1alpha1.SchemeGroupVersion),
 	kindOf[v1alpha1.FiberPool, unstructured.UnstructuredList](v1alpha1.SchemeGroupVersion),
+	kindOf[fiberd.CapacityGrant, unstructured.UnstructuredList](kube.Grants.Resource.GroupVersion()),
 }
 
 type kind struct {

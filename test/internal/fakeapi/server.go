@@ -84,6 +84,16 @@ func Get[T Object](s *Server, namespace, name string) T {
 	return object
 }
 
+// List returns all objects of a kind, in order of name.
+func List[T Object](s *Server) (objects []T) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, object := range s.tables[reflect.TypeFor[T]()].sorted(func(Object) bool { return true }) {
+		objects = append(objects, object.(T))
+	}
+	return objects
+}
+
 // Version grows with every change.
 func (s *Server) Version() int64 {
 	s.mu.Lock()

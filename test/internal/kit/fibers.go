@@ -34,6 +34,7 @@ func (s *Space) AllowFibers() *Space {
 	s.Check(err)
 	s.Pipe(Manifests("config/examples/fiber-namespace.yaml"), "-n", s.Namespace, "apply", "-f", "-")
 	s.Run("create", "serviceaccount", "fiberd-grant")
+	s.Run("label", "namespace", s.Namespace, "runtimes.fiberd.io/proc=true", "runtimes.fiberd.io/hyperlight=true")
 	return s
 }
 

@@ -54,6 +54,9 @@ func (c *Cluster) Install() *Cluster {
 		return c
 	}
 	c.Pipe(Manifests("test/config/fiberd.yaml"), "apply", "-f", "-")
+	c.Kubectl("wait", "--for=condition=Established", "crd/grantpolicies.fiberd.io")
+	repository, _, _ := strings.Cut(os.Getenv("HEADROOM_HOME_IMAGE"), "@")
+	c.Pipe(strings.Replace(Manifests("test/config/fiberd-policy.yaml"), "HOME_REPOSITORY", repository, 1), "apply", "-f", "-")
 	c.ApplyManifests()
 	_, err := c.Kube.CoreV1().Secrets("fiberd-system").Create(c.Context(),
 		&corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: "fiberd-ca"}, Data: standin.NewCA()}, metav1.CreateOptions{})

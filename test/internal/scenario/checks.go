@@ -18,6 +18,7 @@ type Check string
 const (
 	Routed       Check = "Routed"
 	NoHarm       Check = "No harm"
+	Served       Check = "Served"
 	NoRefusals   Check = "No refusals"
 	Settles      Check = "Settles"
 	AccountedFor Check = "Accounted for"
@@ -78,7 +79,11 @@ func (t Trial) Violations() (found []Violation) {
 	for _, service := range t.Services {
 		c := comparison{t, service, t.Templates(service), t.Stock.Services[service.Name], t.Headroom.Services[service.Name]}
 		add(Routed, service.Name, c.routed())
-		add(NoHarm, service.Name, c.noHarm())
+		if service.HasFibers() {
+			add(Served, service.Name, c.served())
+		} else {
+			add(NoHarm, service.Name, c.noHarm())
+		}
 		add(NoRefusals, service.Name, c.noRefusals())
 		add(Settles, service.Name, c.settles())
 		add(AccountedFor, service.Name, c.accountedFor())
@@ -97,6 +102,9 @@ func (t Trial) Violations() (found []Violation) {
 func (c comparison) routed() error {
 	for i, stock := range c.stock.Revisions {
 		ours, template := c.headroom.Revisions[i], c.templates[i]
+		if template.Flaw == HomesNeverStart {
+			continue // Stock has no homes.
+		}
 		var wrong phrases
 		if routed := stock.RoutedAt(); routed != Never {
 			// One that stock has moved on from by then is not missed.
@@ -202,7 +210,7 @@ func (e Explanation) reasoned() int32 {
 func (s Scenario) Off() bool {
 	for _, service := range s.Services {
 		for _, t := range s.Templates(service) {
-			if t.Settings["inherit-scale"] != "false" || t.Settings["scale-buffer"] != "" || t.Settings["warm-for-percentage"] != "" {
+			if t.Settings["inherit-scale"] != "false" || t.Settings["scale-buffer"] != "" || t.Settings["warm-for-percentage"] != "" || t.HasFibers() {
 				return false
 			}
 		}

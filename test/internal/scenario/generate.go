@@ -57,6 +57,9 @@ func Generate(seed uint64) Scenario {
 	if gpus > 0 {
 		more.fillNodes(&s)
 	}
+	if fibers := (dice{rand.New(rand.NewPCG(seed, 2))}); !off && fibers.chance(20) {
+		fibers.addFibers(&s)
+	}
 	return s
 }
 

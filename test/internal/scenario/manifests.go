@@ -57,7 +57,7 @@ func (t Template) ProbePeriod() time.Duration {
 // LongestStartup is from a pod's creation to its readiness, on a node that is not busy.
 func (t Template) LongestStartup() time.Duration {
 	const containers = 2 * time.Second
-	return containers + t.Startup + t.Spread + t.ProbePeriod()
+	return containers + t.Startup + t.Spread + t.ProbePeriod() + t.HomeStartup
 }
 
 // Window is the stable window.
@@ -111,10 +111,10 @@ type Prelude struct {
 	Primed, Unprimed time.Duration
 }
 
-// Prelude returns one that is long enough for the slowest Service.
+// Prelude returns one that is long enough for the slowest Service. Hostile and fiber Services leave the times of others as they are.
 func (s Scenario) Prelude() (p Prelude) {
 	for _, service := range s.Services {
-		if !service.Hostile {
+		if !service.Hostile && (!service.HasFibers() || len(s.Services) == 1) {
 			p.Starting = max(p.Starting, 2*service.LongestStartup()+10*time.Second)
 			p.Primed = max(p.Primed, service.Window()+3*time.Second)
 			// One without load is then at zero.

@@ -40,6 +40,9 @@ type History struct {
 	Revisions []*Timeline
 	// Writes has the time of each write of an autoscaler to one of its objects.
 	Writes []time.Duration
+	// Failures has the time of each request that failed, in the epilogue too. Cut counts those whose home was deleted.
+	Failures []time.Duration
+	Cut      int
 }
 
 // Result is the fate of a request.
@@ -71,6 +74,7 @@ type State struct {
 	Answer, Asked, ReadyPods int32
 	Percent                  int
 	Ready                    corev1.ConditionStatus
+	Fibers
 	Explanation
 }
 
@@ -217,6 +221,7 @@ func (h *History) lines() (lines []line) {
 func (s State) String() string {
 	var notes phrases
 	notes.add(s.Answer >= 0 && s.Answer != s.Asked, "answer %d", s.Answer)
+	notes.add(s.Fibers != Fibers{}, "room for %d of %d fibers (%d counted, %d grants)", s.Working, s.Wanted, s.Counted, s.Grants)
 	notes.add(s.Reasons != "", "%s", s.Reasons)
 	notes.add(s.WaitingFor != "", "kept unready")
 	notes.add(s.Room != "", "%s", s.Room)

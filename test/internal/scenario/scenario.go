@@ -60,6 +60,8 @@ const Unlimited = -1
 type Template struct {
 	// Startup is how long the container takes to listen. A pod may take up to Spread longer.
 	Startup, Spread time.Duration
+	// HomeStartup is from the creation of a grant until its home is ready.
+	HomeStartup time.Duration
 	// Concurrency is containerConcurrency. Zero is one.
 	Concurrency int
 	GPUs        int
@@ -197,7 +199,7 @@ func (t Template) With(o Template) Template {
 	return Template{
 		Startup: cmp.Or(o.Startup, t.Startup), Spread: cmp.Or(o.Spread, t.Spread), Concurrency: cmp.Or(o.Concurrency, t.Concurrency),
 		GPUs: cmp.Or(o.GPUs, t.GPUs), Timeout: cmp.Or(o.Timeout, t.Timeout), ProgressDeadline: cmp.Or(o.ProgressDeadline, t.ProgressDeadline),
-		DefaultProbe: o.DefaultProbe || t.DefaultProbe, Flaw: o.Flaw,
+		DefaultProbe: o.DefaultProbe || t.DefaultProbe, Flaw: o.Flaw, HomeStartup: cmp.Or(o.HomeStartup, t.HomeStartup),
 		Settings: union(t.Settings, o.Settings), Annotations: union(t.Annotations, o.Annotations),
 	}
 }

@@ -63,6 +63,7 @@ func (t Template) String() string {
 	var p phrases
 	p.add(t.Flaw != "", "%s", t.Flaw)
 	p.add(t.Startup > 0, "start-up %v", t.Startup)
+	p.add(t.HomeStartup > 0, "homes take %v", t.HomeStartup)
 	p.add(t.Spread > 0, "up to %v more", t.Spread)
 	p.add(t.Concurrency != 0, "concurrency %d", t.ContainerConcurrency())
 	p.add(t.GPUs > 0, "GPUs %d", t.GPUs)

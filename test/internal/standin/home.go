@@ -31,8 +31,8 @@ import (
 
 const firstPort, lastPort = 30000, 32767
 
-// portsTried is shared, because the homes of one process share an address.
-var portsTried atomic.Uint32
+// takenPorts is shared, because the homes of one process share an address. It spares a search most of its system calls.
+var takenPorts [lastPort + 1]atomic.Bool
 
 // HomeOptions describe a home.
 type HomeOptions struct {
@@ -44,6 +44,8 @@ type HomeOptions struct {
 	Start, Restore time.Duration
 	// Restores is how many clones run at once; the rest queue. 0 is no bound.
 	Restores int
+	// WorkingSet is how many bytes each fiber dirties, which slows the clone rate.
+	WorkingSet int
 	// Program is what a fiber serves. The default is program.Sleeper.
 	Program func(fiberID string) http.Handler `json:"-"`
 }
@@ -59,8 +61,10 @@ type Home struct {
 	mu       sync.Mutex
 	fibers   map[string]*fiber
 	sessions map[string]*fiber
-	parked   map[string]bool
-	seq      uint64
+	// parked holds the port of each parked session.
+	parked  map[string]int
+	seq     uint64
+	yielded bool
 	// restoreDone holds when each restore worker is free again.
 	restoreDone []time.Time
 	changed     chan struct{}
@@ -70,6 +74,7 @@ type fiber struct {
 	response *grantv1.CloneResponse
 	session  string
 	restored time.Time
+	port     int
 	close    func()
 }
 
@@ -79,8 +84,8 @@ func NewHome(o HomeOptions) *Home {
 		o.Program = program.Sleeper
 	}
 	return &Home{
-		options: o, warmAt: time.Now().Add(o.Start), clones: rate.NewLimiter(200, 200),
-		fibers: map[string]*fiber{}, sessions: map[string]*fiber{}, parked: map[string]bool{},
+		options: o, warmAt: time.Now().Add(o.Start), clones: rate.NewLimiter(200/(1+rate.Limit(o.WorkingSet)/(256<<20)), 200),
+		fibers: map[string]*fiber{}, sessions: map[string]*fiber{}, parked: map[string]int{},
 		restoreDone: make([]time.Time, o.Restores), changed: make(chan struct{}),
 	}
 }
@@ -102,13 +107,46 @@ func (h *Home) Counts() (running, cloned int) {
 	return len(h.fibers), int(h.seq)
 }
 
-// KillFibers ends every fiber, as memory pressure or a restart would.
+// KillFibers ends every fiber, as a restart would.
 func (h *Home) KillFibers() {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	for _, f := range h.fibers {
 		h.end(f)
 	}
+}
+
+// Parked returns how many sessions are parked.
+func (h *Home) Parked() int {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return len(h.parked)
+}
+
+// Kill ends one fiber, if it runs.
+func (h *Home) Kill(id string) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if f := h.fibers[id]; f != nil {
+		h.end(f)
+	}
+}
+
+// ParkFibers parks every named fiber, as memory pressure does one by one.
+func (h *Home) ParkFibers() {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	for _, f := range h.sessions {
+		h.park(f)
+	}
+}
+
+// Yield gives the grant up for good, as when its lease has lapsed. The Pod stays ready.
+func (h *Home) Yield() {
+	h.mu.Lock()
+	h.yielded = true
+	h.mu.Unlock()
+	h.KillFibers()
 }
 
 // Deferred returns fiberd's error for a Clone that should go elsewhere.
@@ -198,6 +236,9 @@ func (h *Home) isCaller(ctx context.Context) bool {
 func (h *Home) admit(session string, deadline time.Time) (*fiber, grantv1.CloneKind, error) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
+	if h.yielded {
+		return nil, 0, Deferred("ledger: grant not held by this home")
+	}
 	if f := h.sessions[session]; f != nil {
 		return f, grantv1.CloneKind_ATTACH, nil
 	}
@@ -214,38 +255,51 @@ func (h *Home) admit(session string, deadline time.Time) (*fiber, grantv1.CloneK
 		}
 		h.restoreDone = append(h.restoreDone[1:], restored)
 	}
-	listener, err := h.listen()
+	listener, port, err := h.listen(h.parked[session])
 	if err != nil {
 		return nil, 0, Deferred(err.Error())
 	}
 	h.seq++
 	id := fmt.Sprintf("%s/1/%d", h.options.PodUID, h.seq)
-	f := &fiber{session: session, restored: restored, close: serve(listener, h.options.Program(id)), response: &grantv1.CloneResponse{
+	f := &fiber{session: session, restored: restored, port: port, close: serve(listener, h.options.Program(id)), response: &grantv1.CloneResponse{
 		FiberId: id, Endpoint: "tcp://" + listener.Addr().String(), Fence: &grantv1.Fence{GrantUid: h.options.PodUID, Epoch: 1, Seq: h.seq},
 	}}
 	if h.fibers[id] = f; session != "" {
 		h.sessions[session] = f
 	}
 	h.notify()
-	if h.parked[session] {
+	if h.parked[session] > 0 {
 		delete(h.parked, session)
 		return f, grantv1.CloneKind_RESUME, nil
 	}
 	return f, grantv1.CloneKind_CREATE, nil
 }
 
-func (h *Home) listen() (net.Listener, error) {
-	for range lastPort - firstPort + 1 {
-		port := firstPort + int(portsTried.Add(1)%(lastPort-firstPort+1))
-		if listener, err := net.Listen("tcp", net.JoinHostPort(h.options.IP, strconv.Itoa(port))); err == nil {
-			return listener, nil
+// listen takes the lowest free port, or else the one that a parked session has kept.
+func (h *Home) listen(kept int) (net.Listener, int, error) {
+	for port := max(kept, firstPort); port <= lastPort; port++ {
+		if port != kept && !takenPorts[port].CompareAndSwap(false, true) {
+			continue
 		}
+		if listener, err := net.Listen("tcp", net.JoinHostPort(h.options.IP, strconv.Itoa(port))); err == nil {
+			return listener, port, nil
+		}
+		takenPorts[port].Store(false)
 	}
-	return nil, errors.New("no free fiber port")
+	return nil, 0, errors.New("no free fiber port")
+}
+
+func (h *Home) park(f *fiber) {
+	h.parked[f.session], f.port = f.port, 0
+	h.end(f)
 }
 
 func (h *Home) end(f *fiber) {
+	if h.fibers[f.response.GetFiberId()] == nil {
+		return
+	}
 	f.close()
+	takenPorts[f.port].Store(false)
 	delete(h.fibers, f.response.GetFiberId())
 	delete(h.sessions, f.session)
 	h.notify()
@@ -277,22 +331,43 @@ func (h *Home) remove(ctx context.Context, id string, park bool) (*emptypb.Empty
 	case park && f.session == "":
 		return nil, status.Error(codes.InvalidArgument, "an anonymous fiber cannot be parked")
 	case park:
-		h.parked[f.session] = true
+		h.park(f)
+	default:
+		h.end(f)
 	}
-	h.end(f)
 	return &emptypb.Empty{}, nil
 }
 
-// Watch sends nothing to another caller.
+// Discard forgets a parked session, and frees its port.
+func (h *Home) Discard(ctx context.Context, request *grantv1.DiscardRequest) (*emptypb.Empty, error) {
+	if err := h.checkToken(ctx, request.GetGrantJwt()); err != nil {
+		return nil, err
+	}
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	port := h.parked[request.GetSession()]
+	switch {
+	case h.sessions[request.GetSession()] != nil:
+		return nil, status.Error(codes.InvalidArgument, "the session is running")
+	case port == 0:
+		return nil, status.Error(codes.NotFound, "the session is not parked")
+	}
+	delete(h.parked, request.GetSession())
+	takenPorts[port].Store(false)
+	h.notify()
+	return &emptypb.Empty{}, nil
+}
+
+// Watch sends nothing to another caller, nor about a grant that has been yielded.
 func (h *Home) Watch(_ *emptypb.Empty, stream grpc.ServerStreamingServer[grantv1.Status]) error {
 	for isCaller := h.isCaller(stream.Context()); ; time.Sleep(20 * time.Millisecond) { // Changes that come together go as one.
 		h.mu.Lock()
-		changed, s := h.changed, &grantv1.Status{
-			GrantUid: h.options.PodUID, Running: uint32(len(h.fibers)), Parked: uint32(len(h.parked)),
+		yielded, changed, s := h.yielded, h.changed, &grantv1.Status{
+			GrantUid: h.options.PodUID, Running: uint32(len(h.fibers)), Parked: uint32(len(h.parked)), WUsedBytes: uint64(len(h.fibers) * h.options.WorkingSet),
 			Latest: &grantv1.Fence{GrantUid: h.options.PodUID, Epoch: 1, Seq: h.seq},
 		}
 		h.mu.Unlock()
-		if isCaller {
+		if isCaller && !yielded {
 			if err := stream.Send(s); err != nil {
 				return err
 			}

@@ -1,8 +1,8 @@
 // Package virtual plays a Scenario on a cluster in virtual time.
 //
-// Real are Headroom's wiring, or stock's, and Knative's Service, Configuration, Revision, Route,
+// Real are Headroom's wiring and grant sidecar, or stock's wiring, and Knative's Service, Configuration, Revision, Route,
 // labeler, ServerlessService, KPA and Metric reconcilers. They see the rest only through the API and stats.
-// That rest is modelled: Kubernetes, the ingress, activators, queue-proxies, scraping and the election.
+// That rest is modelled: Kubernetes, the ingress, activators, queue-proxies, gateways, fiberd, scraping and the election.
 package virtual
 
 import (
@@ -64,6 +64,7 @@ type cluster struct {
 	unscheduled []*pod
 	replicas    []*replica
 	leases      []*lease
+	killSidecar context.CancelFunc
 	// metricsLostUntil is the end of a LoseMetrics, and scrapedAt the time of the last scrape.
 	metricsLostUntil, scrapedAt time.Duration
 	// silentUntil is the end of a SilenceActivator.
@@ -138,6 +139,9 @@ func (c *cluster) install() {
 	c.addNodes()
 	c.startController()
 	c.startAutoscalers()
+	if c.hasFibers() {
+		c.installFibers()
+	}
 	c.every(time.Second, phase(c.Seed, "queue-proxies"), c.reportQueueProxies)
 	c.every(explainPeriod, 0, func() {
 		for _, r := range c.revisions {
@@ -201,6 +205,10 @@ func (c *cluster) sync() {
 		if r.dirty = r.dirty || changed; r.dirty {
 			c.syncReplicaSet(r)
 		}
+		if changed && c.usesFibers(r) {
+			c.syncHomes(r)
+		}
+		c.serveFibers(r)
 	}
 	c.schedule()
 	if changed {
@@ -277,7 +285,7 @@ func (c *cluster) leftovers() []string {
 	defer c.mu.Unlock()
 	left := c.api.Names(func(object fakeapi.Object) bool {
 		switch object.(type) {
-		case *corev1.Event, *corev1.ResourceQuota, *corev1.Node:
+		case *corev1.Event, *corev1.ResourceQuota, *corev1.Node, *corev1.Secret:
 			return false
 		}
 		return object.GetNamespace() != system.Namespace()

@@ -21,6 +21,9 @@ type request struct {
 	revision  *revision
 	throttler *throttler
 	pod       *pod
+	home      *home
+	// promised means that it began to wait for a fiber while another home could come.
+	promised bool
 	// began is when the container began with it, or Never.
 	began time.Duration
 	done  bool
@@ -78,6 +81,12 @@ func (c *cluster) finish(q *request, ok bool) {
 	if history := q.revision.service.history; c.counts(q.Arrival) {
 		history.Requests = append(history.Requests, scenario.Result{Waited: min(q.began, c.now) - q.At, Failed: !ok})
 		c.undecided--
+	}
+	if history := q.revision.service.history; !ok && c.outcome.End == 0 {
+		history.Failures = append(history.Failures, c.now)
+	}
+	if h := q.home; h != nil {
+		h.requests = slices.DeleteFunc(h.requests, func(other *request) bool { return other == q })
 	}
 	c.leaveQueueProxy(q)
 	c.leaveActivator(q)

@@ -26,24 +26,27 @@ const poolLabel = "pool"
 type node struct {
 	name               string
 	freeGPUs, freePods int
-	// hostile means that the node is for hostile Services alone, so that they can disturb others only through an autoscaler.
-	hostile  bool
+	// Hostile Services have a pool of their own, so that they can disturb others only through an autoscaler. So do gateways.
+	pool     string
 	starting []*pod
 }
 
 func (c *cluster) addNodes() {
 	for _, gpus := range c.Cluster.GPUs {
-		c.nodes = append(c.nodes, &node{freeGPUs: gpus, freePods: podsPerNode})
+		c.nodes = append(c.nodes, &node{freeGPUs: gpus, freePods: podsPerNode, pool: "shared"})
 	}
 	if len(c.nodes) == 0 {
-		c.nodes = []*node{{freePods: podsPerNode}}
+		c.nodes = []*node{{freePods: podsPerNode, pool: "shared"}}
 	}
-	c.nodes = append(c.nodes, &node{freePods: podsPerNode, hostile: true})
+	c.nodes = append(c.nodes, &node{freePods: podsPerNode, pool: "hostile"})
+	if slices.ContainsFunc(c.Services, scenario.Service.HasFibers) {
+		c.nodes = append(c.nodes, &node{freePods: podsPerNode, pool: "gateways"})
+	}
 	for i, n := range c.nodes {
 		n.name = fmt.Sprint("node-", i)
 		amount := func(n int) resource.Quantity { return *resource.NewQuantity(int64(n), resource.DecimalSI) }
 		c.api.Put(&corev1.Node{
-			ObjectMeta: metav1.ObjectMeta{Name: n.name, Labels: map[string]string{poolLabel: pool(n.hostile)}},
+			ObjectMeta: metav1.ObjectMeta{Name: n.name, Labels: map[string]string{poolLabel: n.pool}},
 			Status: corev1.NodeStatus{Allocatable: corev1.ResourceList{
 				scenario.GPU: amount(n.freeGPUs), corev1.ResourcePods: amount(n.freePods), corev1.ResourceCPU: amount(n.freePods),
 			}},
@@ -51,19 +54,17 @@ func (c *cluster) addNodes() {
 	}
 }
 
-func pool(hostile bool) string {
-	if hostile {
-		return "hostile"
-	}
-	return "shared"
-}
-
 // pool is the one that the Revision's pods select.
 func (r *revision) pool() string {
-	if r.Flaw == scenario.WrongSelector {
+	switch {
+	case r.Flaw == scenario.WrongSelector:
 		return "none"
+	case r.service.Hostile:
+		return "hostile"
+	case r.HasFibers():
+		return "gateways"
 	}
-	return pool(r.service.Hostile)
+	return "shared"
 }
 
 // schedule places pods in order of creation, each on the node with the fewest pods that has room.
@@ -99,7 +100,7 @@ func (n *node) admits(r *revision) bool {
 
 // objections are in the scheduler's words. It looks at resources only on nodes that the pod selects.
 func (n *node) objections(r *revision) (all []string) {
-	if pool(n.hostile) != r.pool() {
+	if n.pool != r.pool() {
 		return []string{"node(s) didn't match Pod's node affinity/selector"}
 	}
 	if n.freeGPUs < r.GPUs {

@@ -51,6 +51,7 @@ import (
 // setUpProcess changes globals, most of which would reach outside a bubble.
 var setUpProcess = sync.OnceFunc(func() {
 	utilruntime.Must(os.Setenv(system.NamespaceEnvKey, "knative-serving"))
+	callerCertificate()     // Its dates are by the real clock.
 	debug.SetGCPercent(800) // A run makes much garbage, and keeps little.
 	// One of the ErrorHandlers sleeps until a millisecond after the last error, which it dates by the real clock.
 	utilruntime.ErrorHandlers = nil

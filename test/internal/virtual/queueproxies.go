@@ -56,6 +56,15 @@ func (q *request) event(throughActivator, direct netstats.ReqEventType) netstats
 }
 
 func (c *cluster) work(q *request) {
+	if r := q.revision; c.usesFibers(r) {
+		r.unserved = append(r.unserved, q)
+		c.serveFibers(r)
+	} else {
+		c.begin(q)
+	}
+}
+
+func (c *cluster) begin(q *request) {
 	if q.began = c.now; !q.revision.hangs {
 		c.after(q.Work, func() { c.finish(q, true) })
 	}

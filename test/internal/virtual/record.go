@@ -36,6 +36,9 @@ func (c *cluster) record(r *revision) {
 			state.Ready = ready.Status
 		}
 	}
+	if c.usesFibers(r) {
+		state.Fibers = c.fiberState(r)
+	}
 	if state != r.state || r.explainDue {
 		state.Explanation, r.explainDue = c.explain(r), false
 	}

@@ -61,7 +61,7 @@ func (c *cluster) startAutoscaler(ordinal int) *replica {
 	})
 	// Assembling reads from the API, which takes time, and the models are locked.
 	go func() {
-		parts, err := c.wire(p, p.watcher)
+		parts, err := c.wire.assemble(p, p.watcher)
 		if err != nil {
 			if ctx.Err() == nil {
 				c.t.Errorf("Assembling an autoscaler: %v", err)
@@ -117,6 +117,9 @@ func (c *cluster) restart(action scenario.Restart) {
 	victim.kill()
 	c.replicas[ordinal] = c.startAutoscaler(ordinal)
 	down := max(action.Down, bootTime)
+	if ordinal == 0 && c.hasFibers() {
+		c.startSidecar(down)
+	}
 	for _, l := range c.leases {
 		if l.leader == victim {
 			l.leader, l.deafUntil = nil, c.now+down+action.Deaf

@@ -54,6 +54,7 @@ type revision struct {
 
 	replicaSet
 	balancer
+	gateway
 
 	timeline   *scenario.Timeline
 	state      scenario.State
@@ -133,6 +134,14 @@ func (c *cluster) act(s *service, action scenario.Action) {
 	case scenario.KillPod:
 		if i := slices.IndexFunc(s.revisions, func(r *revision) bool { return len(r.livePods()) > 0 }); i >= 0 {
 			c.removePod(s.revisions[i].livePods()[0])
+		}
+	case scenario.KillHome:
+		if h := s.oldestHome(); h != nil {
+			c.startHome(h)
+		}
+	case scenario.YieldHome:
+		if h := s.oldestHome(); h != nil {
+			c.yieldHome(h)
 		}
 	case scenario.SetLoad: // It is in the arrivals.
 	default:

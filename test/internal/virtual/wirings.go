@@ -28,8 +28,14 @@ import (
 	"github.com/headroom/headroom/internal/knative/scrape"
 )
 
-// wiring assembles an autoscaler from the clients, informers and queue-proxies of a context.
-type wiring func(context.Context, configmap.Watcher) (wired, error)
+// wiring is a kind of autoscaler.
+type wiring struct {
+	// assemble makes one from the clients, informers and queue-proxies of a context.
+	assemble func(context.Context, configmap.Watcher) (wired, error)
+	fibers   bool
+}
+
+var stock, headroom = wiring{assemble: assembleStock}, wiring{assemble: assembleHeadroom, fibers: true}
 
 // wired is all that the virtual cluster knows of an autoscaler.
 type wired struct {
@@ -42,8 +48,8 @@ type wired struct {
 	explain http.Handler
 }
 
-// headroom is the wiring of its image.
-func headroom(ctx context.Context, watcher configmap.Watcher) (wired, error) {
+// assembleHeadroom does as its image does.
+func assembleHeadroom(ctx context.Context, watcher configmap.Watcher) (wired, error) {
 	// It reads Deployments from a cache of its own.
 	parts, err := autoscaler.Assemble(context.WithValue(ctx, podscalable.Key{}, scalables{}), watcher, noop.NewMeterProvider())
 	if err != nil {
@@ -52,8 +58,8 @@ func headroom(ctx context.Context, watcher configmap.Watcher) (wired, error) {
 	return wired{parts.Controllers, parts.Team, parts.Start, parts.Accept, parts.Explain(http.NotFoundHandler())}, nil
 }
 
-// stock joins Knative's parts as its autoscaler's main function does, which cannot be imported.
-func stock(ctx context.Context, watcher configmap.Watcher) (wired, error) {
+// assembleStock joins Knative's parts as its autoscaler's main function does, which cannot be imported.
+func assembleStock(ctx context.Context, watcher configmap.Watcher) (wired, error) {
 	logger, lister, proxies := logging.FromContext(ctx), podinformer.Get(ctx, serving.RevisionUID).Lister(), scrape.From(ctx)
 	var collected sync.Map
 	collector := asmetrics.NewMetricCollector(func(m *autoscalingv1alpha1.Metric, _ *zap.SugaredLogger) (asmetrics.StatsScraper, error) {

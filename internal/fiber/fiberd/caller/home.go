@@ -70,31 +70,63 @@ func (h *Home) Clone(ctx context.Context, jwt, session string, deadline time.Tim
 	return Fiber{response.GetFiberId(), address}, nil
 }
 
-// Release ends a fiber. One that is gone already is no error.
+// Answers that callers tell apart.
+var (
+	ErrUnknown = errors.New("the home runs no such fiber")
+	ErrRunning = errors.New("the session has a fiber")
+	ErrSilent  = errors.New("the home is silent")
+)
+
+// Release ends a fiber. It returns ErrUnknown if that has died or is parked.
 func (h *Home) Release(ctx context.Context, id string) error {
-	if _, err := h.client.Release(ctx, &grantv1.ReleaseRequest{FiberId: id, Discard: true}); status.Code(err) != codes.NotFound {
-		return err
+	_, err := h.client.Release(ctx, &grantv1.ReleaseRequest{FiberId: id, Discard: true})
+	if status.Code(err) == codes.NotFound {
+		return ErrUnknown
 	}
-	return nil
+	return err
 }
 
-// Watch reports how many fibers run under a Pod's grant, until the home fails or is silent for too long.
-func (h *Home) Watch(ctx context.Context, podUID string, silence time.Duration, report func(running int32)) error {
+// Discard deletes a session if it is parked, and returns ErrRunning if it runs. A fiberd before 0.4.0 cannot, which is no error.
+func (h *Home) Discard(ctx context.Context, jwt, session string) error {
+	_, err := h.client.Discard(ctx, &grantv1.DiscardRequest{GrantJwt: jwt, Session: session})
+	switch status.Code(err) {
+	case codes.InvalidArgument:
+		return ErrRunning
+	case codes.NotFound, codes.Unimplemented:
+		return nil
+	default:
+		return err
+	}
+}
+
+// Status is a home's account of its grant.
+type Status struct {
+	Running, Parked int32
+	// WorkingSet is the mean of the bytes that the running fibers have dirtied.
+	WorkingSet int64
+	// Cloned counts the fibers that it has made since fiberd last started.
+	Cloned int64
+}
+
+// Watch reports on a Pod's grant, until the home fails or is silent for too long.
+func (h *Home) Watch(ctx context.Context, podUID string, silence time.Duration, report func(Status)) error {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
-	hung := fmt.Errorf("the home has been silent for %v", silence)
-	watchdog := time.AfterFunc(silence, func() { cancel(hung) })
+	watchdog := time.AfterFunc(silence, func() { cancel(ErrSilent) })
 	defer watchdog.Stop()
 	stream, err := h.client.Watch(ctx, &emptypb.Empty{})
 	for err == nil {
 		var s *grantv1.Status
 		if s, err = stream.Recv(); err == nil && s.GetGrantUid() == podUID {
 			watchdog.Reset(silence)
-			report(int32(s.GetRunning()))
+			report(Status{
+				Running: int32(s.GetRunning()), Parked: int32(s.GetParked()),
+				WorkingSet: int64(s.GetWUsedBytes() / uint64(max(s.GetRunning(), 1))), Cloned: int64(s.GetLatest().GetSeq()),
+			})
 		}
 	}
-	if errors.Is(context.Cause(ctx), hung) {
-		return hung
+	if errors.Is(context.Cause(ctx), ErrSilent) {
+		return fmt.Errorf("%w for %v", ErrSilent, silence)
 	}
 	return err
 }

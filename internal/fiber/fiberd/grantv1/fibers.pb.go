@@ -5,7 +5,7 @@
 // versions:
 // 	protoc-gen-go v1.36.10
 // 	protoc        v7.35.1
-// source: internal/fiberd/grantv1/fibers.proto
+// source: internal/fiber/fiberd/grantv1/fibers.proto
 
 package grantv1
 
@@ -59,11 +59,11 @@ func (x CloneKind) String() string {
 }
 
 func (CloneKind) Descriptor() protoreflect.EnumDescriptor {
-	return file_internal_fiberd_grantv1_fibers_proto_enumTypes[0].Descriptor()
+	return file_internal_fiber_fiberd_grantv1_fibers_proto_enumTypes[0].Descriptor()
 }
 
 func (CloneKind) Type() protoreflect.EnumType {
-	return &file_internal_fiberd_grantv1_fibers_proto_enumTypes[0]
+	return &file_internal_fiber_fiberd_grantv1_fibers_proto_enumTypes[0]
 }
 
 func (x CloneKind) Number() protoreflect.EnumNumber {
@@ -72,7 +72,7 @@ func (x CloneKind) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use CloneKind.Descriptor instead.
 func (CloneKind) EnumDescriptor() ([]byte, []int) {
-	return file_internal_fiberd_grantv1_fibers_proto_rawDescGZIP(), []int{0}
+	return file_internal_fiber_fiberd_grantv1_fibers_proto_rawDescGZIP(), []int{0}
 }
 
 type MissCode int32
@@ -105,11 +105,11 @@ func (x MissCode) String() string {
 }
 
 func (MissCode) Descriptor() protoreflect.EnumDescriptor {
-	return file_internal_fiberd_grantv1_fibers_proto_enumTypes[1].Descriptor()
+	return file_internal_fiber_fiberd_grantv1_fibers_proto_enumTypes[1].Descriptor()
 }
 
 func (MissCode) Type() protoreflect.EnumType {
-	return &file_internal_fiberd_grantv1_fibers_proto_enumTypes[1]
+	return &file_internal_fiber_fiberd_grantv1_fibers_proto_enumTypes[1]
 }
 
 func (x MissCode) Number() protoreflect.EnumNumber {
@@ -118,7 +118,7 @@ func (x MissCode) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use MissCode.Descriptor instead.
 func (MissCode) EnumDescriptor() ([]byte, []int) {
-	return file_internal_fiberd_grantv1_fibers_proto_rawDescGZIP(), []int{1}
+	return file_internal_fiber_fiberd_grantv1_fibers_proto_rawDescGZIP(), []int{1}
 }
 
 type CloneRequest struct {
@@ -133,7 +133,7 @@ type CloneRequest struct {
 
 func (x *CloneRequest) Reset() {
 	*x = CloneRequest{}
-	mi := &file_internal_fiberd_grantv1_fibers_proto_msgTypes[0]
+	mi := &file_internal_fiber_fiberd_grantv1_fibers_proto_msgTypes[0]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -145,7 +145,7 @@ func (x *CloneRequest) String() string {
 func (*CloneRequest) ProtoMessage() {}
 
 func (x *CloneRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_fiberd_grantv1_fibers_proto_msgTypes[0]
+	mi := &file_internal_fiber_fiberd_grantv1_fibers_proto_msgTypes[0]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -158,7 +158,7 @@ func (x *CloneRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CloneRequest.ProtoReflect.Descriptor instead.
 func (*CloneRequest) Descriptor() ([]byte, []int) {
-	return file_internal_fiberd_grantv1_fibers_proto_rawDescGZIP(), []int{0}
+	return file_internal_fiber_fiberd_grantv1_fibers_proto_rawDescGZIP(), []int{0}
 }
 
 func (x *CloneRequest) GetGrantJwt() string {
@@ -204,7 +204,7 @@ type CloneResponse struct {
 
 func (x *CloneResponse) Reset() {
 	*x = CloneResponse{}
-	mi := &file_internal_fiberd_grantv1_fibers_proto_msgTypes[1]
+	mi := &file_internal_fiber_fiberd_grantv1_fibers_proto_msgTypes[1]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -216,7 +216,7 @@ func (x *CloneResponse) String() string {
 func (*CloneResponse) ProtoMessage() {}
 
 func (x *CloneResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_fiberd_grantv1_fibers_proto_msgTypes[1]
+	mi := &file_internal_fiber_fiberd_grantv1_fibers_proto_msgTypes[1]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -229,7 +229,7 @@ func (x *CloneResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CloneResponse.ProtoReflect.Descriptor instead.
 func (*CloneResponse) Descriptor() ([]byte, []int) {
-	return file_internal_fiberd_grantv1_fibers_proto_rawDescGZIP(), []int{1}
+	return file_internal_fiber_fiberd_grantv1_fibers_proto_rawDescGZIP(), []int{1}
 }
 
 func (x *CloneResponse) GetFiberId() string {
@@ -292,7 +292,7 @@ type Fence struct {
 
 func (x *Fence) Reset() {
 	*x = Fence{}
-	mi := &file_internal_fiberd_grantv1_fibers_proto_msgTypes[2]
+	mi := &file_internal_fiber_fiberd_grantv1_fibers_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -304,7 +304,7 @@ func (x *Fence) String() string {
 func (*Fence) ProtoMessage() {}
 
 func (x *Fence) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_fiberd_grantv1_fibers_proto_msgTypes[2]
+	mi := &file_internal_fiber_fiberd_grantv1_fibers_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -317,7 +317,7 @@ func (x *Fence) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Fence.ProtoReflect.Descriptor instead.
 func (*Fence) Descriptor() ([]byte, []int) {
-	return file_internal_fiberd_grantv1_fibers_proto_rawDescGZIP(), []int{2}
+	return file_internal_fiber_fiberd_grantv1_fibers_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *Fence) GetGrantUid() string {
@@ -351,7 +351,7 @@ type ReleaseRequest struct {
 
 func (x *ReleaseRequest) Reset() {
 	*x = ReleaseRequest{}
-	mi := &file_internal_fiberd_grantv1_fibers_proto_msgTypes[3]
+	mi := &file_internal_fiber_fiberd_grantv1_fibers_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -363,7 +363,7 @@ func (x *ReleaseRequest) String() string {
 func (*ReleaseRequest) ProtoMessage() {}
 
 func (x *ReleaseRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_fiberd_grantv1_fibers_proto_msgTypes[3]
+	mi := &file_internal_fiber_fiberd_grantv1_fibers_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -376,7 +376,7 @@ func (x *ReleaseRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReleaseRequest.ProtoReflect.Descriptor instead.
 func (*ReleaseRequest) Descriptor() ([]byte, []int) {
-	return file_internal_fiberd_grantv1_fibers_proto_rawDescGZIP(), []int{3}
+	return file_internal_fiber_fiberd_grantv1_fibers_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *ReleaseRequest) GetFiberId() string {
@@ -393,6 +393,58 @@ func (x *ReleaseRequest) GetDiscard() bool {
 	return false
 }
 
+type DiscardRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	GrantJwt      string                 `protobuf:"bytes,1,opt,name=grant_jwt,json=grantJwt,proto3" json:"grant_jwt,omitempty"`
+	Session       string                 `protobuf:"bytes,2,opt,name=session,proto3" json:"session,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DiscardRequest) Reset() {
+	*x = DiscardRequest{}
+	mi := &file_internal_fiber_fiberd_grantv1_fibers_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DiscardRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DiscardRequest) ProtoMessage() {}
+
+func (x *DiscardRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_internal_fiber_fiberd_grantv1_fibers_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DiscardRequest.ProtoReflect.Descriptor instead.
+func (*DiscardRequest) Descriptor() ([]byte, []int) {
+	return file_internal_fiber_fiberd_grantv1_fibers_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *DiscardRequest) GetGrantJwt() string {
+	if x != nil {
+		return x.GrantJwt
+	}
+	return ""
+}
+
+func (x *DiscardRequest) GetSession() string {
+	if x != nil {
+		return x.Session
+	}
+	return ""
+}
+
 type ParkRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	FiberId       string                 `protobuf:"bytes,1,opt,name=fiber_id,json=fiberId,proto3" json:"fiber_id,omitempty"`
@@ -403,7 +455,7 @@ type ParkRequest struct {
 
 func (x *ParkRequest) Reset() {
 	*x = ParkRequest{}
-	mi := &file_internal_fiberd_grantv1_fibers_proto_msgTypes[4]
+	mi := &file_internal_fiber_fiberd_grantv1_fibers_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -415,7 +467,7 @@ func (x *ParkRequest) String() string {
 func (*ParkRequest) ProtoMessage() {}
 
 func (x *ParkRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_fiberd_grantv1_fibers_proto_msgTypes[4]
+	mi := &file_internal_fiber_fiberd_grantv1_fibers_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -428,7 +480,7 @@ func (x *ParkRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ParkRequest.ProtoReflect.Descriptor instead.
 func (*ParkRequest) Descriptor() ([]byte, []int) {
-	return file_internal_fiberd_grantv1_fibers_proto_rawDescGZIP(), []int{4}
+	return file_internal_fiber_fiberd_grantv1_fibers_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *ParkRequest) GetFiberId() string {
@@ -459,7 +511,7 @@ type Status struct {
 
 func (x *Status) Reset() {
 	*x = Status{}
-	mi := &file_internal_fiberd_grantv1_fibers_proto_msgTypes[5]
+	mi := &file_internal_fiber_fiberd_grantv1_fibers_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -471,7 +523,7 @@ func (x *Status) String() string {
 func (*Status) ProtoMessage() {}
 
 func (x *Status) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_fiberd_grantv1_fibers_proto_msgTypes[5]
+	mi := &file_internal_fiber_fiberd_grantv1_fibers_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -484,7 +536,7 @@ func (x *Status) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Status.ProtoReflect.Descriptor instead.
 func (*Status) Descriptor() ([]byte, []int) {
-	return file_internal_fiberd_grantv1_fibers_proto_rawDescGZIP(), []int{5}
+	return file_internal_fiber_fiberd_grantv1_fibers_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Status) GetGrantUid() string {
@@ -542,7 +594,7 @@ type Miss struct {
 
 func (x *Miss) Reset() {
 	*x = Miss{}
-	mi := &file_internal_fiberd_grantv1_fibers_proto_msgTypes[6]
+	mi := &file_internal_fiber_fiberd_grantv1_fibers_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -554,7 +606,7 @@ func (x *Miss) String() string {
 func (*Miss) ProtoMessage() {}
 
 func (x *Miss) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_fiberd_grantv1_fibers_proto_msgTypes[6]
+	mi := &file_internal_fiber_fiberd_grantv1_fibers_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -567,7 +619,7 @@ func (x *Miss) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Miss.ProtoReflect.Descriptor instead.
 func (*Miss) Descriptor() ([]byte, []int) {
-	return file_internal_fiberd_grantv1_fibers_proto_rawDescGZIP(), []int{6}
+	return file_internal_fiber_fiberd_grantv1_fibers_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Miss) GetCode() MissCode {
@@ -608,7 +660,7 @@ type WrongHome struct {
 
 func (x *WrongHome) Reset() {
 	*x = WrongHome{}
-	mi := &file_internal_fiberd_grantv1_fibers_proto_msgTypes[7]
+	mi := &file_internal_fiber_fiberd_grantv1_fibers_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -620,7 +672,7 @@ func (x *WrongHome) String() string {
 func (*WrongHome) ProtoMessage() {}
 
 func (x *WrongHome) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_fiberd_grantv1_fibers_proto_msgTypes[7]
+	mi := &file_internal_fiber_fiberd_grantv1_fibers_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -633,7 +685,7 @@ func (x *WrongHome) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WrongHome.ProtoReflect.Descriptor instead.
 func (*WrongHome) Descriptor() ([]byte, []int) {
-	return file_internal_fiberd_grantv1_fibers_proto_rawDescGZIP(), []int{7}
+	return file_internal_fiber_fiberd_grantv1_fibers_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *WrongHome) GetHome() string {
@@ -643,11 +695,11 @@ func (x *WrongHome) GetHome() string {
 	return ""
 }
 
-var File_internal_fiberd_grantv1_fibers_proto protoreflect.FileDescriptor
+var File_internal_fiber_fiberd_grantv1_fibers_proto protoreflect.FileDescriptor
 
-const file_internal_fiberd_grantv1_fibers_proto_rawDesc = "" +
+const file_internal_fiber_fiberd_grantv1_fibers_proto_rawDesc = "" +
 	"\n" +
-	"$internal/fiberd/grantv1/fibers.proto\x12\x0ffiberd.grant.v1\x1a\x1bgoogle/protobuf/empty.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x97\x01\n" +
+	"*internal/fiber/fiberd/grantv1/fibers.proto\x12\x0ffiberd.grant.v1\x1a\x1bgoogle/protobuf/empty.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x97\x01\n" +
 	"\fCloneRequest\x12\x1b\n" +
 	"\tgrant_jwt\x18\x01 \x01(\tR\bgrantJwt\x12\x18\n" +
 	"\asession\x18\x02 \x01(\tR\asession\x126\n" +
@@ -669,7 +721,10 @@ const file_internal_fiberd_grantv1_fibers_proto_rawDesc = "" +
 	"\x03seq\x18\x03 \x01(\x04R\x03seq\"E\n" +
 	"\x0eReleaseRequest\x12\x19\n" +
 	"\bfiber_id\x18\x01 \x01(\tR\afiberId\x12\x18\n" +
-	"\adiscard\x18\x02 \x01(\bR\adiscard\"<\n" +
+	"\adiscard\x18\x02 \x01(\bR\adiscard\"G\n" +
+	"\x0eDiscardRequest\x12\x1b\n" +
+	"\tgrant_jwt\x18\x01 \x01(\tR\bgrantJwt\x12\x18\n" +
+	"\asession\x18\x02 \x01(\tR\asession\"<\n" +
 	"\vParkRequest\x12\x19\n" +
 	"\bfiber_id\x18\x01 \x01(\tR\afiberId\x12\x12\n" +
 	"\x04sync\x18\x02 \x01(\bR\x04sync\"\xc1\x01\n" +
@@ -697,83 +752,87 @@ const file_internal_fiberd_grantv1_fibers_proto_rawDesc = "" +
 	"\x06RESUME\x10\x02*+\n" +
 	"\bMissCode\x12\b\n" +
 	"\x04SHED\x10\x00\x12\x15\n" +
-	"\x11DEFERRED_FALLBACK\x10\x012\x8e\x02\n" +
+	"\x11DEFERRED_FALLBACK\x10\x012\xd2\x02\n" +
 	"\x06Fibers\x12F\n" +
 	"\x05Clone\x12\x1d.fiberd.grant.v1.CloneRequest\x1a\x1e.fiberd.grant.v1.CloneResponse\x12B\n" +
 	"\aRelease\x12\x1f.fiberd.grant.v1.ReleaseRequest\x1a\x16.google.protobuf.Empty\x12<\n" +
-	"\x04Park\x12\x1c.fiberd.grant.v1.ParkRequest\x1a\x16.google.protobuf.Empty\x12:\n" +
-	"\x05Watch\x12\x16.google.protobuf.Empty\x1a\x17.fiberd.grant.v1.Status0\x01B;Z9github.com/headroom/headroom/internal/fiberd/grantv1b\x06proto3"
+	"\x04Park\x12\x1c.fiberd.grant.v1.ParkRequest\x1a\x16.google.protobuf.Empty\x12B\n" +
+	"\aDiscard\x12\x1f.fiberd.grant.v1.DiscardRequest\x1a\x16.google.protobuf.Empty\x12:\n" +
+	"\x05Watch\x12\x16.google.protobuf.Empty\x1a\x17.fiberd.grant.v1.Status0\x01BAZ?github.com/headroom/headroom/internal/fiber/fiberd/grantv1b\x06proto3"
 
 var (
-	file_internal_fiberd_grantv1_fibers_proto_rawDescOnce sync.Once
-	file_internal_fiberd_grantv1_fibers_proto_rawDescData []byte
+	file_internal_fiber_fiberd_grantv1_fibers_proto_rawDescOnce sync.Once
+	file_internal_fiber_fiberd_grantv1_fibers_proto_rawDescData []byte
 )
 
-func file_internal_fiberd_grantv1_fibers_proto_rawDescGZIP() []byte {
-	file_internal_fiberd_grantv1_fibers_proto_rawDescOnce.Do(func() {
-		file_internal_fiberd_grantv1_fibers_proto_rawDescData = protoimpl.X.CompressGZIP(unsafe.Slice(unsafe.StringData(file_internal_fiberd_grantv1_fibers_proto_rawDesc), len(file_internal_fiberd_grantv1_fibers_proto_rawDesc)))
+func file_internal_fiber_fiberd_grantv1_fibers_proto_rawDescGZIP() []byte {
+	file_internal_fiber_fiberd_grantv1_fibers_proto_rawDescOnce.Do(func() {
+		file_internal_fiber_fiberd_grantv1_fibers_proto_rawDescData = protoimpl.X.CompressGZIP(unsafe.Slice(unsafe.StringData(file_internal_fiber_fiberd_grantv1_fibers_proto_rawDesc), len(file_internal_fiber_fiberd_grantv1_fibers_proto_rawDesc)))
 	})
-	return file_internal_fiberd_grantv1_fibers_proto_rawDescData
+	return file_internal_fiber_fiberd_grantv1_fibers_proto_rawDescData
 }
 
-var file_internal_fiberd_grantv1_fibers_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_internal_fiberd_grantv1_fibers_proto_msgTypes = make([]protoimpl.MessageInfo, 8)
-var file_internal_fiberd_grantv1_fibers_proto_goTypes = []any{
+var file_internal_fiber_fiberd_grantv1_fibers_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
+var file_internal_fiber_fiberd_grantv1_fibers_proto_msgTypes = make([]protoimpl.MessageInfo, 9)
+var file_internal_fiber_fiberd_grantv1_fibers_proto_goTypes = []any{
 	(CloneKind)(0),                // 0: fiberd.grant.v1.CloneKind
 	(MissCode)(0),                 // 1: fiberd.grant.v1.MissCode
 	(*CloneRequest)(nil),          // 2: fiberd.grant.v1.CloneRequest
 	(*CloneResponse)(nil),         // 3: fiberd.grant.v1.CloneResponse
 	(*Fence)(nil),                 // 4: fiberd.grant.v1.Fence
 	(*ReleaseRequest)(nil),        // 5: fiberd.grant.v1.ReleaseRequest
-	(*ParkRequest)(nil),           // 6: fiberd.grant.v1.ParkRequest
-	(*Status)(nil),                // 7: fiberd.grant.v1.Status
-	(*Miss)(nil),                  // 8: fiberd.grant.v1.Miss
-	(*WrongHome)(nil),             // 9: fiberd.grant.v1.WrongHome
-	(*timestamppb.Timestamp)(nil), // 10: google.protobuf.Timestamp
-	(*emptypb.Empty)(nil),         // 11: google.protobuf.Empty
+	(*DiscardRequest)(nil),        // 6: fiberd.grant.v1.DiscardRequest
+	(*ParkRequest)(nil),           // 7: fiberd.grant.v1.ParkRequest
+	(*Status)(nil),                // 8: fiberd.grant.v1.Status
+	(*Miss)(nil),                  // 9: fiberd.grant.v1.Miss
+	(*WrongHome)(nil),             // 10: fiberd.grant.v1.WrongHome
+	(*timestamppb.Timestamp)(nil), // 11: google.protobuf.Timestamp
+	(*emptypb.Empty)(nil),         // 12: google.protobuf.Empty
 }
-var file_internal_fiberd_grantv1_fibers_proto_depIdxs = []int32{
-	10, // 0: fiberd.grant.v1.CloneRequest.deadline:type_name -> google.protobuf.Timestamp
+var file_internal_fiber_fiberd_grantv1_fibers_proto_depIdxs = []int32{
+	11, // 0: fiberd.grant.v1.CloneRequest.deadline:type_name -> google.protobuf.Timestamp
 	4,  // 1: fiberd.grant.v1.CloneResponse.fence:type_name -> fiberd.grant.v1.Fence
 	0,  // 2: fiberd.grant.v1.CloneResponse.kind:type_name -> fiberd.grant.v1.CloneKind
 	4,  // 3: fiberd.grant.v1.Status.latest:type_name -> fiberd.grant.v1.Fence
 	1,  // 4: fiberd.grant.v1.Miss.code:type_name -> fiberd.grant.v1.MissCode
 	2,  // 5: fiberd.grant.v1.Fibers.Clone:input_type -> fiberd.grant.v1.CloneRequest
 	5,  // 6: fiberd.grant.v1.Fibers.Release:input_type -> fiberd.grant.v1.ReleaseRequest
-	6,  // 7: fiberd.grant.v1.Fibers.Park:input_type -> fiberd.grant.v1.ParkRequest
-	11, // 8: fiberd.grant.v1.Fibers.Watch:input_type -> google.protobuf.Empty
-	3,  // 9: fiberd.grant.v1.Fibers.Clone:output_type -> fiberd.grant.v1.CloneResponse
-	11, // 10: fiberd.grant.v1.Fibers.Release:output_type -> google.protobuf.Empty
-	11, // 11: fiberd.grant.v1.Fibers.Park:output_type -> google.protobuf.Empty
-	7,  // 12: fiberd.grant.v1.Fibers.Watch:output_type -> fiberd.grant.v1.Status
-	9,  // [9:13] is the sub-list for method output_type
-	5,  // [5:9] is the sub-list for method input_type
+	7,  // 7: fiberd.grant.v1.Fibers.Park:input_type -> fiberd.grant.v1.ParkRequest
+	6,  // 8: fiberd.grant.v1.Fibers.Discard:input_type -> fiberd.grant.v1.DiscardRequest
+	12, // 9: fiberd.grant.v1.Fibers.Watch:input_type -> google.protobuf.Empty
+	3,  // 10: fiberd.grant.v1.Fibers.Clone:output_type -> fiberd.grant.v1.CloneResponse
+	12, // 11: fiberd.grant.v1.Fibers.Release:output_type -> google.protobuf.Empty
+	12, // 12: fiberd.grant.v1.Fibers.Park:output_type -> google.protobuf.Empty
+	12, // 13: fiberd.grant.v1.Fibers.Discard:output_type -> google.protobuf.Empty
+	8,  // 14: fiberd.grant.v1.Fibers.Watch:output_type -> fiberd.grant.v1.Status
+	10, // [10:15] is the sub-list for method output_type
+	5,  // [5:10] is the sub-list for method input_type
 	5,  // [5:5] is the sub-list for extension type_name
 	5,  // [5:5] is the sub-list for extension extendee
 	0,  // [0:5] is the sub-list for field type_name
 }
 
-func init() { file_internal_fiberd_grantv1_fibers_proto_init() }
-func file_internal_fiberd_grantv1_fibers_proto_init() {
-	if File_internal_fiberd_grantv1_fibers_proto != nil {
+func init() { file_internal_fiber_fiberd_grantv1_fibers_proto_init() }
+func file_internal_fiber_fiberd_grantv1_fibers_proto_init() {
+	if File_internal_fiber_fiberd_grantv1_fibers_proto != nil {
 		return
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
-			RawDescriptor: unsafe.Slice(unsafe.StringData(file_internal_fiberd_grantv1_fibers_proto_rawDesc), len(file_internal_fiberd_grantv1_fibers_proto_rawDesc)),
+			RawDescriptor: unsafe.Slice(unsafe.StringData(file_internal_fiber_fiberd_grantv1_fibers_proto_rawDesc), len(file_internal_fiber_fiberd_grantv1_fibers_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   8,
+			NumMessages:   9,
 			NumExtensions: 0,
 			NumServices:   1,
 		},
-		GoTypes:           file_internal_fiberd_grantv1_fibers_proto_goTypes,
-		DependencyIndexes: file_internal_fiberd_grantv1_fibers_proto_depIdxs,
-		EnumInfos:         file_internal_fiberd_grantv1_fibers_proto_enumTypes,
-		MessageInfos:      file_internal_fiberd_grantv1_fibers_proto_msgTypes,
+		GoTypes:           file_internal_fiber_fiberd_grantv1_fibers_proto_goTypes,
+		DependencyIndexes: file_internal_fiber_fiberd_grantv1_fibers_proto_depIdxs,
+		EnumInfos:         file_internal_fiber_fiberd_grantv1_fibers_proto_enumTypes,
+		MessageInfos:      file_internal_fiber_fiberd_grantv1_fibers_proto_msgTypes,
 	}.Build()
-	File_internal_fiberd_grantv1_fibers_proto = out.File
-	file_internal_fiberd_grantv1_fibers_proto_goTypes = nil
-	file_internal_fiberd_grantv1_fibers_proto_depIdxs = nil
+	File_internal_fiber_fiberd_grantv1_fibers_proto = out.File
+	file_internal_fiber_fiberd_grantv1_fibers_proto_goTypes = nil
+	file_internal_fiber_fiberd_grantv1_fibers_proto_depIdxs = nil
 }

@@ -5,7 +5,7 @@
 // versions:
 // - protoc-gen-go-grpc v1.5.1
 // - protoc             v7.35.1
-// source: internal/fiberd/grantv1/fibers.proto
+// source: internal/fiber/fiberd/grantv1/fibers.proto
 
 package grantv1
 
@@ -26,6 +26,7 @@ const (
 	Fibers_Clone_FullMethodName   = "/fiberd.grant.v1.Fibers/Clone"
 	Fibers_Release_FullMethodName = "/fiberd.grant.v1.Fibers/Release"
 	Fibers_Park_FullMethodName    = "/fiberd.grant.v1.Fibers/Park"
+	Fibers_Discard_FullMethodName = "/fiberd.grant.v1.Fibers/Discard"
 	Fibers_Watch_FullMethodName   = "/fiberd.grant.v1.Fibers/Watch"
 )
 
@@ -39,6 +40,8 @@ type FibersClient interface {
 	Release(ctx context.Context, in *ReleaseRequest, opts ...grpc.CallOption) (*emptypb.Empty, error)
 	// Park saves a named fiber and frees its slot.
 	Park(ctx context.Context, in *ParkRequest, opts ...grpc.CallOption) (*emptypb.Empty, error)
+	// Discard deletes a parked session.
+	Discard(ctx context.Context, in *DiscardRequest, opts ...grpc.CallOption) (*emptypb.Empty, error)
 	// Watch reports the caller's grants at once, on change and every second.
 	Watch(ctx context.Context, in *emptypb.Empty, opts ...grpc.CallOption) (grpc.ServerStreamingClient[Status], error)
 }
@@ -81,6 +84,16 @@ func (c *fibersClient) Park(ctx context.Context, in *ParkRequest, opts ...grpc.C
 	return out, nil
 }
 
+func (c *fibersClient) Discard(ctx context.Context, in *DiscardRequest, opts ...grpc.CallOption) (*emptypb.Empty, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(emptypb.Empty)
+	err := c.cc.Invoke(ctx, Fibers_Discard_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *fibersClient) Watch(ctx context.Context, in *emptypb.Empty, opts ...grpc.CallOption) (grpc.ServerStreamingClient[Status], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	stream, err := c.cc.NewStream(ctx, &Fibers_ServiceDesc.Streams[0], Fibers_Watch_FullMethodName, cOpts...)
@@ -110,6 +123,8 @@ type FibersServer interface {
 	Release(context.Context, *ReleaseRequest) (*emptypb.Empty, error)
 	// Park saves a named fiber and frees its slot.
 	Park(context.Context, *ParkRequest) (*emptypb.Empty, error)
+	// Discard deletes a parked session.
+	Discard(context.Context, *DiscardRequest) (*emptypb.Empty, error)
 	// Watch reports the caller's grants at once, on change and every second.
 	Watch(*emptypb.Empty, grpc.ServerStreamingServer[Status]) error
 	mustEmbedUnimplementedFibersServer()
@@ -130,6 +145,9 @@ func (UnimplementedFibersServer) Release(context.Context, *ReleaseRequest) (*emp
 }
 func (UnimplementedFibersServer) Park(context.Context, *ParkRequest) (*emptypb.Empty, error) {
 	return nil, status.Errorf(codes.Unimplemented, "method Park not implemented")
+}
+func (UnimplementedFibersServer) Discard(context.Context, *DiscardRequest) (*emptypb.Empty, error) {
+	return nil, status.Errorf(codes.Unimplemented, "method Discard not implemented")
 }
 func (UnimplementedFibersServer) Watch(*emptypb.Empty, grpc.ServerStreamingServer[Status]) error {
 	return status.Errorf(codes.Unimplemented, "method Watch not implemented")
@@ -209,6 +227,24 @@ func _Fibers_Park_Handler(srv interface{}, ctx context.Context, dec func(interfa
 	return interceptor(ctx, in, info, handler)
 }
 
+func _Fibers_Discard_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(DiscardRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(FibersServer).Discard(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Fibers_Discard_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(FibersServer).Discard(ctx, req.(*DiscardRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _Fibers_Watch_Handler(srv interface{}, stream grpc.ServerStream) error {
 	m := new(emptypb.Empty)
 	if err := stream.RecvMsg(m); err != nil {
@@ -239,6 +275,10 @@ var Fibers_ServiceDesc = grpc.ServiceDesc{
 			MethodName: "Park",
 			Handler:    _Fibers_Park_Handler,
 		},
+		{
+			MethodName: "Discard",
+			Handler:    _Fibers_Discard_Handler,
+		},
 	},
 	Streams: []grpc.StreamDesc{
 		{
@@ -247,5 +287,5 @@ var Fibers_ServiceDesc = grpc.ServiceDesc{
 			ServerStreams: true,
 		},
 	},
-	Metadata: "internal/fiberd/grantv1/fibers.proto",
+	Metadata: "internal/fiber/fiberd/grantv1/fibers.proto",
 }

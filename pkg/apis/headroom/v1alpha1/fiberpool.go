@@ -106,6 +106,9 @@ func (s *FiberPoolSpec) HomeSizes() []int32 {
 	return sizes
 }
 
+// AnyRate is the HomeRequestsPerSecond of homes whose clone rate is no limit.
+const AnyRate = 1_000_000
+
 // ConditionReady is True when every wanted home serves, Unknown while homes
 // start, and False with the cause when they cannot.
 const ConditionReady = "Ready"
@@ -123,6 +126,10 @@ type FiberPoolStatus struct {
 	// HomeStartupSeconds is how long the latest home took from its creation to its readiness.
 	// +optional
 	HomeStartupSeconds int64 `json:"homeStartupSeconds,omitempty"`
+	// HomeRequestsPerSecond is how many requests a home's clone rate allows, as the gateways
+	// have measured it. It is a million where requests hardly need Clones, and 0 while unknown.
+	// +optional
+	HomeRequestsPerSecond int32 `json:"homeRequestsPerSecond,omitempty"`
 	// +optional
 	// +listType=map
 	// +listMapKey=name

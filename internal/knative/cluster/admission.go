@@ -1,0 +1,78 @@
+package cluster
+
+import (
+	"maps"
+	"slices"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/ptr"
+
+	"github.com/headroom/headroom/internal/knative/quota"
+)
+
+// admitted returns the pod that a Deployment without any would get.
+func (v *View) admitted(deployment *appsv1.Deployment, injected corev1.PodSpec) *corev1.Pod {
+	template := &deployment.Spec.Template.Spec
+	admission := quota.Admission{LimitRanges: v.limitRanges.List(deployment.Namespace), Injected: injected}
+	if class := v.runtimeClasses.Get("", ptr.Deref(template.RuntimeClassName, "")); class != nil && class.Overhead != nil {
+		admission.Overhead = class.Overhead.PodFixed
+	}
+	return admission.Pod(template)
+}
+
+// injections remembers the containers that webhooks have added to the pods of a namespace's Revisions. Nothing else tells of them.
+type injections struct {
+	byRevision map[string]corev1.PodSpec
+	// typical is those of some Revision that has any.
+	typical corev1.PodSpec
+}
+
+func hasContainers(spec corev1.PodSpec) bool {
+	return len(spec.Containers)+len(spec.InitContainers) > 0
+}
+
+// learn looks at a Revision's pods, and reports whether that has changed the guess for others.
+func (i *injections) learn(v *View, key types.NamespacedName) bool {
+	before, deployment := i.byRevision[key.Name], v.deployment(key)
+	var injected corev1.PodSpec
+	if deployment == nil {
+		delete(i.byRevision, key.Name)
+	} else if _, sample := v.countPods(deployment); sample == nil {
+		return false
+	} else {
+		if injected = quota.Injected(&sample.Spec, &deployment.Spec.Template.Spec); i.byRevision == nil {
+			i.byRevision = map[string]corev1.PodSpec{}
+		}
+		i.byRevision[key.Name] = injected
+	}
+	if equality.Semantic.DeepEqual(before.Containers, injected.Containers) && equality.Semantic.DeepEqual(before.InitContainers, injected.InitContainers) {
+		return false
+	}
+	if i.typical = injected; !hasContainers(injected) {
+		for _, name := range slices.Sorted(maps.Keys(i.byRevision)) {
+			if hasContainers(i.byRevision[name]) {
+				i.typical = i.byRevision[name]
+			}
+		}
+	}
+	return true
+}
+
+// likely returns those of the Revision's last pods, or else of its newest sibling's, or else of a neighbour's.
+func (i *injections) likely(v *View, key types.NamespacedName) corev1.PodSpec {
+	injected, seen := i.byRevision[key.Name]
+	revision := v.Revision(key)
+	if seen || revision == nil {
+		return injected
+	}
+	injected, newest := i.typical, -1
+	for _, sibling := range v.siblings(key.Namespace, configurationOf(revision)) {
+		if theirs, seen := i.byRevision[sibling.Name]; seen && generation(sibling) > newest {
+			injected, newest = theirs, generation(sibling)
+		}
+	}
+	return injected
+}

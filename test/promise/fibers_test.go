@@ -1,0 +1,39 @@
+package promise
+
+import (
+	"fmt"
+	"maps"
+	"time"
+
+	. "github.com/headroom/headroom/test/internal/scenario" //nolint:revive // The stories read better without a prefix.
+)
+
+func init() { maps.Copy(named, fiberStories) }
+
+// onFibers has 8 requests at once, on homes of 5 fibers that take 20 s to start.
+func onFibers(expect Expectation, story ...Event) Scenario {
+	return Scenario{Story: story, Length: 3 * minute, Expect: expect, Services: []Service{{Name: app, Load: steady(8), Template: Template{
+		Startup: second, HomeStartup: 20 * second, Concurrency: Unlimited, Settings: Settings{"fiber-template": Zygote, "fibers-per-home": "5"},
+	}}}}
+}
+
+var fiberStories = map[string]Scenario{
+	"a rollout of fibers":               onFibers(all(noneWaitsOver(Noticeable), gets(2, 100)), at(minute, Deploy{On: app})),
+	"a rollout whose homes never start": onFibers(all(noneWaitsOver(Noticeable), gets(1, 100)), at(minute, Deploy{On: app, With: Template{Flaw: HomesNeverStart}})),
+	"a home is killed":                  onFibers(hasRoomAgain(25*second), at(minute, KillHome{On: app})),
+	"a home yields":                     onFibers(hasRoomAgain(45*second), at(minute, YieldHome{On: app})),
+	"every home yields while the sidecar is down": onFibers(hasRoomAgain(70*second), at(minute, Restart{Down: 30 * second}),
+		at(minute, YieldHome{On: app}), at(minute, YieldHome{On: app}), at(minute, YieldHome{On: app})),
+}
+
+// hasRoomAgain wants a loss of fibers a minute into the story, and all of them back within a time.
+func hasRoomAgain(within time.Duration) Expectation {
+	return func(t Trial) error {
+		timeline := version(t, 1)
+		before, after := timeline.At(minute-second).Working, timeline.At(minute+within).Working
+		if lost := timeline.At(minute + 2*second).Working; lost >= before || after < before {
+			return fmt.Errorf("there is room for %d fibers, then for %d, and %v later for %d", before, lost, within, after)
+		}
+		return nil
+	}
+}
