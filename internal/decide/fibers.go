@@ -1,6 +1,8 @@
 package decide
 
 import (
+	"time"
+
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"knative.dev/serving/pkg/apis/autoscaling"
@@ -111,6 +113,10 @@ func (d *pass) addHomes(p *inherit.Progress, plan inherit.Plan) {
 		return
 	}
 	p.Proven = p.Proven && status.ReadyHomes > 0
+	if status.ReadyHomes == 0 && plan.Phase != inherit.Growing {
+		// Knative would route it for its ready gateway. Held, it fails at its progress deadline, as a broken image does.
+		p.HoldUntil = time.Time{}
+	}
 	if ready.Status == metav1.ConditionFalse {
 		p.Possible.Homes, p.Obstacle = min(p.Goal.Homes, status.ReadyHomes), ready.Message
 	}

@@ -47,6 +47,9 @@ func (r *reconciler) reconcilePool(ctx context.Context, pa *autoscalingv1alpha1.
 	case s.Template != "" && report.Fibers != nil:
 		spec = r.poolSpec(pa, s, report.Fibers)
 		spec.Gateways = max(report.Pods.Total, 1)
+		if existing != nil {
+			r.steady(types.NamespacedName{Namespace: pa.Namespace, Name: pa.Name}, &spec, existing.Spec)
+		}
 	case s.Template != "" || existing == nil || existing.DeletionTimestamp != nil:
 		return nil
 	case existing.Spec.Homes == 0 && len(existing.Status.Homes) == 0:
