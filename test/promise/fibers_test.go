@@ -18,8 +18,8 @@ func onFibers(expect Expectation, story ...Event) Scenario {
 }
 
 var fiberStories = map[string]Scenario{
-	"a rollout of fibers":               onFibers(all(noneWaitsOver(Noticeable), gets(2, 100)), at(minute, Deploy{On: app})),
-	"a rollout whose homes never start": onFibers(all(noneWaitsOver(Noticeable), gets(1, 100)), at(minute, Deploy{On: app, With: Template{Flaw: HomesNeverStart}})),
+	"a rollout of fibers":               onFibers(all(noneWaits, gets(2, 100)), at(minute, Deploy{On: app})),
+	"a rollout whose homes never start": onFibers(all(noneWaits, gets(1, 100)), at(minute, Deploy{On: app, With: Template{Flaw: HomesNeverStart}})),
 	"a home is killed":                  onFibers(hasRoomAgain(25*second), at(minute, KillHome{On: app})),
 	"a home yields":                     onFibers(hasRoomAgain(45*second), at(minute, YieldHome{On: app})),
 	"every home yields while the sidecar is down": onFibers(hasRoomAgain(70*second), at(minute, Restart{Down: 30 * second}),

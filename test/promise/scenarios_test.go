@@ -24,13 +24,13 @@ var named = map[string]Scenario{
 		Services: []Service{{Name: app, Template: Template{Startup: 5 * second, DefaultProbe: true}, Load: steady(10)}},
 		Story:    []Event{at(0, Deploy{On: app})},
 		Length:   minute,
-		Expect:   noneWaitsOver(Noticeable),
+		Expect:   noneWaits,
 	},
 	"the demo's burst": {
 		Services: []Service{{Name: app, Template: Template{Startup: 5 * second, DefaultProbe: true, Settings: Settings{"window": "10s", "scale-buffer": "8"}}, Load: steady(2)}},
 		Story:    []Event{at(0, SetLoad{On: app, Load: steady(8)})},
 		Length:   20 * second,
-		Expect:   noneWaitsOver(Noticeable),
+		Expect:   noneWaits,
 	},
 	"a rollout across replicas that restart": {
 		Cluster:  Cluster{Autoscalers: 2, Activators: 2, WatchLag: second},
@@ -158,7 +158,7 @@ var named = map[string]Scenario{
 		Services: []Service{{Name: app, Template: Template{Startup: 20 * second, Settings: Settings{"window": "10s"}}, Load: Load{PerSecond: 0.2, Work: second / 10}}},
 		Story:    []Event{at(0, Restart{Down: second}), at(0, LoseMetrics{For: minute + second})},
 		Length:   2 * minute,
-		Expect:   noneWaitsOver(Noticeable),
+		Expect:   noneWaits,
 	},
 	"all is off, and a Lease comes back": {
 		Cluster:  Cluster{Autoscalers: 2},
@@ -277,13 +277,11 @@ var named = map[string]Scenario{
 	},
 }
 
-func noneWaitsOver(limit time.Duration) Expectation {
-	return func(t Trial) error {
-		if ours := t.Headroom.Services[app]; ours.WaitedOver(limit) > 0 {
-			return fmt.Errorf("%d of %d requests wait over %v, and on stock %d", ours.WaitedOver(limit), len(ours.Requests), limit, t.Stock.Services[app].WaitedOver(limit))
-		}
-		return nil
+func noneWaits(t Trial) error {
+	if ours := t.Headroom.Services[app]; ours.WaitedOver(Noticeable) > 0 {
+		return fmt.Errorf("%d of %d requests wait, and on stock %d", ours.WaitedOver(Noticeable), len(ours.Requests), t.Stock.Services[app].WaitedOver(Noticeable))
 	}
+	return nil
 }
 
 // keepsItsSize demands of Headroom what it demands of stock, so that it demands nothing impossible.

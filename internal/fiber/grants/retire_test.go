@@ -20,10 +20,10 @@ func (f *fixture) check(reports ...usage.Report) *fixture {
 	return f
 }
 
-func oneHome(t *testing.T, marks string, more ...string) *fixture {
+func oneHome(t *testing.T, marks string) *fixture {
 	home := ready(0, 100, marks)
 	home[0] = strings.Replace(home[0], "spec: {", "spec: {podTemplate: {spec: {containers: [{resources: {limits: {ephemeral-storage: 32Mi}}}]}}, ", 1)
-	f := newFixture(t, nil, append(append(home, more...), secret, configMap, pool(1, 100, 100, 300, ""))...)
+	f := newFixture(t, nil, append(home, secret, configMap, pool(1, 100, 100, 300, ""))...)
 	f.want(status)
 	return f
 }

@@ -16,9 +16,12 @@ const (
 	recordMemory = 7 * 24 * 3600
 	// No waiting takes the capacity further above the record than this factor, since none is prevented there.
 	beyondRecord = 1.25
+)
 
-	// LeastMargin and MostMargin bound Summary.Margin.
-	LeastMargin, MostMargin = 0.25, 16
+// The bounds of Summary.Margin.
+const (
+	LeastMargin = 0.25
+	MostMargin  = 16
 )
 
 // feedback corrects the margin by the requests that did wait. It sums their excess over those
