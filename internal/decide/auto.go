@@ -15,6 +15,9 @@ import (
 // ReconnectTime is how long activators take to find a new autoscaler.
 const ReconnectTime = 15 * time.Second
 
+// deadband is how far, in replicas, the need must fall below a count before that many are enough.
+const deadband = 0.15
+
 // learning is the Memory of scale-buffer: auto.
 type learning struct {
 	// learner is shared with earlier Memories, so it is copied before it is changed.
@@ -64,6 +67,10 @@ func (d *pass) learn() {
 		if d.now.Before(d.learning.foundUntil) {
 			d.learning.foundUntil = d.now.Add(max(d.learning.foundUntil.Sub(d.now), 2*SignalLife))
 		}
+	}
+	// A need that hovers about a whole number of replicas would start and stop one without end.
+	if last := d.learning.total; d.need.Total < last && round.Up(d.need.Total/r.capacity+deadband) == round.Up(last/r.capacity) {
+		d.need.Total = max(d.need.Total, (float64(round.Up(last/r.capacity))-1+deadband/10)*r.capacity)
 	}
 	d.learning.total = d.need.Total
 }

@@ -41,6 +41,11 @@ var named = map[string]Scenario{
 		},
 		Length: 2 * minute,
 	},
+	"auto needs just about a whole number of pods": {
+		Cluster: Cluster{Activators: 2}, Seed: 417, Length: 2 * minute,
+		Services: []Service{{Name: "hostile/app", Hostile: true, Template: Template{Startup: 2 * second, Settings: Settings{"scale-buffer": "auto"}}, Load: steady(1)}},
+		Story:    []Event{at(63500*time.Millisecond, Deploy{On: "hostile/app"})},
+	},
 	"all is off": {
 		Services: []Service{{Name: app, Template: Template{Startup: 5 * second, Settings: Settings{"inherit-scale": "false"}}, Load: Load{PerSecond: 3, Work: second, Random: true}}},
 		Story:    []Event{at(10*second, Deploy{On: app}), at(minute, Split{On: app, Percent: map[int]int{1: 50, 2: 50}})},
