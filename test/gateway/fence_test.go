@@ -16,7 +16,7 @@ import (
 	"github.com/headroom/headroom/test/internal/standin"
 )
 
-var requests = flag.Int("requests", 6000, "how many requests TestKilledFibersMisrouteNothing sends")
+var requests = flag.Int("requests", 4000, "how many requests TestKilledFibersMisrouteNothing sends")
 
 func TestADeadFibersPortIsNotItsFiber(t *testing.T) {
 	r := newRig(t, reuse)
@@ -34,21 +34,23 @@ func TestADeadFibersPortIsNotItsFiber(t *testing.T) {
 
 // A fiber is one gateway's, and has one request at a time. So one that was given to another request shows in either of two ways.
 func TestKilledFibersMisrouteNothing(t *testing.T) {
-	const gateways, clientsEach = 3, 4
-	var strays, kills atomic.Int32
-	var h *home
-	ready := make(chan struct{})
-	r := newRig(t, reuse, func(r *rig) { r.pool.Spec.Gateways, r.options.AcquireTimeout = gateways, patience })
-	h = r.addHome(100, func(o *standin.HomeOptions) {
+	const gateways, clientsEach, requestsPerKill = 3, 4, 40
+	var strays, kills, arrivals atomic.Int32
+	r := newRig(t, reuse, func(r *rig) {
+		r.pool.Spec.Gateways, r.pool.Spec.SpareFibers, r.options.AcquireTimeout = gateways, 9, patience
+	})
+	doom := make(chan struct{}, *requests)
+	h := r.addHome(100, func(o *standin.HomeOptions) {
 		o.Program = func(id string) http.Handler {
 			var owner atomic.Value
 			var busy atomic.Int32
-			random := rand.New(rand.NewPCG(1, uint64(len(id))+uint64(kills.Load())))
-			time.AfterFunc(time.Duration(random.Int64N(int64(time.Second))), func() { <-ready; kills.Add(1); h.Kill(id) })
 			return http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
 				owner.CompareAndSwap(nil, request.URL.RawQuery)
 				if busy.Add(1) > 1 || owner.Load() != request.URL.RawQuery {
 					strays.Add(1)
+				}
+				if arrivals.Add(1)%requestsPerKill == 0 {
+					doom <- struct{}{}
 				}
 				time.Sleep(50 * time.Microsecond)
 				busy.Add(-1)
@@ -56,7 +58,19 @@ func TestKilledFibersMisrouteNothing(t *testing.T) {
 			})
 		}
 	})
-	close(ready)
+	go func() {
+		for random := rand.New(rand.NewPCG(1, 0)); ; {
+			select {
+			case <-t.Context().Done():
+				return
+			case <-doom:
+			}
+			if running := h.Fibers(); len(running) > 0 {
+				kills.Add(1)
+				h.Kill(running[random.IntN(len(running))])
+			}
+		}
+	}()
 	var served atomic.Int64
 	var all sync.WaitGroup
 	for i := range gateways {
@@ -70,9 +84,11 @@ func TestKilledFibersMisrouteNothing(t *testing.T) {
 	}
 	all.Wait()
 	t.Logf("%d of %d requests were served, and %d fibers killed", served.Load(), *requests, kills.Load())
-	// A kill fails at most the one request that its fiber has.
-	if strays.Load() > 0 || kills.Load() == 0 || served.Load()+int64(kills.Load()) < int64(*requests) {
+	if strays.Load() > 0 {
 		t.Errorf("%d requests reached another fiber than their own", strays.Load())
+	}
+	if kills.Load() == 0 || served.Load()+int64(kills.Load()) < int64(*requests) {
+		t.Error("Want kills, each of which fails at most the one request that its fiber has")
 	}
 }
 

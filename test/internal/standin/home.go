@@ -5,8 +5,10 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
+	"maps"
 	"net"
 	"net/http"
+	"slices"
 	"strconv"
 	"sync"
 	"sync/atomic"
@@ -121,6 +123,13 @@ func (h *Home) Parked() int {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	return len(h.parked)
+}
+
+// Fibers returns the IDs of those that run.
+func (h *Home) Fibers() []string {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return slices.Sorted(maps.Keys(h.fibers))
 }
 
 // Kill ends one fiber, if it runs.
