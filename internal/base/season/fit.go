@@ -6,7 +6,7 @@ import (
 )
 
 // pattern is what a track repeats every so many bins. It has a height for each, by the bin's remainder.
-type pattern []height
+type pattern string
 
 func (p pattern) at(bin int64) height {
 	if len(p) == 0 {
@@ -82,26 +82,26 @@ func (tr trial) gain(t track, now int64, podiums []podium) float64 {
 	return (all - missed - flat) / all
 }
 
-// fit returns the pattern of the bins before now, or nil if it predicts no better than none. It has
+// fit returns the pattern of the bins before now, or an empty one if it predicts no better than none. It has
 // the second highest rise of each phase, so one that comes only in some rounds counts, and a single one does not.
 func (tr trial) fit(t track, now int64) pattern {
 	if tr.period == 0 || t.heights == "" {
-		return nil
+		return ""
 	}
 	podiums := make([]podium, tr.period)
 	if tr.gain(t, now, podiums) < tr.least {
-		return nil
+		return ""
 	}
-	p := make(pattern, tr.period)
+	p := make([]height, tr.period)
 	for bin := now - tr.period; bin < now; bin++ {
 		if second := podiums[bin%tr.period][1]; second > 0 && !tr.lapsed(t, bin) {
 			p[bin%tr.period] = second
 		}
 	}
 	if slices.Max(p) == 0 {
-		return nil
+		return ""
 	}
-	return p
+	return pattern(p)
 }
 
 // lapsed reports whether a rise has stayed away, up to a bin, for longer than chance explains.

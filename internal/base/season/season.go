@@ -97,7 +97,7 @@ func (h *History) Advance(now time.Time) {
 }
 
 func (f *fitted) highest(s scale, from, to int64) float64 {
-	if f.fixed == nil && f.searched == nil {
+	if f.fixed == "" && f.searched == "" {
 		return 0
 	}
 	return heights[max(f.fixed.highest(from/s.seconds, to/s.seconds), f.searched.highest(from/s.seconds, to/s.seconds))]
@@ -106,7 +106,7 @@ func (f *fitted) highest(s scale, from, to int64) float64 {
 // Any reports whether a season is in use.
 func (h *History) Any() bool {
 	for i := range h.scales {
-		if f := &h.scales[i]; f.fixed != nil || f.searched != nil {
+		if f := &h.scales[i]; f.fixed != "" || f.searched != "" {
 			return true
 		}
 	}
@@ -141,7 +141,7 @@ func (h *History) Seasons(now time.Time) (all []Season) {
 			patterns[0], patterns[1] = f.fixed, f.searched
 		}
 		for _, p := range patterns {
-			if period := time.Duration(int64(len(p))*s.seconds) * time.Second; p != nil && (all == nil || all[len(all)-1].Period != period) {
+			if period := time.Duration(int64(len(p))*s.seconds) * time.Second; p != "" && (all == nil || all[len(all)-1].Period != period) {
 				bin, h := p.next(now.Unix() / s.seconds)
 				all = append(all, Season{period, time.Unix(bin*s.seconds, 0).UTC(), heights[h]})
 			}
