@@ -7,9 +7,9 @@ FOR ?= 10m
 on_cluster = hack/cluster.sh $(CLUSTER)
 e2e = go test -tags e2e -count=1 -v -parallel 5 -timeout 60m ./test/e2e
 
-.PHONY: test lint apidiff unit promise soak fidelity e2e e2e-long e2e-stock conformance chaos demo bench bench-scale truth fuzz
+.PHONY: test lint apidiff unit promise prometheus soak fidelity e2e e2e-long e2e-stock conformance chaos demo bench bench-scale truth fuzz
 
-test: lint apidiff unit promise e2e
+test: lint apidiff unit promise prometheus e2e
 
 lint:
 	hack/lint.sh
@@ -24,6 +24,9 @@ unit:
 # FLAGS='-run Generated -seed 7 -seeds 1 -show' prints one seed's story and timelines.
 promise:
 	CGO_ENABLED=0 go test -count=1 ./test/promise $(FLAGS)
+
+prometheus:
+	bash -c 'source hack/lib.sh && from_conda prometheus "prometheus promtool" prometheus && CGO_ENABLED=0 go test -tags e2e -count=1 ./test/prometheus $(FLAGS)'
 
 # Each soak begins with other seeds, unless FLAGS has -seed.
 soak:

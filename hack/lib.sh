@@ -5,7 +5,7 @@ root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 tools=${XDG_CACHE_HOME:-$HOME/.cache}/headroom/tools
 # Last on PATH, so that the user's own programs win.
 PATH=$PATH:/usr/sbin:/sbin
-for env in ko kubernetes kubectl lint protobuf; do PATH=$PATH:$tools/$env/bin; done
+for env in ko kubernetes kubectl lint protobuf prometheus; do PATH=$PATH:$tools/$env/bin; done
 export PATH
 
 # The exit status that means "this machine cannot do it", as opposed to "it failed".

@@ -12,11 +12,11 @@ import (
 	"strconv"
 	"strings"
 	"text/tabwriter"
-	"time"
 
 	"github.com/headroom/headroom/internal/sim/recommend"
 	"github.com/headroom/headroom/internal/sim/report"
 	"github.com/headroom/headroom/internal/sim/simulator"
+	"github.com/headroom/headroom/internal/sim/trace"
 	"github.com/headroom/headroom/pkg/apis/settings"
 )
 
@@ -25,22 +25,26 @@ func (s *simulation) present(runs []report.Run, trials []recommend.Trial, chosen
 	asked := runs[len(runs)-1].Result
 	var err error
 	switch {
-	case s.json && s.recommend:
-		err = printJSON(s.out, recommend.Trial{Settings: chosen, Result: asked})
 	case s.json:
-		err = printJSON(s.out, asked)
+		if !s.recommend {
+			chosen = nil
+		}
+		err = printJSON(s.out, struct {
+			Trace    trace.Summary     `json:"trace"`
+			Settings map[string]string `json:"settings,omitzero"`
+			*simulator.Result
+		}{s.summary, chosen, asked})
 	default:
 		err = s.printRuns(runs, chosen)
 	}
 	return errors.Join(err,
 		writeFile(s.requestsOut, func(w io.Writer) error { return writeRequests(w, s.requests, asked.Starts) }),
-		writeFile(s.report, report.Page{Title: s.title, Conditions: s.conditions(), WarmupSeconds: s.Warmup.Seconds(), Runs: runs, Trials: trials}.Write),
+		writeFile(s.report, report.Page{Title: s.title, Conditions: strings.Replace(s.conditions(), "\n", ". ", 1), WarmupSeconds: s.Warmup.Seconds(), Runs: runs, Trials: trials}.Write),
 	)
 }
 
 func (s *simulation) conditions() string {
-	length := time.Duration((s.requests[len(s.requests)-1].Arrival - s.requests[0].Arrival) * float64(time.Second))
-	text := fmt.Sprintf("%d requests in %v; start-up %v, concurrency %d, warm-up %v", len(s.requests), length.Round(time.Second), s.Startup, s.Concurrency, s.Warmup)
+	text := fmt.Sprintf("%v\nStart-up %v, concurrency %d, warm-up %v", s.summary, s.Startup, s.Concurrency, s.Warmup)
 	if s.RolloutAt > 0 {
 		text += fmt.Sprintf(", rollout at %v", s.RolloutAt)
 	}

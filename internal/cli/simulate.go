@@ -27,11 +27,8 @@ const bundledWarmup = 5 * time.Minute
 
 type simulation struct {
 	simulator.Options
-	reading                    trace.Options
-	path, bundled, decimalMark string
-	timeUnit, durationUnit     string
-	multiply                   int
-	set                        []string
+	source source
+	set    []string
 
 	json, recommend, lampyr bool
 	waitTarget              float64
@@ -40,28 +37,32 @@ type simulation struct {
 	out, messages io.Writer
 	title         string
 	requests      []simulator.Request
+	summary       trace.Summary
 }
 
 func newSimulate() *cobra.Command {
-	s := &simulation{reading: trace.DefaultOptions()}
+	s := &simulation{}
 	command := &cobra.Command{
-		Use:   "simulate",
+		Use:   "simulate [SERVICE]",
 		Short: "Replay a trace of requests through stock Knative's autoscaler and Headroom's",
 		Long: `Replay a trace of requests through stock Knative's autoscaler and Headroom's.
 
-A trace is CSV or JSON lines with the columns time and duration, in any order of
-rows, with at most 10 million requests, 2 GiB and 100 days. Without --trace, a
+The requests come from a Service's metrics in Prometheus, or from a file: CSV or
+JSON with a time and a duration, an access log of Envoy, Istio or queue-proxy, or
+counts. The limits are 10 million requests, 2 GiB and 100 days. With neither, a
 bundled trace of LLM requests is replayed.`,
 		Example: `  headroom simulate
+  headroom simulate --prometheus http://localhost:9090 -n shop app --since 7d --startup 2m
+  headroom simulate --trace access.log.gz --where authority=app.shop.example.com
+  headroom simulate --trace grafana.csv --rate-column Value --duration 2s
   headroom simulate --trace requests.csv --startup 2m --set scale-buffer=25%
   headroom simulate --trace requests.csv --recommend --report report.html`,
-		Args: cobra.NoArgs,
-		RunE: func(command *cobra.Command, _ []string) error {
+		RunE: func(command *cobra.Command, args []string) error {
 			s.out, s.messages = command.OutOrStdout(), command.ErrOrStderr()
-			if !command.Flags().Changed("trace") && !command.Flags().Changed("warmup") {
+			if s.source.isBundled(command) && !command.Flags().Changed("warmup") {
 				s.Warmup = bundledWarmup
 			}
-			if err := s.prepare(command); err != nil {
+			if err := s.prepare(command, args); err != nil {
 				return err
 			}
 			if s.lampyr {
@@ -72,8 +73,6 @@ bundled trace of LLM requests is replayed.`,
 	}
 	f := command.Flags()
 	f.SortFlags = false
-	f.StringVar(&s.path, "trace", "", "the trace's `FILE`, or - for standard input")
-	f.StringVar(&s.bundled, "bundled", "conv", "which bundled trace to replay: conv or code")
 	f.DurationVar(&s.Startup, "startup", 30*time.Second, "how long a pod, or a fiber home, takes to get ready")
 	f.IntVar(&s.Concurrency, "concurrency", 1, "the containerConcurrency; 0 is no limit")
 	f.DurationVar(&s.Warmup, "warmup", 0, "how much of the beginning to leave out of the figures (default 0s, or 5m for a bundled trace)")
@@ -86,16 +85,7 @@ bundled trace of LLM requests is replayed.`,
 	f.BoolVar(&s.json, "json", false, "print one JSON object, for exactly the settings given")
 	f.StringVar(&s.requestsOut, "requests-out", "", "write each request's arrival,start,end to `FILE`")
 	f.StringVar(&s.report, "report", "", "write a page with plots to `FILE.html`")
-	f.IntVar(&s.multiply, "multiply", 1, "replay each request so many times, spread over a second")
-	f.StringVar(&s.reading.TimeColumn, "time-column", "", "the column of arrivals (default time, timestamp or arrival)")
-	f.StringVar(&s.reading.DurationColumn, "duration-column", "", "the column of durations (default duration, else ContextTokens and GeneratedTokens)")
-	f.StringVar(&s.timeUnit, "time-unit", "", "the unit of arrivals that are plain numbers: ns, us, ms, s, m, h or d (default s)")
-	f.StringVar(&s.durationUnit, "duration-unit", "", "the same for durations")
-	f.StringVar(&s.reading.TimeLayout, "time-layout", "", `how 2 January 2006, 15:04:05 is written, such as "02/01/2006 15:04:05"`)
-	f.StringVar(&s.decimalMark, "decimal-mark", "", `"." or "," (default as the file shows)`)
-	f.DurationVar(&s.reading.ContextTokenCost, "context-token-cost", s.reading.ContextTokenCost, "the time that a context token takes")
-	f.DurationVar(&s.reading.GeneratedTokenCost, "generated-token-cost", s.reading.GeneratedTokenCost, "the time that a generated token takes")
-	command.MarkFlagsMutuallyExclusive("trace", "bundled")
+	s.source.addFlags(command)
 	for _, name := range []string{"recommend", "report", "requests-out", "rollout-at", "concurrency"} {
 		command.MarkFlagsMutuallyExclusive("lampyr", name)
 	}
@@ -103,7 +93,7 @@ bundled trace of LLM requests is replayed.`,
 }
 
 // prepare checks the flags before it reads a trace that may be large.
-func (s *simulation) prepare(command *cobra.Command) error {
+func (s *simulation) prepare(command *cobra.Command, args []string) error {
 	s.Settings = map[string]string{}
 	for _, pair := range s.set {
 		name, value, ok := strings.Cut(pair, "=")
@@ -112,22 +102,11 @@ func (s *simulation) prepare(command *cobra.Command) error {
 		}
 		s.Settings[strings.TrimPrefix(strings.TrimSpace(name), settings.Prefix)] = value
 	}
-	var timeErr, durationErr error
-	s.reading.TimeUnit, timeErr = parseUnit("--time-unit", s.timeUnit)
-	s.reading.DurationUnit, durationErr = parseUnit("--duration-unit", s.durationUnit)
-	switch {
-	case timeErr != nil || durationErr != nil:
-		return errors.Join(timeErr, durationErr)
-	case s.decimalMark != "" && s.decimalMark != "." && s.decimalMark != ",":
-		return errors.New(`--decimal-mark must be "." or ","`)
-	case !(s.waitTarget >= 0 && s.waitTarget <= 100):
+	if !(s.waitTarget >= 0 && s.waitTarget <= 100) {
 		return errors.New("--wait-percentage must be from 0 to 100")
-	case s.multiply < 1 || s.multiply > trace.MostRequests:
-		return errors.New("--multiply must be from 1 to 10 million")
-	case s.reading.ContextTokenCost < 0 || s.reading.GeneratedTokenCost < 0:
-		return errors.New("a cost per token cannot be negative")
-	case s.decimalMark != "":
-		s.reading.DecimalMark = s.decimalMark[0]
+	}
+	if err := s.source.check(command, args); err != nil {
+		return err
 	}
 	if err := s.checkOutputs(); err != nil {
 		return err
@@ -137,17 +116,15 @@ func (s *simulation) prepare(command *cobra.Command) error {
 	if _, err := simulator.Run([]simulator.Request{{}}, check); err != nil {
 		return err
 	}
-	return s.read(command)
-}
-
-func parseUnit(flag, unit string) (time.Duration, error) {
-	length, known := map[string]time.Duration{
-		"": 0, "ns": 1, "us": time.Microsecond, "ms": time.Millisecond, "s": time.Second, "m": time.Minute, "h": time.Hour, "d": 24 * time.Hour,
-	}[unit]
-	if !known {
-		return 0, fmt.Errorf("%s must be ns, us, ms, s, m, h or d", flag)
+	title, t, err := s.source.read(command)
+	if err != nil {
+		return err
 	}
-	return length, nil
+	for _, warning := range t.Warnings {
+		say(s.messages, "Warning: %s.", warning)
+	}
+	s.title, s.requests, s.summary = title, t.Requests, t.Summary()
+	return nil
 }
 
 // checkOutputs keeps a slip of the hand from overwriting the trace.
@@ -155,31 +132,11 @@ func (s *simulation) checkOutputs() error {
 	if s.report != "" && s.report == s.requestsOut {
 		return errors.New("--report and --requests-out name the same file")
 	}
-	input, err := os.Stat(s.path)
+	input, err := os.Stat(s.source.path)
 	for _, path := range []string{s.report, s.requestsOut} {
 		if output, missing := os.Stat(path); err == nil && missing == nil && os.SameFile(input, output) {
 			return fmt.Errorf("%s is the trace, and would be overwritten", path)
 		}
-	}
-	return nil
-}
-
-func (s *simulation) read(command *cobra.Command) (err error) {
-	switch s.title = s.path; {
-	case !command.Flags().Changed("trace"):
-		s.title = "Azure LLM trace " + s.bundled
-		s.requests, err = trace.Bundled(s.bundled, s.reading)
-	case s.path == "-":
-		s.title = "standard input"
-		s.requests, err = trace.Read(command.InOrStdin(), s.reading)
-	default:
-		s.requests, err = trace.ReadFile(s.path, s.reading)
-	}
-	if err == nil {
-		s.requests, err = trace.Multiply(s.requests, s.multiply)
-	}
-	if err != nil {
-		return fmt.Errorf("%s: %w", s.title, err)
 	}
 	return nil
 }
@@ -279,7 +236,10 @@ func (s *simulation) runLampyr() error {
 		return err
 	}
 	if s.json {
-		return printJSON(s.out, result)
+		return printJSON(s.out, struct {
+			Trace trace.Summary `json:"trace"`
+			*simulator.LampyrResult
+		}{s.summary, result})
 	}
 	rows := [][]string{{"Limit", "Lost", "Shed", "Dropped", "Mean memory", "Changes", "Final limit"}}
 	add := func(name string, r *simulator.LampyrResult) {

@@ -55,11 +55,11 @@ func compareHours(seed uint64) {
 	fmt.Println("| Load | Start-up | `auto` | Stock defaults | Cheapest stock setting with at most 1% waiting | Stock setting that beats `auto` on both |")
 	fmt.Println("| --- | ---: | --- | --- | --- | --- |")
 	for _, name := range []string{"conv", "code"} {
-		requests, err := trace.Bundled(name, trace.DefaultOptions())
+		read, err := trace.Bundled(name, trace.DefaultOptions())
 		if err != nil {
 			log.Fatal(err)
 		}
-		compare(synthetic.Load{Name: name, Requests: requests, Warmup: 5 * time.Minute}, 30*time.Second)
+		compare(synthetic.Load{Name: name, Requests: read.Requests, Warmup: 5 * time.Minute}, 30*time.Second)
 	}
 	for _, load := range synthetic.All(seed) {
 		for _, startup := range []time.Duration{5 * time.Second, 30 * time.Second, 5 * time.Minute} {

@@ -107,7 +107,7 @@ func (r *replay) run() error {
 				rev.everySecond(int64(second))
 			}
 			second = max(second, math.Floor(r.silentUntil(min(arrival, rollout))))
-			if second++; second > 2*longestReplay.Seconds() {
+			if second++; second > 2*LongestReplay.Seconds() {
 				return errors.New("the queue does not drain within the limit on a replay's length: is max-scale too low?")
 			}
 		}

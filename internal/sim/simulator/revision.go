@@ -18,6 +18,7 @@ import (
 	kparesources "knative.dev/serving/pkg/reconciler/autoscaling/kpa/resources"
 	asresources "knative.dev/serving/pkg/reconciler/autoscaling/resources"
 
+	"github.com/headroom/headroom/internal/decide"
 	"github.com/headroom/headroom/internal/knative/scaler"
 	"github.com/headroom/headroom/pkg/apis/headroom/v1alpha1"
 	"github.com/headroom/headroom/pkg/apis/settings"
@@ -64,6 +65,7 @@ func (r *replay) addRevision(first bool) (*revision, error) {
 	v.pa.Spec.ContainerConcurrency = int64(r.options.Concurrency)
 	defaults, _ := settings.FromConfigMap(nil)
 	v.settings, _ = defaults.WithAnnotations(r.annotations)
+	v.settings = decide.InForce(v.settings)
 	switch {
 	case v.pa.Class() != autoscaling.KPA:
 		return nil, errors.New("only the KPA class can be simulated")

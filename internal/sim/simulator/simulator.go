@@ -10,10 +10,13 @@ import (
 	"time"
 
 	"github.com/headroom/headroom/internal/knative/annotations"
+	"github.com/headroom/headroom/pkg/apis/settings"
 )
 
-// A replay's time grows with its length as well as with its requests, so that is limited.
-const longestReplay, longestStartup = 100 * 24 * time.Hour, 24 * time.Hour
+// LongestReplay is a limit, since a replay's time grows with its length as well as with its requests.
+const LongestReplay = 100 * 24 * time.Hour
+
+const longestStartup = 24 * time.Hour
 
 // mostPods bounds a replay's memory, whatever the settings ask for.
 const mostPods = 1_000_000
@@ -95,7 +98,7 @@ func Run(requests []Request, o Options) (*Result, error) {
 func (o Options) annotations() (map[string]string, error) {
 	prefixed := annotations.Prefixed(o.Settings)
 	var errs []error
-	for _, problem := range annotations.AnyCluster().Check(prefixed) {
+	for _, problem := range annotations.AnyCluster().Check(settings.Annotations{Revision: prefixed}) {
 		errs = append(errs, errors.New(problem.Message))
 	}
 	return prefixed, errors.Join(errs...)
@@ -110,8 +113,8 @@ func (o Options) check(requests []Request) error {
 		if !(r.Duration >= 0 && r.Arrival >= requests[max(i-1, 0)].Arrival) {
 			return fmt.Errorf("request %d has a negative duration or is out of order", i+1)
 		}
-		if !(r.Arrival-first+r.Duration <= longestReplay.Seconds()) {
-			return fmt.Errorf("the trace is longer than the limit of %.0f days", longestReplay.Hours()/24)
+		if !(r.Arrival-first+r.Duration <= LongestReplay.Seconds()) {
+			return fmt.Errorf("the trace is longer than the limit of %.0f days", LongestReplay.Hours()/24)
 		}
 	}
 	length := time.Duration((requests[len(requests)-1].Arrival - first) * float64(time.Second))

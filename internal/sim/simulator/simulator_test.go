@@ -40,11 +40,11 @@ func run(t *testing.T, requests []simulator.Request, o simulator.Options) *simul
 
 func bundled(t *testing.T, name string) []simulator.Request {
 	t.Helper()
-	requests, err := trace.Bundled(name, trace.DefaultOptions())
+	read, err := trace.Bundled(name, trace.DefaultOptions())
 	if err != nil {
 		t.Fatal(err)
 	}
-	return requests
+	return read.Requests
 }
 
 func TestOneQueue(t *testing.T) {

@@ -1,15 +1,18 @@
 package trace
 
 import (
+	"cmp"
 	"errors"
 	"math"
 	"regexp"
 	"strconv"
 	"strings"
 	"time"
+	"unicode"
 )
 
 var (
+	errEmpty     = errors.New("is empty")
 	errNoNumber  = errors.New("is not a number, or a duration such as 250ms")
 	errAmbiguous = errors.New("can be read in two ways: set --decimal-mark")
 
@@ -44,6 +47,12 @@ func (n *numbers) seconds(text string, unit time.Duration) (float64, error) {
 	}
 	if d, err := time.ParseDuration(strings.ReplaceAll(text, " ", "")); err == nil {
 		return d.Seconds(), nil
+	}
+	// Such as queue-proxy's 1.2e-05s, or Grafana's 1.5 mins.
+	number := strings.TrimRightFunc(text, unicode.IsLetter)
+	if word := strings.ToLower(text[len(number):]); units[word] > 0 || word == "min" {
+		value, err := n.decimal(strings.TrimSpace(number))
+		return value * cmp.Or(units[word], time.Minute).Seconds(), err
 	}
 	return 0, errNoNumber
 }

@@ -1,9 +1,9 @@
 package trace
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
+	"maps"
 	"math"
 	"slices"
 	"strings"
@@ -12,120 +12,230 @@ import (
 	"github.com/headroom/headroom/internal/sim/simulator"
 )
 
+// A number from firstEpoch to lastEpoch is taken for seconds since 1970: the years 2001 to 2099.
+const firstEpoch, lastEpoch = 1e9, 4.1e9
+
+// mostExamples bounds the values that are kept for a message.
+const mostExamples = 5
+
 // table turns rows into requests, whatever format they came in.
 type table struct {
 	options Options
-	// columns holds the names in use: the time's, then the duration's or the two token counts'.
-	columns  []string
-	numbers  numbers
-	dates    dates
-	plain    bool
-	requests []simulator.Request
+	// columns is nil until a header is found, and names are all that it has.
+	columns *columns
+	names   []string
+	isLog   bool
+	numbers numbers
+	dates   dates
+	// plain means that the times are numbers.
+	plain bool
+	// rows are requests, unless loads has a count or a rate for each.
+	rows  []simulator.Request
+	loads []float64
+	// lead holds how long before its time each row began, where that is the time of logging.
+	lead []float64
+
+	leftOut struct{ lines, firstLine, probes, elsewhere int }
+	// hosts are examples of those in the rows, and others of the values that Where refused.
+	hosts, others examples
+	// totalSeconds sums the durations that the service times were preferred to.
+	totalSeconds float64
+	// unitless means that a duration was a plain number whose unit nothing names.
+	unitless bool
+}
+
+type examples []string
+
+func (e *examples) add(value string) {
+	if len(*e) < mostExamples && !slices.Contains(*e, value) {
+		*e = append(*e, value)
+	}
 }
 
 func newTable(o Options) *table {
 	return &table{options: o, numbers: numbers{mark: o.DecimalMark}, dates: newDates(o.TimeLayout)}
 }
 
-var nameNoise = strings.NewReplacer(" ", "", "_", "", "-", "", "\u00a0", "")
-
-func normal(name string) string { return nameNoise.Replace(strings.ToLower(strings.TrimSpace(name))) }
-
-// choose returns the positions of the columns to read, or nil if the names are no header.
-func (t *table) choose(names []string) ([]int, error) {
-	normalized := make([]string, len(names))
-	for i, name := range names {
-		normalized[i] = normal(name)
-	}
-	find := func(given string, usual ...string) int {
-		if given != "" {
-			usual = []string{normal(given)}
-		}
-		for _, name := range usual {
-			if i := slices.Index(normalized, name); i >= 0 {
-				return i
-			}
-		}
-		return -1
-	}
-	positions := []int{find(t.options.TimeColumn, "time", "timestamp", "arrival"), find(t.options.DurationColumn, "duration")}
-	if positions[1] < 0 && t.options.DurationColumn == "" {
-		positions = append(positions[:1], find("", "contexttokens"), find("", "generatedtokens"))
-	}
-	if slices.Contains(positions, -1) {
-		return nil, nil
-	}
-	t.columns = nil
-	for _, i := range positions {
-		if slices.Contains(normalized[i+1:], normalized[i]) {
-			return nil, fmt.Errorf("two columns are named %.80q", names[i])
-		}
-		t.columns = append(t.columns, strings.TrimSpace(names[i]))
-	}
-	return positions, nil
+// absent knows how logs and exports write that there is no value.
+func absent(value string) bool {
+	return len(value) <= len("undefined") && slices.Contains([]string{"", "-", "null", "undefined", "nan"}, strings.ToLower(value))
 }
 
-func (t *table) noHeader(found []string) error {
-	return fmt.Errorf("found no columns %q and %q, only %.40q: name yours with --time-column and --duration-column, or add a header",
-		cmp.Or(t.options.TimeColumn, "time"), cmp.Or(t.options.DurationColumn, "duration"), found[:min(len(found), 12)])
+// withoutPort lets one name a host whatever port its clients sent.
+func withoutPort(host string) string {
+	if i := strings.LastIndexByte(host, ':'); i > 0 && strings.Trim(host[i+1:], "0123456789") == "" {
+		return host[:i]
+	}
+	return host
 }
 
-// add takes a row's values in the order of t.columns.
-func (t *table) add(values []string) error {
-	if len(t.requests) == MostRequests {
+// wanted reports whether a row is one of the Service's requests.
+func (t *table) wanted(cell func(column) string) bool {
+	c := t.columns
+	for _, w := range c.where {
+		if !w.found() {
+			t.leftOut.elsewhere++
+			return false
+		}
+		if value := strings.TrimSpace(cell(w.column)); value != w.value && (w.column != c.host || !strings.EqualFold(withoutPort(value), w.value)) {
+			t.leftOut.elsewhere++
+			t.others.add(value)
+			return false
+		}
+	}
+	if c.agent.found() && isProbe(cell(c.agent)) || t.isLog && c.host.found() && absent(cell(c.host)) {
+		t.leftOut.probes++
+		return false
+	}
+	if c.host.found() {
+		t.hosts.add(withoutPort(cell(c.host)))
+	}
+	return true
+}
+
+// add takes a row, as the function that returns its cells.
+func (t *table) add(cell func(column) string) error {
+	if !t.wanted(cell) {
+		return nil
+	}
+	if len(t.rows) == MostRequests {
 		return ErrTooLarge
 	}
-	var request simulator.Request
-	for i, value := range values {
-		var seconds float64
-		var err error
-		switch value = strings.TrimSpace(value); {
-		case value == "":
-			err = errors.New("is empty")
-		case i == 0:
-			request.Arrival, err = t.arrival(value)
-		case len(values) == 2:
-			seconds, err = t.numbers.seconds(value, t.options.DurationUnit)
-		default:
-			seconds, err = t.numbers.whole(value)
-			seconds *= []time.Duration{t.options.ContextTokenCost, t.options.GeneratedTokenCost}[i-1].Seconds()
+	c, r := t.columns, cells{cell: cell}
+	row := simulator.Request{Arrival: r.read(c.time, t.arrival)}
+	idle := false
+	if c.load.found() {
+		load := math.NaN()
+		if !absent(strings.TrimSpace(cell(c.load))) {
+			load = r.amount(c.load, t.load)
 		}
-		if err == nil && seconds < 0 {
-			err = errors.New("is negative")
-		}
-		if err != nil {
-			return fmt.Errorf("%s %.60q %w", t.columns[i], value, err)
-		}
-		request.Duration += seconds
+		t.loads, idle = append(t.loads, load), !(load > 0)
 	}
-	t.requests = append(t.requests, request)
-	return nil
+	if !idle {
+		row.Duration = t.duration(&r)
+	}
+	if t.rows = append(t.rows, row); c.time.name == loggedAt {
+		t.lead = append(append(t.lead, make([]float64, len(t.rows)-1-len(t.lead))...), row.Duration)
+	}
+	return r.err
 }
 
-func (t *table) arrival(value string) (float64, error) {
+func (t *table) duration(r *cells) float64 {
+	switch c, o := t.columns, t.options; {
+	case o.Duration > 0:
+		return o.Duration.Seconds()
+	case c.context.found():
+		return r.amount(c.context, t.tokens)*o.ContextTokenCost.Seconds() + r.amount(c.generated, t.tokens)*o.GeneratedTokenCost.Seconds()
+	case c.total.found() && !absent(strings.TrimSpace(r.cell(c.total))):
+		total := r.amount(c.total, t.seconds)
+		if t.totalSeconds += total; absent(strings.TrimSpace(r.cell(c.duration))) {
+			return total
+		}
+	}
+	return r.amount(t.columns.duration, t.seconds)
+}
+
+// cells reads the cells of one row, and keeps the first error.
+type cells struct {
+	cell func(column) string
+	err  error
+}
+
+func (r *cells) read(c column, parse func(string, column) (float64, error)) (number float64) {
+	value, err := strings.TrimSpace(r.cell(c)), errEmpty
+	if value != "" {
+		number, err = parse(value, c)
+	}
+	r.fail(c, err)
+	return number
+}
+
+func (r *cells) amount(c column, parse func(string, column) (float64, error)) float64 {
+	number := r.read(c, parse)
+	if number < 0 {
+		r.fail(c, errors.New("is negative"))
+	}
+	return number
+}
+
+func (r *cells) fail(c column, err error) {
+	if err != nil && r.err == nil {
+		r.err = fmt.Errorf("%s %.60q %w", c.name, strings.TrimSpace(r.cell(c)), err)
+	}
+}
+
+func (t *table) tokens(value string, _ column) (float64, error) { return t.numbers.whole(value) }
+
+func (t *table) seconds(value string, c column) (float64, error) {
+	last := value[len(value)-1]
+	t.unitless = t.unitless || c.unit == 0 && last >= '0' && last <= '9' && !strings.Contains(value, ":")
+	return t.numbers.seconds(value, c.unit)
+}
+
+func (t *table) arrival(value string, c column) (float64, error) {
 	// From here on, seconds since 1970 would be beyond the year 5000.
 	const implausible = 1e11
-	if !t.dates.seen && t.options.TimeLayout == "" {
-		seconds, err := t.numbers.seconds(value, t.options.TimeUnit)
-		if err == nil && math.Abs(seconds) > implausible {
-			return 0, errors.New("is too large for seconds: set --time-unit")
-		}
-		if t.plain || !errors.Is(err, errNoNumber) {
-			t.plain = true
-			return seconds, err
+	if t.dates.seen || t.options.TimeLayout != "" {
+		return t.dates.parse(value)
+	}
+	seconds, err := t.numbers.seconds(value, c.unit)
+	if !t.plain && errors.Is(err, errNoNumber) {
+		return t.dates.parse(value)
+	}
+	if t.plain = true; err != nil || math.Abs(seconds) <= implausible {
+		return seconds, err
+	}
+	for _, perSecond := range []float64{1e3, 1e6, 1e9} {
+		if since := seconds / perSecond; c.unit == 0 && since >= firstEpoch && since <= lastEpoch {
+			return since, nil
 		}
 	}
-	return t.dates.parse(value)
+	return 0, errors.New("is too large for seconds: set --time-unit")
 }
 
-func (t *table) finish() error {
-	if len(t.requests) == 0 {
+func (t *table) finish() (*Trace, error) {
+	if len(t.rows) == 0 {
+		return nil, t.noRequests()
+	}
+	if t.plain && t.columns.time.unit == 0 && looksLikeDays(t.rows) {
+		return nil, errors.New("the times look like a spreadsheet's dates, which count days: set --time-unit to d, or to s if they are seconds")
+	}
+	if err := t.dates.settle(t.rows); err != nil {
+		return nil, err
+	}
+	for i, lead := range t.lead {
+		t.rows[i].Arrival -= lead
+	}
+	trace := &Trace{Requests: t.rows, Warnings: t.omissions()}
+	if t.loads != nil {
+		if err := t.drawInto(trace); err != nil {
+			return nil, err
+		}
+	} else {
+		sort(trace.Requests)
+	}
+	trace.Warnings = append(trace.Warnings, t.doubts(trace)...)
+
+	switch first := trace.Requests[0].Arrival; {
+	case t.dates.seen:
+		trace.Start = t.dates.origin.Add(time.Duration(toMicroseconds(first) * float64(time.Second)))
+		for i := range trace.Requests {
+			trace.Requests[i].Arrival = toMicroseconds(trace.Requests[i].Arrival - first)
+		}
+	case first >= firstEpoch && first <= lastEpoch:
+		trace.Start = time.UnixMicro(int64(first * 1e6)).UTC()
+	}
+	return trace, nil
+}
+
+func (t *table) noRequests() error {
+	if t.leftOut.elsewhere == 0 {
 		return errors.New("the trace has no requests")
 	}
-	if t.plain && t.options.TimeUnit == 0 && looksLikeDays(t.requests) {
-		return errors.New("the times look like a spreadsheet's dates, which count days: set --time-unit to d, or to s if they are seconds")
+	if len(t.others) == 0 {
+		return fmt.Errorf("--where names %.40q, but the fields are %.40q", slices.Sorted(maps.Keys(t.options.Where)), t.names[:min(len(t.names), 30)])
 	}
-	return t.dates.settle(t.requests)
+	return fmt.Errorf("no request matches --where; the trace has values such as %.80q", t.others)
 }
 
 // looksLikeDays reports whether the times, as days since 1900, are a few weeks of this century, with fractions finer than milliseconds.

@@ -1,4 +1,4 @@
-// Package trace reads a trace of requests from CSV or JSON lines.
+// Package trace reads a trace of requests from a table, an access log or counts.
 package trace
 
 import (
@@ -30,9 +30,27 @@ const (
 // ErrTooLarge is the error for a trace beyond the limits.
 var ErrTooLarge = errors.New("the trace is larger than the limit of 10 million requests or 2 GiB")
 
+// Trace is what was read.
+type Trace struct {
+	// Requests are in order of arrival. Dates have become seconds from the earliest.
+	Requests []simulator.Request
+	// Start is the date of the first arrival, or zero if the source has none.
+	Start time.Time
+	// Drawn means that the source had counts, and the arrivals were drawn with Seed.
+	Drawn bool
+	// Warnings tell what was left out, and what may have been misread.
+	Warnings []string
+}
+
 // Options say how to read a trace. The zero value reads the columns time and duration, in seconds.
 type Options struct {
 	TimeColumn, DurationColumn string
+	// With a CountColumn or a RateColumn, a row is a sample of the load and not a request.
+	CountColumn, RateColumn string
+	// Duration, if not 0, is every request's.
+	Duration time.Duration
+	// Where keeps only the rows whose fields have these values.
+	Where map[string]string
 	// TimeUnit and DurationUnit are for plain numbers.
 	TimeUnit, DurationUnit time.Duration
 	// TimeLayout is a layout of Go's time package, for dates that are not recognised or are ambiguous.
@@ -48,39 +66,42 @@ func DefaultOptions() Options {
 	return Options{ContextTokenCost: 200 * time.Microsecond, GeneratedTokenCost: 30 * time.Millisecond}
 }
 
-// Read returns the requests in order of arrival. Dates become seconds from the earliest.
-func Read(source io.Reader, o Options) ([]simulator.Request, error) {
+// Read takes CSV, JSON or an access log, plain or in gzip.
+func Read(source io.Reader, o Options) (*Trace, error) {
+	packed := bufio.NewReader(source)
+	source = packed
+	if magic, _ := packed.Peek(2); string(magic) == "\x1f\x8b" {
+		var err error
+		if source, err = gzip.NewReader(packed); err != nil {
+			return nil, fmt.Errorf("unpacking it: %w", err)
+		}
+	}
 	limited := &io.LimitedReader{R: source, N: MostBytes + 1}
 	text := bufio.NewReaderSize(transform.NewReader(limited, unicode.BOMOverride(transform.Nop)), longestLine)
-	start, _ := text.Peek(4096) // A read error comes again below.
+	head, err := text.Peek(longestLine)
 	t := newTable(o)
-	var err error
-	switch start = bytes.TrimSpace(start); {
-	case bytes.IndexByte(start, 0) >= 0:
+	switch head = bytes.TrimSpace(head); {
+	case err != nil && !errors.Is(err, io.EOF):
+	case bytes.IndexByte(head[:min(len(head), 4096)], 0) >= 0:
 		err = errors.New("the trace is not text: unpack it, or save it as CSV in UTF-8")
-	case bytes.HasPrefix(start, []byte("{")):
+	case spreadJSON.Match(head):
+		err = t.readJSONValues(text, head[0] == '[')
+	case isLog(head):
+		err = t.readLog(text)
+	case bytes.HasPrefix(head, []byte("{")):
 		err = t.readJSONLines(text)
-	case bytes.HasPrefix(bytes.TrimSpace(bytes.TrimPrefix(start, []byte("["))), []byte("{")):
-		err = errors.New("the trace is a JSON array: give one object a line, as jq -c '.[]' writes them")
 	default:
 		err = t.readCSV(text)
 	}
-	if limited.N <= 0 {
+	switch {
+	case limited.N <= 0:
 		return nil, ErrTooLarge
-	}
-	if err == nil {
-		err = t.finish()
-	}
-	if err != nil {
+	case errors.Is(err, io.ErrUnexpectedEOF):
+		return nil, fmt.Errorf("the file is cut short: %w", err)
+	case err != nil:
 		return nil, err
 	}
-	sort(t.requests)
-	if first := t.requests[0].Arrival; t.dates.seen {
-		for i := range t.requests {
-			t.requests[i].Arrival = toMicroseconds(t.requests[i].Arrival - first)
-		}
-	}
-	return t.requests, nil
+	return t.finish()
 }
 
 // sort breaks ties by duration, so that the order of the rows never matters.
@@ -91,7 +112,7 @@ func sort(requests []simulator.Request) {
 }
 
 // ReadFile is Read for a file. It refuses one that is too large without reading it.
-func ReadFile(path string, o Options) ([]simulator.Request, error) {
+func ReadFile(path string, o Options) (*Trace, error) {
 	file, err := os.Open(path)
 	if err != nil {
 		return nil, errors.Unwrap(err) // The caller names the file.
@@ -125,14 +146,10 @@ func Multiply(requests []simulator.Request, times int) ([]simulator.Request, err
 var bundled embed.FS
 
 // Bundled returns one of the Azure LLM inference traces: conv or code.
-func Bundled(name string, o Options) ([]simulator.Request, error) {
+func Bundled(name string, o Options) (*Trace, error) {
 	packed, err := bundled.ReadFile("bundled/" + name + ".csv.gz")
 	if err != nil {
 		return nil, fmt.Errorf("there is no bundled trace %q: use conv or code", name)
 	}
-	text, err := gzip.NewReader(bytes.NewReader(packed))
-	if err != nil {
-		return nil, err
-	}
-	return Read(text, o)
+	return Read(bytes.NewReader(packed), o)
 }

@@ -35,7 +35,7 @@ func (p program) Fatalf(format string, args ...any) {
 // Conv returns every nth request of a stretch of the bundled conv trace, with times from the first of them.
 func Conv(from, length time.Duration, nth int) (arrivals []Arrival) {
 	seconds := func(s float64) time.Duration { return time.Duration(s * float64(time.Second)).Round(time.Millisecond) }
-	stretch := slices.DeleteFunc(Must(trace.Bundled("conv", trace.DefaultOptions())), func(r simulator.Request) bool {
+	stretch := slices.DeleteFunc(Must(trace.Bundled("conv", trace.DefaultOptions())).Requests, func(r simulator.Request) bool {
 		return seconds(r.Arrival) < from || seconds(r.Arrival) >= from+length
 	})
 	for chunk := range slices.Chunk(stretch, nth) {

@@ -1,0 +1,159 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/prometheus/common/model"
+	"github.com/spf13/cobra"
+
+	"github.com/headroom/headroom/internal/sim/prometheus"
+	"github.com/headroom/headroom/internal/sim/simulator"
+	"github.com/headroom/headroom/internal/sim/trace"
+)
+
+// source is the flags that say where the requests of a simulation come from.
+type source struct {
+	reading                    trace.Options
+	path, bundled, decimalMark string
+	timeUnit, durationUnit     string
+	where                      []string
+	multiply                   int
+
+	server       prometheus.Server
+	query        prometheus.Query
+	since, until string
+}
+
+// fileFlags have a meaning only for a file.
+var fileFlags = []string{"where", "time-column", "duration-column", "count-column", "rate-column", "time-unit", "duration-unit", "time-layout", "decimal-mark"}
+
+func (s *source) addFlags(command *cobra.Command) {
+	s.reading = trace.DefaultOptions()
+	f := command.Flags()
+	f.StringVar(&s.path, "trace", "", "the `FILE` of a trace, an access log or counts, or - for standard input")
+	f.StringVar(&s.bundled, "bundled", "conv", "which bundled trace to replay: conv or code")
+	f.StringVar(&s.server.URL, "prometheus", "", "read the SERVICE's request metrics from the Prometheus at this `URL`")
+	f.StringVarP(&s.query.Namespace, "namespace", "n", "default", "the SERVICE's `NAMESPACE`")
+	f.StringVar(&s.since, "since", "1d", "how much to read from Prometheus, such as 12h or 7d")
+	f.StringVar(&s.until, "until", "", "when that ends, such as 2026-03-02T15:00:00Z (default now)")
+	f.StringVar(&s.server.TokenFile, "token-file", "", "a `FILE` with a bearer token for Prometheus")
+	f.StringVar(&s.server.CAFile, "ca-file", "", "a `FILE` with the certificate of the authority that signed Prometheus'")
+	f.StringArrayVar(&s.where, "where", nil, "keep only the rows with `FIELD=VALUE`, such as authority=app.example.com; may be repeated")
+	f.StringVar(&s.reading.TimeColumn, "time-column", "", "the column of arrivals (default time, timestamp, arrival or start_time)")
+	f.StringVar(&s.reading.DurationColumn, "duration-column", "", "the column of durations (default a service time, else duration or latency, else ContextTokens and GeneratedTokens)")
+	f.StringVar(&s.reading.CountColumn, "count-column", "", "the column that counts the requests since the row before")
+	f.StringVar(&s.reading.RateColumn, "rate-column", "", "the column of requests a second")
+	f.DurationVar(&s.reading.Duration, "duration", 0, "how long every request takes, whatever the source says")
+	f.StringVar(&s.timeUnit, "time-unit", "", "the unit of arrivals that are plain numbers: ns, us, ms, s, m, h or d (default as the column's name says, else s)")
+	f.StringVar(&s.durationUnit, "duration-unit", "", "the same for durations")
+	f.StringVar(&s.reading.TimeLayout, "time-layout", "", `how 2 January 2006, 15:04:05 is written, such as "02/01/2006 15:04:05"`)
+	f.StringVar(&s.decimalMark, "decimal-mark", "", `"." or "," (default as the file shows)`)
+	f.DurationVar(&s.reading.ContextTokenCost, "context-token-cost", s.reading.ContextTokenCost, "the time that a context token takes")
+	f.DurationVar(&s.reading.GeneratedTokenCost, "generated-token-cost", s.reading.GeneratedTokenCost, "the time that a generated token takes")
+	f.IntVar(&s.multiply, "multiply", 1, "replay each request so many times, spread over a second")
+	command.MarkFlagsMutuallyExclusive("trace", "bundled", "prometheus")
+	command.MarkFlagsMutuallyExclusive("count-column", "rate-column")
+	command.MarkFlagsMutuallyExclusive("duration", "duration-column")
+	for _, name := range fileFlags {
+		command.MarkFlagsMutuallyExclusive("prometheus", name)
+	}
+}
+
+func (s *source) isBundled(command *cobra.Command) bool {
+	return !command.Flags().Changed("trace") && !command.Flags().Changed("prometheus")
+}
+
+func (s *source) check(command *cobra.Command, args []string) error {
+	var timeErr, durationErr error
+	s.reading.TimeUnit, timeErr = parseUnit("--time-unit", s.timeUnit)
+	s.reading.DurationUnit, durationErr = parseUnit("--duration-unit", s.durationUnit)
+	switch {
+	case timeErr != nil || durationErr != nil:
+		return errors.Join(timeErr, durationErr)
+	case s.decimalMark != "" && s.decimalMark != "." && s.decimalMark != ",":
+		return errors.New(`--decimal-mark must be "." or ","`)
+	case s.multiply < 1 || s.multiply > trace.MostRequests:
+		return errors.New("--multiply must be from 1 to 10 million")
+	case s.reading.ContextTokenCost < 0 || s.reading.GeneratedTokenCost < 0:
+		return errors.New("a cost per token cannot be negative")
+	case command.Flags().Changed("duration") && s.reading.Duration <= 0:
+		return errors.New("--duration must be above 0")
+	case s.decimalMark != "":
+		s.reading.DecimalMark = s.decimalMark[0]
+	}
+	s.reading.Where = map[string]string{}
+	for _, pair := range s.where {
+		field, value, ok := strings.Cut(pair, "=")
+		if _, again := s.reading.Where[field]; !ok || field == "" || again {
+			return fmt.Errorf("--where %q must be FIELD=VALUE, with each field once", pair)
+		}
+		s.reading.Where[field] = strings.TrimSpace(value)
+	}
+	if command.Flags().Changed("prometheus") {
+		return s.checkQuery(command, args)
+	}
+	for _, name := range []string{"namespace", "since", "until", "token-file", "ca-file"} {
+		if command.Flags().Changed(name) {
+			return fmt.Errorf("--%s needs --prometheus", name)
+		}
+	}
+	if len(args) > 0 {
+		return fmt.Errorf("%q is a Service's name only with --prometheus; a file comes after --trace", args[0])
+	}
+	return nil
+}
+
+func (s *source) checkQuery(command *cobra.Command, args []string) error {
+	if err := oneService(command, args); err != nil {
+		return err
+	}
+	since, err := model.ParseDuration(s.since)
+	if err != nil || time.Duration(since) < time.Minute || time.Duration(since) > simulator.LongestReplay {
+		return fmt.Errorf("--since must be from 1m to %v, such as 12h or 7d", model.Duration(simulator.LongestReplay))
+	}
+	until := time.Now().Truncate(time.Second)
+	if s.until != "" {
+		if until, err = time.Parse(time.RFC3339, s.until); err != nil {
+			return errors.New("--until must be a time such as 2026-03-02T15:00:00Z")
+		}
+	}
+	s.query.Service, s.query.Duration, s.query.From, s.query.To = args[0], s.reading.Duration, until.Add(-time.Duration(since)), until
+	return nil
+}
+
+func parseUnit(flag, unit string) (time.Duration, error) {
+	length, known := map[string]time.Duration{
+		"": 0, "ns": 1, "us": time.Microsecond, "ms": time.Millisecond, "s": time.Second, "m": time.Minute, "h": time.Hour, "d": 24 * time.Hour,
+	}[unit]
+	if !known {
+		return 0, fmt.Errorf("%s must be ns, us, ms, s, m, h or d", flag)
+	}
+	return length, nil
+}
+
+// read also returns a title for the trace.
+func (s *source) read(command *cobra.Command) (title string, t *trace.Trace, err error) {
+	switch title = s.path; {
+	case s.isBundled(command):
+		title = "Azure LLM trace " + s.bundled
+		t, err = trace.Bundled(s.bundled, s.reading)
+	case command.Flags().Changed("prometheus"):
+		title = s.query.Namespace + "/" + s.query.Service + " in Prometheus"
+		t, err = prometheus.Read(command.Context(), s.server, s.query)
+	case s.path == "-":
+		title = "standard input"
+		t, err = trace.Read(command.InOrStdin(), s.reading)
+	default:
+		t, err = trace.ReadFile(s.path, s.reading)
+	}
+	if err == nil {
+		t.Requests, err = trace.Multiply(t.Requests, s.multiply)
+	}
+	if err != nil {
+		return "", nil, fmt.Errorf("%s: %w", title, err)
+	}
+	return title, t, nil
+}

@@ -1,0 +1,197 @@
+package trace
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+)
+
+// The usual names of columns, as normal writes them, the most fitting first.
+var (
+	timeNames = []string{"time", "timestamp", "arrival", "starttime", "@timestamp", "datetime", "ts", normal(loggedAt)}
+	// serviceNames are for a duration that leaves out the wait in the proxy that logged it, and totalNames for one that does not.
+	serviceNames = []string{"servicetime", "upstreamservicetime", "xenvoyupstreamservicetime", "upstreamresponsetime"}
+	totalNames   = []string{"duration", "latency", "httprequest.latency", "responsetime", "requesttime", "elapsed"}
+	hostNames    = []string{"authority", ":authority"}
+	agentNames   = []string{"useragent", "httprequest.useragent"}
+)
+
+var (
+	nameNoise = strings.NewReplacer(" ", "", "_", "", "-", "", "\u00a0", "", "(", "", ")", "", "[", "", "]", "")
+	// lastWord matches the end of took_ms, Took (ms), took in ms and tookMs.
+	lastWord = regexp.MustCompile(`^(.*?)(?:(?i:[ _]in)?[ _.\-/(\[]+([\pL]+)[)\]]?|([A-Z][a-z]+|MS))$`)
+	units    = func() map[string]time.Duration {
+		all := map[string]time.Duration{}
+		for unit, names := range map[time.Duration]string{
+			time.Nanosecond: "ns nanos nanoseconds", time.Microsecond: "us µs μs usec micros microseconds", time.Millisecond: "ms msec msecs millis milliseconds",
+			time.Second: "s sec secs seconds", time.Minute: "mins minutes", time.Hour: "hours",
+		} {
+			for name := range strings.FieldsSeq(names) {
+				all[name] = unit
+			}
+		}
+		return all
+	}()
+)
+
+func normal(name string) string { return nameNoise.Replace(strings.ToLower(strings.TrimSpace(name))) }
+
+// splitUnit returns a name without the unit at its end, as normal writes it, and that unit or 0.
+func splitUnit(name string) (string, time.Duration) {
+	if parts := lastWord.FindStringSubmatch(name); parts != nil {
+		word := strings.ToLower(parts[2] + parts[3])
+		if unit := units[word]; unit > 0 {
+			return normal(parts[1]), unit
+		} else if word == "min" && strings.ContainsAny(name, "([") { // Elsewhere it may be a minimum.
+			return normal(parts[1]), time.Minute
+		}
+	}
+	for _, word := range []string{"ms", "seconds"} {
+		if stem, cut := strings.CutSuffix(normal(name), word); cut && (stem == "" || slices.Contains(slices.Concat(timeNames, serviceNames, totalNames), stem)) {
+			return stem, units[word]
+		}
+	}
+	return normal(name), 0
+}
+
+// column has no name if the file lacks it.
+type column struct {
+	name     string
+	position int
+	// unit is that of its plain numbers, or 0 if nothing says.
+	unit time.Duration
+}
+
+func (c column) found() bool { return c.name != "" }
+
+// columns are those in use.
+type columns struct {
+	time column
+	// total stands in where a row has no duration, as when no server answered. It is set only beside a service time.
+	duration, total    column
+	context, generated column
+	// load has the counts or the rates.
+	load        column
+	host, agent column
+	where       []condition
+	// queued means that the duration is known to include waiting.
+	queued bool
+}
+
+type condition struct {
+	column
+	value string
+}
+
+func (c *columns) allIn(row fields) bool {
+	has := func(c column) bool { _, has := row[c.name]; return has || !c.found() }
+	return has(c.time) && has(c.duration) && has(c.context) && has(c.generated) && has(c.load) &&
+		!slices.ContainsFunc(c.where, func(w condition) bool { return !w.found() || !has(w.column) })
+}
+
+// finder looks for columns among the names of a header.
+type finder struct {
+	names, whole, stems []string
+	units               []time.Duration
+	err                 error
+}
+
+func newFinder(names []string) *finder {
+	f := &finder{}
+	for _, name := range names {
+		name = strings.TrimSpace(name)
+		stem, unit := splitUnit(name)
+		f.names, f.whole, f.stems, f.units = append(f.names, name), append(f.whole, normal(name)), append(f.stems, stem), append(f.units, unit)
+	}
+	return f
+}
+
+// find takes the name that the user gave, if any, and else the first usual one.
+func (f *finder) find(given string, usual ...string) column {
+	if given != "" {
+		usual = []string{normal(given)}
+	}
+	for _, among := range [][]string{f.whole, f.stems} {
+		for _, name := range usual {
+			if i := slices.Index(among, name); i >= 0 {
+				if slices.Contains(f.whole[i+1:], f.whole[i]) {
+					f.err = fmt.Errorf("two columns are named %.80q", f.names[i])
+				}
+				return column{f.names[i], i, f.units[i]}
+			}
+		}
+	}
+	return column{}
+}
+
+// choose reports whether the names are a header, and then takes its columns.
+func (t *table) choose(names []string) (bool, error) {
+	o, f, c := t.options, newFinder(names), &columns{}
+	envoy := slices.Contains(f.whole, "starttime") && slices.ContainsFunc(f.whole, func(name string) bool {
+		return slices.Contains([]string{"responseflags", "upstreamhost", "upstreamcluster", "upstreamservicetime", "xenvoyupstreamservicetime"}, name) ||
+			name == "responsecode" && t.isLog
+	})
+	if envoy {
+		o.TimeColumn = cmp.Or(o.TimeColumn, "start_time") // A log collector may have added a time of its own.
+	}
+	c.time = f.find(o.TimeColumn, timeNames...)
+	c.time.unit = cmp.Or(o.TimeUnit, c.time.unit)
+	if load := cmp.Or(o.CountColumn, o.RateColumn); load != "" {
+		if c.load = f.find(load); !c.load.found() {
+			return false, nil
+		}
+	}
+	if !c.time.found() || o.Duration == 0 && !c.chooseDuration(f, o, envoy) {
+		return false, nil
+	}
+	if f.err != nil {
+		return false, f.err
+	}
+	c.host, c.agent = f.find("", hostNames...), f.find("", agentNames...)
+	for _, name := range slices.Sorted(maps.Keys(o.Where)) {
+		field := f.find(name)
+		if !field.found() && slices.Contains(append(hostNames, "host"), normal(name)) {
+			field = c.host
+		}
+		c.where = append(c.where, condition{field, o.Where[name]})
+	}
+	t.columns, t.names = c, f.names
+	return true, nil
+}
+
+func (c *columns) chooseDuration(f *finder, o Options, envoy bool) bool {
+	if c.duration = f.find(o.DurationColumn, serviceNames...); o.DurationColumn == "" {
+		if c.total = f.find("", totalNames...); !c.duration.found() {
+			c.duration, c.total = c.total, column{}
+		}
+		stem, _ := splitUnit(c.duration.name)
+		c.queued = slices.Contains(totalNames, stem) && (envoy || stem != "duration")
+	}
+	for _, each := range []*column{&c.duration, &c.total} {
+		if each.unit = cmp.Or(o.DurationUnit, each.unit); envoy {
+			each.unit = cmp.Or(each.unit, time.Millisecond)
+		}
+	}
+	if c.duration.found() || o.DurationColumn != "" {
+		return c.duration.found()
+	}
+	c.context, c.generated = f.find("", "contexttokens"), f.find("", "generatedtokens")
+	return c.context.found() && c.generated.found()
+}
+
+func (t *table) noHeader(found []string) error {
+	o, found := t.options, found[:min(len(found), 12)]
+	when, load := cmp.Or(o.TimeColumn, "time"), cmp.Or(o.CountColumn, o.RateColumn)
+	switch f := newFinder(found); {
+	case load != "" && o.Duration == 0 && o.DurationColumn == "" && f.find(load).found() && f.find(o.TimeColumn, timeNames...).found():
+		return fmt.Errorf("the column %.80q does not say how long a request takes: give that with --duration, or name a column of means with --duration-column", load)
+	case load != "":
+		return fmt.Errorf("found no columns %q and %q, only %.80q", when, load, found)
+	}
+	return fmt.Errorf("found no columns %q and %q, only %.40q: name yours with --time-column and --duration-column, or add a header. "+
+		"If a row counts requests, name that column with --count-column or --rate-column", when, cmp.Or(o.DurationColumn, "duration"), found)
+}

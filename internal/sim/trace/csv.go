@@ -1,0 +1,100 @@
+package trace
+
+import (
+	"bufio"
+	"bytes"
+	"encoding/csv"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+)
+
+// mostTitleLines is how far down the header may be.
+const mostTitleLines = 100
+
+func csvReader(text io.Reader, separator rune) *csv.Reader {
+	r := csv.NewReader(text)
+	r.Comma, r.FieldsPerRecord, r.ReuseRecord, r.TrimLeadingSpace = separator, -1, true, separator != '\t'
+	return r
+}
+
+type header struct {
+	line      int
+	separator rune
+	names     []string
+}
+
+// findHeader returns the first line that has the wanted columns under some separator.
+func (t *table) findHeader(text *bufio.Reader) (header, error) {
+	var widest []string
+	for line := 1; line <= mostTitleLines; line++ {
+		content, err := readLine(text)
+		if errors.Is(err, io.EOF) {
+			break
+		} else if err != nil {
+			return header{}, atLine(line, err)
+		} else if bytes.ContainsRune(bytes.TrimSpace(content), '\r') {
+			return header{}, errors.New("the lines end in a bare carriage return: save the file with LF or CRLF")
+		}
+		for _, separator := range ",;\t| " {
+			names, _ := csvReader(bytes.NewReader(bytes.TrimPrefix(content, []byte("#"))), separator).Read() // A title need not be CSV.
+			if found, err := t.choose(names); err != nil {
+				return header{}, atLine(line, err)
+			} else if found {
+				return header{line, separator, names}, nil
+			}
+			if len(names) > len(widest) && separator != ' ' {
+				widest = names
+			}
+		}
+	}
+	if widest == nil {
+		return header{}, errors.New("the trace is empty")
+	}
+	return header{}, t.noHeader(widest)
+}
+
+func (t *table) readCSV(text *bufio.Reader) error {
+	h, err := t.findHeader(text)
+	if err != nil {
+		return err
+	}
+	// Spreadsheets separate with semicolons where the comma is the decimal mark.
+	t.numbers.commaIsUsual = h.separator == ';'
+	var row []string
+	rows, cell := csvReader(text, h.separator), func(c column) string {
+		if c.position < len(row) {
+			return row[c.position]
+		}
+		return ""
+	}
+	for {
+		row, err = rows.Read()
+		if bad := new(csv.ParseError); errors.As(err, &bad) {
+			return atLine(h.line+bad.StartLine, bad.Err)
+		} else if errors.Is(err, io.EOF) {
+			return nil
+		} else if err != nil {
+			return err
+		}
+		filled := len(row)
+		for filled > 0 && strings.TrimSpace(row[filled-1]) == "" {
+			filled--
+		}
+		// A comment has a space after its #, unlike a spreadsheet's #N/A. Files that were joined repeat the header.
+		if filled == 0 || strings.HasPrefix(row[0]+" ", "# ") || slices.Equal(row, h.names) {
+			continue
+		}
+		if filled > len(h.names) {
+			err = fmt.Errorf("it has %d fields, but the header has %d: is a decimal comma not in quotes?", filled, len(h.names))
+		} else {
+			err = t.add(cell)
+		}
+		if err != nil {
+			line, _ := rows.FieldPos(0)
+			return atLine(h.line+line, err)
+		}
+	}
+}

@@ -1,0 +1,125 @@
+package trace
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"slices"
+
+	"github.com/headroom/headroom/internal/base/minheap"
+	"github.com/headroom/headroom/internal/base/words"
+	"github.com/headroom/headroom/internal/sim/simulator"
+)
+
+// mostLookedAt is how many requests stand for all, where they must be sorted.
+const mostLookedAt = 20_000
+
+func (t *Trace) warn(format string, args ...any) {
+	t.Warnings = append(t.Warnings, fmt.Sprintf(format, args...))
+}
+
+// omissions tells of rows that were left out without being asked to, and of those that perhaps should be.
+func (t *table) omissions() []string {
+	var said Trace
+	if out := t.leftOut; out.lines > 0 {
+		said.warn("left out %s with no request, the first being line %d", words.Count(out.lines, "line"), out.firstLine)
+	}
+	if t.leftOut.probes > 0 {
+		said.warn("left out %s, of probes or of connections without a request", words.Count(t.leftOut.probes, "line"))
+	}
+	if len(t.hosts) > 1 {
+		said.warn("the requests go to several hosts, such as %.80q, and are replayed as one Service's: pick one with --where authority=HOST", t.hosts)
+	}
+	return said.Warnings
+}
+
+// doubts tells how the trace may have been misread.
+func (t *table) doubts(trace *Trace) []string {
+	var said Trace
+	c, requests := t.columns, trace.Requests
+	summary := trace.Summary()
+	if t.unitless && looksLikeMilliseconds(requests, summary.MedianDurationSeconds) {
+		said.warn("%.40q was read as seconds, and its median is %g. If it is in milliseconds, set --duration-unit ms; --duration-unit s ends this warning",
+			c.duration.name, summary.MedianDurationSeconds)
+	}
+	if trace.Drawn {
+		return said.Warnings
+	}
+	if gap := evenGap(requests); gap > 0 {
+		said.warn("the rows are evenly spaced, %v apart, like a metric's samples, and each was read as one request. If they count requests, set --count-column or --rate-column", span(gap))
+	}
+	if !c.duration.found() {
+		return said.Warnings
+	}
+	const remedy = "The replay then asks for too many pods: name a column without it with --duration-column, or give the time that a request takes with --duration"
+	if growth := growthWithLoad(requests); growth > 2 {
+		said.warn("%.40q is %.1f times as long while many requests run, so it seems to include queueing. %s", c.duration.name, growth, remedy)
+	} else if c.queued {
+		said.warn("%.40q includes any queueing, and there is no service time beside it. If requests waited, that counts as work. %s", c.duration.name, remedy)
+	}
+	if served := summary.Load * summary.SpanSeconds; served > 0 && t.totalSeconds > 2*served {
+		said.warn("%.40q was used, and %.40q is %.1f times as long. That is right if the rest is queueing. If responses are streamed, set --duration-column %.40s",
+			c.duration.name, c.total.name, t.totalSeconds/served, c.total.name)
+	}
+	return said.Warnings
+}
+
+// looksLikeMilliseconds suspects minutes that are given in seconds, and half minutes if no duration has a fraction.
+func looksLikeMilliseconds(requests []simulator.Request, median float64) bool {
+	return median >= 100 || median >= 30 && !slices.ContainsFunc(requests, func(r simulator.Request) bool { return r.Duration != math.Round(r.Duration) })
+}
+
+// evenGap returns the time from one group of rows to the next, if nearly all groups have the same size and gap, and else 0.
+func evenGap(requests []simulator.Request) float64 {
+	type group struct {
+		gap  float64
+		rows int
+	}
+	const fewest = 10
+	counts, groups, begins := map[group]int{}, 0, 0
+	for i := 1; i < len(requests) && groups < mostLookedAt; i++ {
+		if gap := math.Round((requests[i].Arrival-requests[begins].Arrival)*1e3) / 1e3; gap > 0 {
+			counts[group{gap, i - begins}]++
+			groups, begins = groups+1, i
+		}
+	}
+	for g, count := range counts {
+		if groups >= fewest && count*10 >= groups*9 {
+			return g.gap
+		}
+	}
+	return 0
+}
+
+// growthWithLoad compares the requests that arrived while the most others ran with the half that found the fewest.
+// Without a queue, how long one takes has little to do with that.
+func growthWithLoad(requests []simulator.Request) float64 {
+	const fewest = 200
+	if len(requests) < fewest {
+		return 1
+	}
+	type arrival struct {
+		others   int
+		duration float64
+	}
+	var running minheap.Heap[struct{}]
+	var arrivals []arrival
+	for i, r := range requests {
+		for running.Least() <= r.Arrival {
+			running.Pop()
+		}
+		if i%(len(requests)/mostLookedAt+1) == 0 {
+			arrivals = append(arrivals, arrival{running.Len(), r.Duration})
+		}
+		running.Push(r.Arrival+r.Duration, struct{}{})
+	}
+	slices.SortStableFunc(arrivals, func(a, b arrival) int { return cmp.Compare(a.others, b.others) })
+	durations := make([]float64, len(arrivals))
+	for i, a := range arrivals {
+		durations[i] = a.duration
+	}
+	if quiet := median(durations[:len(durations)/2]); quiet > 0 {
+		return median(durations[len(durations)*9/10:]) / quiet
+	}
+	return 1
+}

@@ -1,0 +1,95 @@
+package trace
+
+import (
+	"bufio"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+)
+
+// spreadJSON matches the start of an array of objects, or of objects that take several lines each.
+var spreadJSON = regexp.MustCompile(`^(\[\s*[{\]]|\{[ \r]*\n)`)
+
+// fields are one row by the names of its columns.
+type fields map[string]string
+
+func (t *table) readJSONLines(text *bufio.Reader) error {
+	return eachLine(text, func(_ int, content []byte) error { return t.addObject(content) })
+}
+
+func (t *table) readJSONValues(text io.Reader, inArray bool) error {
+	window := &io.LimitedReader{R: text, N: longestLine}
+	decoder := json.NewDecoder(window)
+	if inArray {
+		_, _ = decoder.Token() // It is the bracket that spreadJSON has found.
+	}
+	for number := 1; decoder.More(); number++ {
+		var object json.RawMessage
+		window.N = longestLine
+		err := decoder.Decode(&object)
+		if err == nil {
+			err = t.addObject(object)
+		} else if window.N <= 0 {
+			err = errLongLine
+		}
+		if err != nil {
+			return fmt.Errorf("object %d: %w", number, err)
+		}
+		window.N = longestLine
+	}
+	if inArray {
+		if _, err := decoder.Token(); err != nil {
+			return fmt.Errorf("the array is not closed: %w", err)
+		}
+	}
+	if _, err := decoder.Token(); !errors.Is(err, io.EOF) {
+		return errors.New("more follows the JSON: give one array, or one object a line")
+	}
+	return nil
+}
+
+func (t *table) addObject(content []byte) error {
+	row := fields{}
+	if err := row.flatten(content, ""); err != nil {
+		return fmt.Errorf("it is not one JSON object: %w", err)
+	}
+	if found, err := t.addFields(row); found || err != nil {
+		return err
+	}
+	return t.noHeader(slices.Sorted(maps.Keys(row)))
+}
+
+// addFields reports whether the row has the wanted columns. It looks for them anew only if it lacks the last row's.
+func (t *table) addFields(row fields) (bool, error) {
+	if t.columns == nil || !t.columns.allIn(row) {
+		if found, err := t.choose(slices.Sorted(maps.Keys(row))); !found {
+			return false, err
+		}
+	}
+	return true, t.add(func(c column) string { return row[c.name] })
+}
+
+// flatten names a nested field as in httpRequest.latency, to a depth that keeps its cost linear.
+func (f fields) flatten(object []byte, prefix string) error {
+	const deepest = 4
+	var members map[string]json.RawMessage
+	if err := json.Unmarshal(object, &members); err != nil {
+		return err
+	}
+	for name, raw := range members {
+		text := string(raw)
+		if raw[0] == '{' && strings.Count(prefix, ".") < deepest {
+			_ = f.flatten(raw, prefix+name+".") // Unmarshal has checked it.
+			continue
+		} else if raw[0] == '"' {
+			_ = json.Unmarshal(raw, &text)
+		}
+		f[strings.TrimSpace(prefix+name)] = text
+	}
+	return nil
+}

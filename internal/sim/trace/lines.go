@@ -1,0 +1,45 @@
+package trace
+
+import (
+	"bufio"
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+)
+
+var errLongLine = errors.New("it is longer than the limit of 1 MiB")
+
+func atLine(line int, err error) error {
+	if errors.Is(err, ErrTooLarge) {
+		return err
+	}
+	return fmt.Errorf("line %d: %w", line, err)
+}
+
+// readLine returns io.EOF only with no line.
+func readLine(text *bufio.Reader) ([]byte, error) {
+	line, err := text.ReadSlice('\n')
+	if errors.Is(err, bufio.ErrBufferFull) {
+		return nil, errLongLine
+	} else if len(line) > 0 && errors.Is(err, io.EOF) {
+		return line, nil
+	}
+	return line, err
+}
+
+// eachLine leaves out empty lines.
+func eachLine(text *bufio.Reader, use func(number int, content []byte) error) error {
+	for number := 1; ; number++ {
+		content, err := readLine(text)
+		if errors.Is(err, io.EOF) {
+			return nil
+		}
+		if content = bytes.TrimSpace(content); err == nil && len(content) > 0 {
+			err = use(number, content)
+		}
+		if err != nil {
+			return atLine(number, err)
+		}
+	}
+}

@@ -1,0 +1,216 @@
+//go:build e2e
+
+// Package prometheus tests headroom simulate and the alerts against a real Prometheus. Run it with make prometheus.
+package prometheus
+
+import (
+	"bytes"
+	"encoding/json"
+	"encoding/pem"
+	"fmt"
+	"math"
+	"math/rand/v2"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/headroom/headroom/internal/cli"
+	"github.com/headroom/headroom/internal/sim/simulator"
+	"github.com/headroom/headroom/internal/sim/trace"
+	"github.com/headroom/headroom/test/internal/kit"
+)
+
+const length, scrapePeriod = 3 * time.Hour, 15 * time.Second
+
+var begins = time.Date(2026, 3, 2, 0, 0, 0, 0, time.UTC)
+
+func date(seconds float64) time.Time {
+	return begins.Add(time.Duration(seconds * float64(time.Second)))
+}
+
+// load swells and fades every hour, from 1 to 3 requests a second of about 6 s.
+func load() (requests []simulator.Request) {
+	random := rand.New(rand.NewPCG(1, 0))
+	for at := 0.0; at < length.Seconds(); at += random.ExpFloat64() / (2 + math.Sin(at*2*math.Pi/3600)) {
+		requests = append(requests, simulator.Request{Arrival: at, Duration: 5 * math.Exp(0.6*random.NormFloat64())})
+	}
+	return requests
+}
+
+// scrapes writes a histogram's count or sum as two pods export it. The second restarts halfway. Labels has a place for the pod.
+func scrapes(b *strings.Builder, name, labels string, shift time.Duration, amount func(simulator.Request) float64) {
+	for pod := range 2 {
+		added := make([]float64, length/scrapePeriod+20)
+		for i, r := range load() {
+			if i%2 == pod {
+				added[int((r.Arrival+r.Duration-float64(4*pod))/scrapePeriod.Seconds()+1)] += amount(r)
+			}
+		}
+		total := 0.0
+		for i, more := range added {
+			if pod == 1 && i == len(added)/2 {
+				total = 0
+			}
+			total += more
+			fmt.Fprintf(b, "%s{%s} %g %d\n", name, fmt.Sprintf(labels, pod), total, date(float64(i)*scrapePeriod.Seconds()+float64(4*pod)).Add(shift).Unix())
+		}
+	}
+}
+
+func write(t *testing.T, name, text string) string {
+	path := filepath.Join(t.TempDir(), name)
+	if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	return path
+}
+
+func run(t *testing.T, program string, args ...string) {
+	t.Helper()
+	if output, err := exec.Command(program, args...).CombinedOutput(); err != nil {
+		t.Fatalf("%s: %v\n%s", program, err, output)
+	}
+}
+
+// start returns the URL of a Prometheus that has the load under the Services direct, joined and old, and twice under long, two days apart.
+func start(t *testing.T) string {
+	var b strings.Builder
+	one, seconds := func(simulator.Request) float64 { return 1 }, func(r simulator.Request) float64 { return r.Duration }
+	const name, labelled = "kn_serving_invocation_duration_seconds", `instance="%d",job="%s",k8s_namespace_name="shop",kn_service_name="%[2]s"`
+	labels := func(service string) string {
+		return strings.NewReplacer("%s", service, "%[2]s", service).Replace(labelled)
+	}
+	for suffix, amount := range map[string]func(simulator.Request) float64{"_count": one, "_sum": seconds} {
+		scrapes(&b, name+suffix, labels("direct"), 0, amount)
+		scrapes(&b, name+suffix, `instance="%d",job="joined"`, 0, amount)
+		scrapes(&b, name+suffix, labels("long")+`,day="0"`, -48*time.Hour, amount)
+		scrapes(&b, name+suffix, labels("long"), 0, amount)
+		scrapes(&b, "revision_app_request_latencies"+suffix, `instance="%d",namespace_name="shop",service_name="old"`, 0,
+			func(r simulator.Request) float64 {
+				return amount(r) * map[string]float64{"_count": 1, "_sum": 1000}[suffix]
+			})
+	}
+	scrapes(&b, "target_info", labels("joined"), 0, func(simulator.Request) float64 { return 0 })
+	data := t.TempDir()
+	run(t, "promtool", "tsdb", "create-blocks-from", "openmetrics", "--max-block-duration=100h", write(t, "scrapes.txt", b.String()+"# EOF\n"), data)
+
+	free := kit.Must(net.Listen("tcp", "127.0.0.1:0"))
+	address := free.Addr().String()
+	_ = free.Close()
+	server := exec.CommandContext(t.Context(), "prometheus", "--config.file", write(t, "config.yaml", "{}"), "--storage.tsdb.path", data,
+		"--storage.tsdb.retention.time=100y", "--web.listen-address", address)
+	if err := server.Start(); err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = server.Wait() })
+	for deadline := time.Now().Add(time.Minute); time.Now().Before(deadline); time.Sleep(100 * time.Millisecond) {
+		if response, err := http.Get("http://" + address + "/-/ready"); err == nil && response.Body.Close() == nil && response.StatusCode == http.StatusOK {
+			return "http://" + address
+		}
+	}
+	t.Fatal("Prometheus does not get ready")
+	return ""
+}
+
+type result struct {
+	Trace trace.Summary
+	simulator.Result
+}
+
+func simulate(args ...string) (r result, err error) {
+	command, output := cli.New("headroom"), &bytes.Buffer{}
+	command.SetArgs(append([]string{"simulate", "--json"}, args...))
+	command.SetOut(output)
+	command.SetErr(&bytes.Buffer{})
+	if err := command.Execute(); err != nil {
+		return r, err
+	}
+	return r, json.Unmarshal(output.Bytes(), &r)
+}
+
+func TestSimulate(t *testing.T) {
+	address := start(t)
+	from := func(address, service, since string, more ...string) []string {
+		return append([]string{"--prometheus", address, "-n", "shop", service, "--since", since, "--until", date(length.Seconds() + 120).Format(time.RFC3339)}, more...)
+	}
+
+	t.Run("one load in every form", func(t *testing.T) {
+		plain, envoy, counts, perMinute := []string{"time,duration"}, []string{}, []string{`"Time","app"`}, make([]int, length/time.Minute)
+		for _, r := range load() {
+			plain = append(plain, fmt.Sprintf("%.3f,%.3f", r.Arrival, r.Duration))
+			envoy = append(envoy, fmt.Sprintf(`[%s] "GET / HTTP/1.1" 200 - 0 2 %.0f %.0f "-" "hey" "id" "app.shop" "10.0.0.1:8012"`,
+				date(r.Arrival).Format("2006-01-02T15:04:05.000Z"), 1000*r.Duration+3, 1000*r.Duration))
+			perMinute[int(r.Arrival/60)]++
+		}
+		for i, count := range perMinute {
+			counts = append(counts, fmt.Sprint(date(60*float64(i+1)).Format(time.DateTime), ",", count))
+		}
+		file := func(lines []string) []string {
+			return []string{"--trace", write(t, "trace", strings.Join(lines, "\n"))}
+		}
+		for _, flags := range [][]string{{"--stock"}, {"--set", "scale-buffer=auto"}} {
+			var pods []float64
+			for _, source := range [][]string{
+				file(plain), file(envoy), append(file(counts), "--count-column", "app", "--duration", "6s"),
+				from(address, "direct", "4h"), from(address, "joined", "4h"), from(address, "old", "4h"),
+			} {
+				r, err := simulate(slices.Concat(source, flags, []string{"--warmup", "5m"})...)
+				if err != nil {
+					t.Fatal(err)
+				}
+				t.Logf("%v: %.1f pods, %.2f%% wait; %v", flags, r.MeanPods, r.WaitedPercent, r.Trace)
+				pods = append(pods, r.MeanPods)
+			}
+			if slices.Max(pods) > 1.15*slices.Min(pods) {
+				t.Errorf("With %v the mean pods are %.1f", flags, pods)
+			}
+		}
+	})
+
+	t.Run("more than 11,000 points", func(t *testing.T) {
+		if r, err := simulate(from(address, "long", "7d")...); err != nil || math.Abs(float64(r.Requests)/float64(2*len(load()))-1) > 0.01 {
+			t.Errorf("%v: %v, want twice %d requests", err, r.Trace, len(load()))
+		}
+	})
+
+	t.Run("a token and a CA", func(t *testing.T) {
+		proxy := httputil.NewSingleHostReverseProxy(kit.Must(url.Parse(address)))
+		gate := httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			switch {
+			case strings.HasPrefix(r.URL.Path, "/moved"):
+				http.Redirect(w, r, address, http.StatusFound)
+			case r.Header.Get("Authorization") != "Bearer secret":
+				w.WriteHeader(http.StatusUnauthorized)
+			default:
+				proxy.ServeHTTP(w, r)
+			}
+		}))
+		defer gate.Close()
+		ca := "--ca-file=" + write(t, "ca.pem", string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: gate.Certificate().Raw})))
+		token := "--token-file=" + write(t, "token", "secret\n")
+		for want, args := range map[string][]string{
+			"<nil>":                      from(gate.URL, "direct", "1h", ca, token),
+			"--ca-file names":            from(gate.URL, "direct", "1h", token),
+			"--token-file gives":         from(gate.URL, "direct", "1h", ca),
+			"which is not followed":      from(gate.URL+"/moved", "direct", "1h", ca, token),
+			"without /api/v1":            from(address+"/api/v1", "direct", "1h"),
+			`service_name="a\"} or b{"}`: from(address, `a"} or b{`, "1h"),
+			"came back empty:\n  max(count_over_time(kn_serving_invocation_duration_seconds_count{k8s_namespace_name=\"shop\",kn_service_name=\"absent\"}": from(address, "absent", "1h"),
+		} {
+			if _, err := simulate(args...); !strings.Contains(fmt.Sprint(err), want) {
+				t.Errorf("Got %v, want %s", err, want)
+			}
+		}
+	})
+}
+
+func TestAlerts(t *testing.T) { run(t, "promtool", "test", "rules", "testdata/alerts.yaml") }
