@@ -13,7 +13,8 @@ rules:
 ---
 # What headroom explain needs in Knative's namespace. Bind it to those who should use that:
 #   kubectl -n knative-serving create rolebinding headroom-explain --role headroom-explain --group GROUP
-# It lets them read the decisions for every namespace, and send GET requests to any Pod in this one.
+# It lets them send GET requests to any Pod in this namespace. With explain-by-name: "false" in
+# config-autoscaler, the autoscaler tells them only of the Revisions that they may read.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:

@@ -51,3 +51,17 @@ groups:
     annotations:
       summary: "{{ $labels.k8s_namespace_name }}/{{ $labels.kn_revision_name }} has pods but no metrics, so its size is frozen."
       description: The autoscaler must reach port 9090 of the pods.
+  # auto keeps to its share over days, not in every hour. So this looks far back, at a time when auto was on
+  # already, and wants more than a few waits.
+  - alert: HeadroomWaitingMissed
+    expr: >-
+      100 * sum by (k8s_namespace_name, kn_service_name) (increase(headroom_revision_requests_waited_total[6h]))
+      / sum by (k8s_namespace_name, kn_service_name) (increase(headroom_revision_requests_total[6h]))
+      > 2 * max by (k8s_namespace_name, kn_service_name) (headroom_revision_wait_percentage)
+      and max by (k8s_namespace_name, kn_service_name) (headroom_revision_wait_percentage offset 6h)
+      and sum by (k8s_namespace_name, kn_service_name) (increase(headroom_revision_requests_waited_total[6h])) > 30
+    for: 30m
+    labels: {severity: warning}
+    annotations:
+      summary: An estimated {{ printf "%.1f" $value }}% of the requests to {{ $labels.k8s_namespace_name }}/{{ $labels.kn_service_name }} waited in 6 hours, over twice its scale-buffer-wait-percentage.
+      description: *explain

@@ -18,35 +18,61 @@ import (
 
 func newCheck() *cobra.Command {
 	var paths []string
+	var output string
 	command := &cobra.Command{
 		Use:   "check -f FILE",
 		Short: "Check the autoscaling annotations and ConfigMaps in manifests",
 		Long: `Check the autoscaling annotations and ConfigMaps in manifests, before they are applied.
 
-It reads Knative Services, Configurations and Revisions, config-autoscaler, config-fibers and the
-Operator's KnativeServing, in YAML or JSON, and skips other objects. It needs no cluster, and exits with 1 on any problem.`,
+It reads Knative Services, Configurations and Revisions, KServe's InferenceServices, Namespaces,
+config-autoscaler, config-fibers and the Operator's KnativeServing, in YAML or JSON, and skips
+other objects. It needs no cluster, and exits with 1 on any problem.`,
 		RunE: func(command *cobra.Command, more []string) error {
 			// A shell makes several arguments of -f *.yaml.
 			if paths = append(paths, more...); len(paths) == 0 {
 				return errors.New("name a file or a folder with -f, or standard input with -f -")
 			}
+			if err := checkOutput(output); err != nil {
+				return err
+			}
 			var set manifest.Set
 			for _, path := range paths {
 				readManifests(&set, path, command.InOrStdin())
 			}
-			problems := set.Check()
-			for _, problem := range problems {
-				say(command.OutOrStdout(), "%v", problem)
-			}
-			if len(problems) > 0 {
-				return fmt.Errorf("problems found: %d", len(problems))
-			}
-			say(command.OutOrStdout(), "No problems. Objects checked: %d; of other kinds, skipped: %d.", set.Checked(), set.Skipped())
-			return nil
+			return findings{set.Checked(), set.Skipped(), append([]manifest.Problem{}, set.Check()...)}.print(command.OutOrStdout(), output)
 		},
 	}
 	command.Flags().StringArrayVarP(&paths, "filename", "f", nil, "a `FILE`, a folder to search, or - for standard input; may be repeated")
+	command.Flags().StringVarP(&output, "output", "o", "text", "the `FORMAT`: text or json")
 	return command
+}
+
+// findings are the output of headroom check. Their JSON is a format to keep.
+type findings struct {
+	Checked  int                `json:"checked"`
+	Skipped  int                `json:"skipped"`
+	Problems []manifest.Problem `json:"problems"`
+}
+
+func (f findings) print(w io.Writer, output string) (err error) {
+	counts := fmt.Sprintf("Objects checked: %d; of other kinds, skipped: %d.", f.Checked, f.Skipped)
+	switch {
+	case output == "json":
+		err = printJSON(w, f)
+	case len(f.Problems) > 0:
+		for _, problem := range f.Problems {
+			say(w, "%v", problem)
+		}
+		say(w, "%s", counts)
+	case f.Checked == 0:
+		say(w, "Nothing here has autoscaling settings; --help lists the kinds that do. %s", counts)
+	default:
+		say(w, "No problems. %s", counts)
+	}
+	if len(f.Problems) > 0 {
+		return fmt.Errorf("problems found: %d", len(f.Problems))
+	}
+	return err
 }
 
 func readManifests(set *manifest.Set, root string, stdin io.Reader) {

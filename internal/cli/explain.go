@@ -22,27 +22,45 @@ type explaining struct {
 }
 
 func newExplain(connector connector) *cobra.Command {
-	e, watch := &explaining{}, false
+	e, watch, everywhere := &explaining{}, false, false
 	command := &cobra.Command{
-		Use:   "explain SERVICE",
+		Use:   "explain [SERVICE]",
 		Short: "Show the sum behind the size of each of a Service's Revisions",
 		Long: `Show the sum behind the size of each of a Service's Revisions, and what it is waiting for.
+Without a name, show a row for each Service of the namespace.
 
 This asks the autoscaler's Pods through the API server, and changes nothing.`,
-		Args: oneService,
+		Args: func(command *cobra.Command, args []string) error {
+			if everywhere && len(args) > 0 {
+				return errors.New("-A takes no name: give the Service's namespace with -n")
+			} else if len(args) == 0 && !watch && !e.All {
+				return nil
+			}
+			return oneService(command, args)
+		},
 	}
 	connect := connector(command)
 	command.RunE = func(command *cobra.Command, args []string) error {
-		if e.output != "text" && e.output != "json" {
-			return fmt.Errorf("--output must be text or json, not %q", e.output)
+		if err := checkOutput(e.output); err != nil {
+			return err
 		}
 		c, err := connect()
 		if err != nil {
 			return err
 		}
-		e.Client, e.Proxy, e.namespace, e.service = c.client, c.pods, c.namespace, args[0]
+		e.Client, e.Proxy, e.namespace = c.client, c.pods, c.namespace
 		e.out, e.messages = command.OutOrStdout(), command.ErrOrStderr()
-		if watch {
+		if everywhere {
+			e.namespace = ""
+		}
+		if len(args) == 0 {
+			overview, err := e.Survey(command.Context(), e.namespace)
+			if overview == nil {
+				return err
+			}
+			return errors.Join(e.print(overview), err)
+		}
+		if e.service = args[0]; watch {
 			return e.watch(command.Context())
 		}
 		service, err := e.Gather(command.Context(), e.namespace, e.service)
@@ -54,16 +72,17 @@ This asks the autoscaler's Pods through the API server, and changes nothing.`,
 	f := command.Flags()
 	f.StringVarP(&e.output, "output", "o", "text", "the `FORMAT`: text or json")
 	f.BoolVarP(&watch, "watch", "w", false, "print again whenever more than the load has changed")
+	f.BoolVarP(&everywhere, "all-namespaces", "A", false, "show a row for each Service of every namespace")
 	f.BoolVar(&e.All, "all", false, "include older Revisions without traffic or pods")
 	f.StringVar(&e.SystemNamespace, "system-namespace", "knative-serving", "the `NAMESPACE` of Knative Serving")
 	return command
 }
 
-func (e *explaining) print(service *explain.Service) error {
+func (e *explaining) print(result fmt.Stringer) error {
 	if e.output == "json" {
-		return printJSON(e.out, service)
+		return printJSON(e.out, result)
 	}
-	_, err := io.WriteString(e.out, service.String())
+	_, err := io.WriteString(e.out, result.String())
 	return err
 }
 

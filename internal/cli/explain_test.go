@@ -42,7 +42,7 @@ func inRollout(t *testing.T, ask func(pod string) answer) connector {
 		condition    string
 		asked, ready int
 	}{{`status: "True"`, 0, 0}, {`status: "True"`, 20, 15}, {`status: Unknown, reason: Deploying`, 12, 5}} {
-		meta := fmt.Sprintf(`metadata: {namespace: shop, name: app-%d, labels: {serving.knative.dev/service: app, serving.knative.dev/revision: app-%[1]d}}`, i+1)
+		meta := fmt.Sprintf(`metadata: {namespace: shop, name: app-%d, uid: uid-%[1]d, labels: {serving.knative.dev/service: app, serving.knative.dev/revision: app-%[1]d}}`, i+1)
 		objects = append(objects,
 			fmt.Sprintf(`{apiVersion: serving.knative.dev/v1, kind: Revision, %s, status: {conditions: [{type: Ready, %s}]}}`, meta, state.condition),
 			fmt.Sprintf(`{apiVersion: apps/v1, kind: Deployment, %s, spec: {replicas: %d}, status: {readyReplicas: %d}}`, meta, state.asked, state.ready))
@@ -135,13 +135,13 @@ func TestWatchPrintsChangesButNotEveryLoad(t *testing.T) {
 func TestPluginsUseTheirHostsName(t *testing.T) {
 	for program, want := range map[string]string{"/bin/kubectl-headroom": "kubectl headroom", "kn-headroom.exe": "kn headroom", "headroom": "headroom"} {
 		output, err := execute(New(program), "", "explain", "--help")
-		wantMatch(t, output, err, `\n  `+want+` explain SERVICE(?s:.*)--context(?s:.*)--kubeconfig`)
+		wantMatch(t, output, err, `\n  `+want+` explain \[SERVICE\](?s:.*)--context(?s:.*)--kubeconfig`)
 	}
 }
 
 func TestCheckCommand(t *testing.T) {
 	output, err := execute(New("headroom"), "", "check", "-f", "../../config")
-	wantMatch(t, output, err, `^No problems. Objects checked: 2;`)
+	wantMatch(t, output, err, `^No problems. Objects checked: 3;`)
 
 	example, _ := os.ReadFile("../../config/examples/fiber-service.yaml")
 	output, err = execute(New("headroom"), string(bytes.ReplaceAll(example, []byte("scale-buffer"), []byte("scalebuffer"))),
@@ -149,7 +149,10 @@ func TestCheckCommand(t *testing.T) {
 	if err == nil || err.Error() != "problems found: 3" {
 		t.Errorf("got %v", err)
 	}
-	wantMatch(t, output, nil, `no such file.*\n.*has no .yaml.*\nstandard input:12: .*did you mean autoscaling.knative.dev/scale-buffer\?\n$`)
+	wantMatch(t, output, nil, `no such file.*\n.*has no .yaml.*\nstandard input:12: .*did you mean autoscaling.knative.dev/scale-buffer\?\nObjects checked: 1;.*\n$`)
+
+	output, _ = execute(New("headroom"), string(bytes.ReplaceAll(example, []byte("scale-buffer"), []byte("scalebuffer"))), "check", "-f", "-", "-o", "json")
+	wantMatch(t, output, nil, `^{\s+"checked": 1,\s+"skipped": 0,\s+"problems": \[\s+{\s+"file": "standard input",\s+"line": 12,\s+"message": "Service`)
 }
 
 func TestExplainSaysWhatAutoHasLearned(t *testing.T) {
@@ -159,10 +162,41 @@ func TestExplainSaysWhatAutoHasLearned(t *testing.T) {
 			"seasons": [{"periodSeconds": 3600, "next": "` + next + `", "rise": 61.24}]}}}`}
 	})), "", "app")
 	if want := `
-  Waited   about 0.83% of the last hour's requests
+  Waited   an estimated 0.83% of the last hour's requests
   Learned  a request takes 29.9 s, a start-up 4 min; by the waiting so far, 1.20 times the model's margin
   Season   of 60 min; next, the load rises by up to 61.2 on Mon at 15:00:00
 `; !strings.Contains(output, want) {
 		t.Errorf("%v; the output is\n%s", err, output)
 	}
+}
+
+const observing = `{"pods": {"metric": "concurrency", "load": -1e-15, "target": 0.7, "demand": 20, "total": 20}, "mode": "observe",
+	"settings": [{"name": "scaler-mode", "value": "observe", "level": "Namespace"}], "warnings": [{"reason": "InvalidSetting"}],
+	"waits": {"requests": 1000, "waited": 50, "percent": 4, "recent": 100}, "cost": {"since": "2026-03-02T15:00:00Z", "podHours": 40, "sparePods": 4.5, "sparePodHours": 9},
+	"ifActive": {"pods": {"demand": 20, "buffer": 3, "bufferReason": "auto", "total": 23}, "waits": {"requests": 1000, "waited": 5, "percent": 0.4, "recent": 100},
+		"cost": {"since": "2026-03-02T15:00:00Z", "podHours": 46, "sparePods": 7.5, "sparePodHours": 15}}}`
+
+func TestExplainSetsObserveBesideActive(t *testing.T) {
+	output, err := execute(newExplain(inRollout(t, func(string) answer { return answer{body: `{"uid-2": ` + observing + `}`} })), "", "app")
+	wantMatch(t, output, err, `ready; stock decides \(scaler-mode: observe\)\n  Load        0.00 (?s:.*)Spare +4.5 .*\n  Cost     40.00 pod-hours since .*, 9.00 of them spare\n`+
+		`  Waited   an estimated 5.00% .* 4.00% (?s:.*)scaler-mode: observe, from the Namespace\n\n  An estimate .*\n  Pods     demand 20 \+ buffer 3 \(auto\) = 23\n(?s:.*)46.00 pod-hours.*\n.* 0.50% `)
+}
+
+func TestOverview(t *testing.T) {
+	objects := []string{`{apiVersion: v1, kind: Pod, metadata: {namespace: knative-serving, name: one, labels: {app: autoscaler}}, status: {phase: Running, conditions: [{type: Ready, status: "True"}]}}`}
+	for _, namespace := range []string{"shop", "lab"} {
+		objects = append(objects,
+			`{apiVersion: serving.knative.dev/v1, kind: Service, metadata: {namespace: `+namespace+`, name: app}, status: {traffic: [{revisionName: app-1, percent: 100}]}}`,
+			`{apiVersion: serving.knative.dev/v1, kind: Revision, metadata: {namespace: `+namespace+`, name: app-1, uid: `+namespace+`, labels: {serving.knative.dev/service: app}},
+				spec: {containers: [{resources: {limits: {nvidia.com/gpu: "2"}}}]}, status: {desiredReplicas: 20}}`)
+	}
+	core := fake.NewClientset()
+	core.PrependProxyReactor("pods", func(clienttesting.Action) (bool, rest.ResponseWrapper, error) {
+		return true, answer{body: `{"shop": ` + observing + `}`}, nil
+	})
+	cluster := connected(connection{client: kubetest.New(t, objects...), pods: core.CoreV1(), namespace: "lab"})
+	output, err := execute(newExplain(cluster), "", "-A")
+	wantMatch(t, output, err, `^NAMESPACE .*\nlab +app +- +20 +- .*\nshop +app +observe +20 +4.5 +9.0 +4.00% +23 pods, 0.40% waited +InvalidSetting\n`)
+	output, err = execute(newExplain(cluster), "")
+	wantMatch(t, output, err, `^NAMESPACE .*\nlab .*\n\n`)
 }

@@ -37,6 +37,13 @@ func oneService(command *cobra.Command, args []string) error {
 	return nil
 }
 
+func checkOutput(format string) error {
+	if format != "text" && format != "json" {
+		return fmt.Errorf("--output must be text or json, not %q", format)
+	}
+	return nil
+}
+
 // say writes a line for a person, who has no use for an error about that.
 func say(w io.Writer, format string, args ...any) { _, _ = fmt.Fprintf(w, format+"\n", args...) }
 

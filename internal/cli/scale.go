@@ -20,6 +20,7 @@ import (
 	"k8s.io/utils/ptr"
 	"knative.dev/serving/pkg/apis/serving"
 
+	"github.com/headroom/headroom/internal/base/words"
 	"github.com/headroom/headroom/internal/fiber/resize"
 	"github.com/headroom/headroom/internal/kube"
 	"github.com/headroom/headroom/pkg/apis/settings"
@@ -144,7 +145,7 @@ func (s *scaling) run(ctx context.Context) error {
 
 	failure := s.await(ctx, before)
 	if failure == nil {
-		say(s.out, "The Revision %s now has a limit of %d fibers. It lasts until the next deploy, whose template wins.", s.revision, s.limit)
+		say(s.out, "The Revision %s now has a limit of %s. It lasts until the next deploy, whose template wins.", s.revision, words.Count(s.limit, "fiber"))
 		return nil
 	}
 	if before.Value() == value {

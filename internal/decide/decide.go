@@ -37,7 +37,7 @@ func Decide(s Snapshot, m Memory, now time.Time) (Decision, Memory) {
 	d.sizeFibers() // The same steps, for a Revision with a fiber template.
 
 	d.explain()
-	d.Report.Waits, _ = d.Signals.Waits.Value()
+	d.account() // What its pods have cost, and how many requests have waited.
 	d.Source = d.passOn(load)
 	d.State = State{Plan: d.move.plan, Learned: d.Source.Learned}
 	return d.Decision, d.Memory

@@ -14,6 +14,7 @@ type Memory struct {
 	move     move
 	backlog  inherit.Backlog
 	learning learning
+	cost     cost
 	overdue  overdue
 	stall    stall
 	// podDemand, fiberDemand and homeDemand are those of the last decision.
@@ -39,6 +40,15 @@ type State struct {
 	Plan inherit.Plan `json:"plan,omitzero"`
 	// Learned is the memory of scale-buffer: auto.
 	Learned auto.Summary `json:"learned,omitzero"`
+}
+
+// Learns reports whether scale-buffer: auto is at work.
+func (m Memory) Learns() bool { return m.learning.on() }
+
+// WithLearningOf returns the Memory with what scale-buffer: auto has learned in another.
+func (m Memory) WithLearningOf(other Memory) Memory {
+	m.learning = learning{learner: other.learning.learner}
+	return m
 }
 
 // Recall returns the Memory with which an autoscaler takes a Revision up.

@@ -8,6 +8,7 @@ import (
 	knative "knative.dev/serving/pkg/apis/serving"
 
 	"github.com/headroom/headroom/internal/base/round"
+	"github.com/headroom/headroom/internal/base/words"
 	"github.com/headroom/headroom/pkg/policy/inherit"
 )
 
@@ -20,7 +21,7 @@ func podNotices(pods Sum) (notices []Notice) {
 		notices = append(notices, Notice{Reason: "Buffering", Subject: "pods", Message: "Keeping spare pods: " + pods.BufferReason})
 	}
 	if pods.Bound == boundMaxScale && pods.base()+pods.Buffer > pods.Demand {
-		notices = append(notices, Notice{Reason: "Bounded", Subject: pods.Bound, Message: fmt.Sprintf("max-scale keeps it to %d pods", pods.Total)})
+		notices = append(notices, Notice{Reason: "Bounded", Subject: pods.Bound, Message: "max-scale keeps it to " + words.Count(pods.Total, "pod")})
 	}
 	return notices
 }
@@ -34,12 +35,12 @@ func (d *pass) explain() {
 		tell("Buffering", "fibers", "Keeping spare fibers: "+f.BufferReason)
 	}
 	if f := d.Fibers; f != nil && f.Bound == boundMaxFibers {
-		tell("Bounded", f.Bound, fmt.Sprintf("max-fibers keeps it to %d fibers", f.Total))
+		tell("Bounded", f.Bound, "max-fibers keeps it to "+words.Count(f.Total, "fiber"))
 	}
 	if d.Waiting != "" {
 		tell("Waiting", string(d.move.plan.Phase), "Kept unready, waiting for "+d.Waiting)
 	}
-	if d.WarmFor > 0 {
+	if d.WarmFor > 0 && d.Pods.Total > 0 {
 		tell("Warm", fmt.Sprint(d.WarmFor), fmt.Sprintf("Ready for %g%% of the Service's load", d.WarmFor))
 	}
 }
@@ -130,11 +131,11 @@ func (d *pass) checkPace(plan inherit.Plan, pods int32) {
 	needed := time.Duration(round.Up(float64(pods)/float64(spare))) * (drainTime + plan.Startup).Round(time.Second)
 	switch fits := room + oldPods - oldMinimum; {
 	case oldMinimum > 0 && fits < max(pods, d.Revision.MinScale):
-		warn("RolloutBlocked", "%s keeps its min-scale of %d until the rollout ends, so %s leaves room for %d of the %d pods needed",
-			strings.Join(plan.From(), ", "), oldMinimum, cause, fits, max(pods, d.Revision.MinScale))
+		warn("RolloutBlocked", "%s keeps its min-scale of %d until the rollout ends, so %s leaves room for %d of the %s needed",
+			strings.Join(plan.From(), ", "), oldMinimum, cause, fits, words.Count(max(pods, d.Revision.MinScale), "pod"))
 	case duration < needed && !d.paces():
-		warn("RolloutTooFast", "Replacing %d pods %d at a time (%s) needs a rollout-duration of at least %v, not %v",
-			pods, spare, cause, needed, duration)
+		warn("RolloutTooFast", "Replacing %s %d at a time (%s) needs a rollout-duration of at least %v, not %v",
+			words.Count(pods, "pod"), spare, cause, needed, duration)
 	}
 	d.Notices = append(d.Notices, d.move.roomNotices...)
 }

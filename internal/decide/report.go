@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/headroom/headroom/internal/ledger"
+	"github.com/headroom/headroom/pkg/apis/settings"
 	"github.com/headroom/headroom/pkg/policy/auto"
 	"github.com/headroom/headroom/pkg/policy/inherit"
 )
@@ -67,6 +68,12 @@ type Report struct {
 	FewActivators bool
 	// Waits is zero until a request has come.
 	Waits Waits
+	Cost  Cost
+	Mode  settings.Mode
+	// MayWait is the scale-buffer-wait-percentage that auto works to, or 0.
+	MayWait float64
+	// IfActive is an estimate of the Report that the Revision would have, and nil unless its mode is observe.
+	IfActive *Report
 	// Learner is that of scale-buffer: auto, or nil. It is there to be asked, and must not be changed.
 	Learner *auto.Learner
 	// Notices are the things that hold now and that a user should hear of once.

@@ -3,6 +3,7 @@ package decide
 import (
 	"fmt"
 
+	"github.com/headroom/headroom/internal/base/words"
 	"github.com/headroom/headroom/internal/ledger"
 )
 
@@ -61,7 +62,7 @@ func (d Decision) Within(allowance ledger.Allowance) Report {
 	d.explainNodes(&report, allowance)
 	if sum.Total < d.Pods.Total && sum.Buffer > 0 && !d.Claim.Moving && allowance.Yield.Resource == "" {
 		report.Notices = append(report.Notices, Notice{Warning: true, Reason: "BufferLimited", Message: fmt.Sprintf(
-			"Asking for %d pods in place of %d with the whole buffer: %s", sum.Total, d.Pods.Total, allowance.Cause)})
+			"Asking for %s in place of %d with the whole buffer: %s", words.Count(sum.Total, "pod"), d.Pods.Total, allowance.Cause)})
 	}
 	return report
 }

@@ -8,6 +8,14 @@ import (
 // HasFibers reports whether a Revision's pods are gateways to fibers.
 func HasFibers(s settings.Settings) bool { return s.Fibers.Template != "" }
 
+// InForce returns the settings that decide. Unless the mode is active, all that is left is what keeps a fiber Revision's homes.
+func InForce(s settings.Settings) settings.Settings {
+	if s.Mode != settings.Active {
+		s.Buffer, s.Inherit = settings.Buffer{}, settings.Inherit{}
+	}
+	return s
+}
+
 // PodBuffer returns the buffer of pods: on a fiber Revision, scale-buffer counts fibers.
 func PodBuffer(s settings.Settings) settings.Buffer {
 	if HasFibers(s) {

@@ -34,6 +34,10 @@ type Surroundings struct {
 	Succession Succession
 	// Timeout is how long a request may take, or 0 if that is not known.
 	Timeout time.Duration
+	// PanicWindow is known only in observe mode.
+	PanicWindow time.Duration
+	// Remote means that another autoscaler replica has taken the Revision over.
+	Remote bool
 }
 
 // Deployment is how a Revision's Deployment stands against its progress deadline.
@@ -96,11 +100,12 @@ type Second struct {
 
 // Waits estimates how many requests found no free replica. Its JSON is a format to keep.
 type Waits struct {
-	// Requests and Waited count from when this autoscaler took the Revision up.
+	// Requests and Waited count from when this autoscaler took the Revision up, or its mode last changed.
 	Requests float64 `json:"requests"`
 	Waited   float64 `json:"waited"`
-	// Percent is for about the last hour.
+	// Percent is for about the last hour, and Recent the requests that it stands for.
 	Percent float64 `json:"percent"`
+	Recent  float64 `json:"recent,omitempty"`
 }
 
 // Stock holds the answers of Knative's KPAs. While a KPA has no metrics, its last one stands.

@@ -131,6 +131,9 @@ func (c *Cache[T]) List(namespace string) []*T {
 // OnChange calls f with every object that is added, changed or deleted.
 func (c *Cache[T]) OnChange(f func(*T)) { OnChange(c.informer, func(_, current *T) { f(current) }) }
 
+// OnUpdate is OnChange with the object as it was, or nil if it has been added or deleted.
+func (c *Cache[T]) OnUpdate(f func(previous, current *T)) { OnChange(c.informer, f) }
+
 // OnChange calls f for every event. Previous is nil unless the event is an update.
 func OnChange[T any](informer cache.SharedInformer, f func(previous, current *T)) {
 	handle := func(previous, current any) {

@@ -56,7 +56,7 @@ func TestEstimatedWaitingIsWhatClientsSee(t *testing.T) {
 				Cluster: Cluster{Activators: c.activators}, Services: []Service{{Name: app, Template: c.Template, Load: c.Load}}, Story: c.story, Length: 20 * minute, Seed: *firstSeed,
 			}).Services[app]
 			all := float64(len(history.Requests))
-			seen, estimated := 100*float64(history.WaitedOver(0))/all, 100*history.Revisions[0].EstimatedWaits/all
+			seen, estimated := 100*float64(history.WaitedOver(0))/all, 100*history.Revisions[0].Estimated.Waited/all
 			figures := fmt.Sprintf("%.2f%% waited, and the estimate is %.2f%%", seen, estimated)
 			if t.Log(figures); math.Abs(seen-estimated) > 0.3 && max(seen, estimated) > 1.5*min(seen, estimated) {
 				t.Error("That is neither within a factor of 1.5 nor within 0.3 points")

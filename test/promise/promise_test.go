@@ -20,6 +20,7 @@ import (
 var (
 	firstSeed = flag.Uint64("seed", 1, "the first seed")
 	seeds     = flag.Uint64("seeds", defaultSeeds, "how many seeds TestGenerated plays")
+	modeSeeds = flag.Uint64("mode-seeds", defaultSeeds/4, "how many seeds are played in observe and stock mode")
 	soak      = flag.Duration("soak", 0, "how long TestSoak plays seeds")
 	shrink    = flag.Bool("shrink", true, "look for the smallest scenario that still fails")
 	show      = flag.Bool("show", false, "print each scenario with its timelines, and treat no generated failure as known")

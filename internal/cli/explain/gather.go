@@ -3,16 +3,11 @@ package explain
 import (
 	"cmp"
 	"context"
-	"encoding/json"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
-	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/dynamic"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/utils/ptr"
@@ -22,12 +17,8 @@ import (
 	servingv1 "knative.dev/serving/pkg/apis/serving/v1"
 
 	"github.com/headroom/headroom/internal/fiber/resize"
-	"github.com/headroom/headroom/internal/knative/explanation"
 	"github.com/headroom/headroom/internal/kube"
 )
-
-// namesPerQuery keeps a URL well within what proxies take.
-const namesPerQuery = 50
 
 // Gatherer reads explanations from a cluster. It writes nothing.
 type Gatherer struct {
@@ -64,15 +55,16 @@ func (g Gatherer) Gather(ctx context.Context, namespace, name string) (*Service,
 	})
 
 	s := &Service{Namespace: namespace, Name: name, Revisions: []Revision{}}
+	var shown []*servingv1.Revision
 	for _, revision := range revisions {
 		r, routed := g.describe(service, revision, deploymentOf[revision.Name])
 		if g.All || routed || r.AskedPods > 0 || revision.Name == service.Status.LatestCreatedRevisionName {
-			s.Revisions = append(s.Revisions, r)
+			s.Revisions, shown = append(s.Revisions, r), append(shown, revision)
 		} else {
 			s.Omitted++
 		}
 	}
-	return s, g.addDecisions(ctx, s)
+	return s, g.addDecisions(ctx, s, shown)
 }
 
 func (g Gatherer) describe(service *servingv1.Service, revision *servingv1.Revision, deployment *appsv1.Deployment) (r Revision, routed bool) {
@@ -80,11 +72,7 @@ func (g Gatherer) describe(service *servingv1.Service, revision *servingv1.Revis
 	if c := revision.Status.GetCondition(apis.ConditionReady); c != nil && !r.Ready {
 		r.NotReady = strings.TrimSuffix(c.Reason+": "+c.Message, ": ")
 	}
-	for _, target := range service.Status.Traffic {
-		if target.RevisionName == revision.Name {
-			r.TrafficPercent, routed = r.TrafficPercent+ptr.Deref(target.Percent, 0), true
-		}
-	}
+	r.TrafficPercent, routed = trafficOf(service, revision.Name)
 	if deployment != nil {
 		r.AskedPods, r.ReadyPods = ptr.Deref(deployment.Spec.Replicas, 1), deployment.Status.ReadyReplicas
 	}
@@ -96,36 +84,30 @@ func (g Gatherer) describe(service *servingv1.Service, revision *servingv1.Revis
 	return r, routed
 }
 
-// addDecisions asks every replica, since each knows only the Revisions of its buckets.
-func (g Gatherer) addDecisions(ctx context.Context, s *Service) error {
-	var names []string
-	for _, r := range s.Revisions {
-		if r.NoDecision == "" {
-			names = append(names, r.Name)
+// trafficOf returns a Revision's percentage, and whether the Service's Route names it at all.
+func trafficOf(service *servingv1.Service, revision string) (percent int64, routed bool) {
+	for _, target := range service.Status.Traffic {
+		if target.RevisionName == revision {
+			percent, routed = percent+ptr.Deref(target.Percent, 0), true
 		}
 	}
-	if names == nil {
-		return nil
-	}
-	decisions := map[string]*explanation.Decision{}
-	pods, err := kube.Pods.In(g.Client, g.SystemNamespace).List(ctx, "app=autoscaler")
-	pods = slices.DeleteFunc(pods, func(pod *corev1.Pod) bool { return kube.Ready(pod) == nil })
-	if err == nil && len(pods) == 0 {
-		err = fmt.Errorf("no autoscaler is ready in the namespace %s; --system-namespace names another", g.SystemNamespace)
-	}
-	for _, pod := range pods {
-		err = errors.Join(err, g.ask(ctx, pod.Name, s.Namespace, names, decisions))
-	}
-	if apierrors.IsForbidden(err) {
-		err = fmt.Errorf("%w\nThe Role headroom-explain in %s has the rights to ask the autoscaler", err, g.SystemNamespace)
-	}
+	return percent, routed
+}
 
-	var missed error
+// addDecisions takes the objects of the Service's Revisions, in their order.
+func (g Gatherer) addDecisions(ctx context.Context, s *Service, objects []*servingv1.Revision) (missed error) {
+	var scaled []*servingv1.Revision
+	for i, r := range s.Revisions {
+		if r.NoDecision == "" {
+			scaled = append(scaled, objects[i])
+		}
+	}
+	decisions, err := g.decisions(ctx, scaled, true)
 	for i := range s.Revisions {
-		switch r := &s.Revisions[i]; {
+		switch r, decision := &s.Revisions[i], decisions[objects[i].UID]; {
 		case r.NoDecision != "":
-		case decisions[r.Name] != nil:
-			r.Decision = decisions[r.Name]
+		case decision != nil:
+			r.Decision = decision
 		case err != nil:
 			r.NoDecision, missed = "the autoscaler could not be asked", err
 		default:
@@ -133,29 +115,4 @@ func (g Gatherer) addDecisions(ctx context.Context, s *Service) error {
 		}
 	}
 	return missed
-}
-
-func (g Gatherer) ask(ctx context.Context, pod, namespace string, names []string, into map[string]*explanation.Decision) error {
-	for some := range slices.Chunk(names, namesPerQuery) {
-		body, err := g.Proxy.Pods(g.SystemNamespace).ProxyGet("http", pod, explanation.Port, explanation.Path,
-			map[string]string{"namespace": namespace, "revisions": strings.Join(some, ",")}).DoRaw(ctx)
-		var answer map[string]explanation.Decision
-		if apierrors.IsNotFound(err) {
-			return fmt.Errorf("the autoscaler %s is not Headroom, or has just ended", pod)
-		} else if err == nil {
-			err = json.Unmarshal(body, &answer)
-		}
-		// The client leaves the API server's own words, such as a failure to connect, in the body.
-		if status := (metav1.Status{}); err != nil && json.Unmarshal(body, &status) == nil && status.Message != "" {
-			err = &apierrors.StatusError{ErrStatus: status}
-		}
-		if err != nil {
-			return fmt.Errorf("asking %s on port %s: %w", pod, explanation.Port, err)
-		}
-		for name, decision := range answer {
-			decision.Autoscaler = pod
-			into[name] = &decision
-		}
-	}
-	return nil
 }

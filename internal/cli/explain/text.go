@@ -11,8 +11,10 @@ import (
 	"knative.dev/serving/pkg/apis/autoscaling"
 
 	"github.com/headroom/headroom/internal/base/round"
+	"github.com/headroom/headroom/internal/base/words"
 	"github.com/headroom/headroom/internal/decide"
 	"github.com/headroom/headroom/internal/knative/explanation"
+	"github.com/headroom/headroom/pkg/apis/settings"
 	"github.com/headroom/headroom/pkg/policy/inherit"
 )
 
@@ -37,7 +39,10 @@ func (s *Service) Gist() string {
 		d := *cmp.Or(r.Decision, &explanation.Decision{})
 		fibers := *cmp.Or(d.Fibers, &decide.Fibers{})
 		d.Pods.Load, d.Pods.PanicLoad, fibers.Load, fibers.PanicLoad = 0, 0, 0, 0
-		r.Decision, d.Fibers, d.Waits = &d, &fibers, nil
+		r.Decision, d.Fibers, d.Gain = &d, &fibers, explanation.Gain{}
+		if d.IfActive != nil {
+			d.IfActive = &explanation.Estimate{Pods: decide.Sum{Total: d.IfActive.Pods.Total}}
+		}
 		if d.Auto != nil {
 			d.Auto = &explanation.Auto{Seasons: d.Auto.Seasons}
 		}
@@ -48,14 +53,18 @@ func (s *Service) Gist() string {
 
 type text struct{ strings.Builder }
 
-// line keeps control characters in the cluster's messages from reaching a terminal.
-func (t *text) line(format string, args ...any) {
-	t.WriteString(strings.TrimRight(strings.Map(func(r rune) rune {
+// printable keeps control characters in the cluster's messages from reaching a terminal.
+func printable(text string) string {
+	return strings.Map(func(r rune) rune {
 		if unicode.IsControl(r) {
 			return ' '
 		}
 		return r
-	}, fmt.Sprintf(format, args...)), " ") + "\n")
+	}, text)
+}
+
+func (t *text) line(format string, args ...any) {
+	t.WriteString(strings.TrimRight(printable(fmt.Sprintf(format, args...)), " ") + "\n")
 }
 
 func (t *text) term(name string, value any, remark string, args ...any) {
@@ -72,8 +81,11 @@ func (t *text) revision(r Revision) {
 		state = strings.TrimSuffix("not ready ("+r.NotReady+")", " ()")
 	}
 	t.line("")
-	t.line("%s: %d%% of the traffic, %s", r.Name, r.TrafficPercent, state)
 	d := r.Decision
+	if d != nil && d.Mode != "" && d.Mode != settings.Active.String() {
+		state += "; stock decides (scaler-mode: " + d.Mode + ")"
+	}
+	t.line("%s: %d%% of the traffic, %s", r.Name, r.TrafficPercent, state)
 	if d == nil {
 		t.term("Pods", r.AskedPods, "%d ready", r.ReadyPods)
 		t.note("No sum", "%s", r.NoDecision)
@@ -90,14 +102,12 @@ func (t *text) revision(r Revision) {
 		t.line("")
 		t.sum(f.Sum, "fiber")
 		t.term("Fibers", f.Total, "%d ready", pool.ReadyFibers)
-		t.term("Homes", f.Homes, "%d ready; of up to %d fibers each: %s", pool.ReadyHomes, f.HomeSize, f.HomesReason)
+		t.term("Homes", f.Homes, "%d ready; of up to %s each: %s", pool.ReadyHomes, words.Count(f.HomeSize, "fiber"), f.HomesReason)
 		if pool.WaitingFor != "" {
 			t.note("Waiting", "for homes: %s", pool.WaitingFor)
 		}
 	}
-	if d.Waits != nil {
-		t.note("Waited", "about %.2f%% of the last hour's requests", d.Waits.Percent)
-	}
+	t.gain(d.Gain)
 	if d.Auto != nil {
 		t.learned(d.Auto)
 	}
@@ -114,14 +124,40 @@ func (t *text) revision(r Revision) {
 	if d.WaitingFor != "" {
 		t.note("Waiting", "for %s", d.WaitingFor)
 	}
-	if d.WarmFor > 0 {
+	if d.WarmFor > 0 && d.Pods.Total > 0 {
 		t.note("Warm", "for %g%% of the Service's load", d.WarmFor)
+	} else if d.WarmFor > 0 {
+		t.note("Cold", "since %g%% of the Service's load needs no pod now", d.WarmFor)
 	}
 	if d.Parked {
 		t.note("Parked", "until its next request")
 	}
 	for _, w := range d.Warnings {
 		t.note("Warning", "%s: %s", w.Reason, w.Message)
+	}
+	for _, origin := range d.Settings {
+		t.note("Setting", "%s: %s, from the %s", origin.Name, origin.Value, origin.Level)
+	}
+	if estimate := d.IfActive; estimate != nil {
+		t.line("")
+		t.line("  An estimate for scaler-mode: active, if there is room")
+		t.note("Pods", "%v", estimate.Pods)
+		if estimate.Fibers != nil {
+			t.note("Fibers", "%v", estimate.Fibers.Sum)
+		}
+		t.gain(estimate.Gain)
+	}
+}
+
+func (t *text) gain(g explanation.Gain) {
+	if c := g.Cost; c != nil {
+		t.term("Spare", fmt.Sprintf("%.1f", c.SparePods), "of the ready pods")
+		t.note("Cost", "%.2f pod-hours since %s, %.2f of them spare", c.PodHours, c.Since.Local().Format("2 Jan 15:04"), c.SparePodHours)
+	}
+	if w := g.Waits; w != nil && g.Cost != nil && w.Requests > 0 {
+		t.note("Waited", "an estimated %.2f%% of the requests since then, and %.2f%% of the last hour's", 100*w.Waited/w.Requests, w.Percent)
+	} else if w != nil {
+		t.note("Waited", "an estimated %.2f%% of the last hour's requests", w.Percent)
 	}
 }
 
@@ -159,7 +195,7 @@ func (t *text) sum(s decide.Sum, replica string) {
 			why = cmp.Or(why, "the last one known")
 		}
 	} else {
-		t.term("Load", fmt.Sprintf("%.2f", s.Load), "%s, %.2f in the panic window; target %.4g a %s", unit, s.PanicLoad, s.Target, replica)
+		t.term("Load", fmt.Sprintf("%.2f", max(s.Load, 0)), "%s, %.2f in the panic window; target %.4g a %s", unit, max(s.PanicLoad, 0), s.Target, replica)
 		why = cmp.Or(why, stockReason(s))
 	}
 	t.term("Demand", s.Demand, "%s", why)

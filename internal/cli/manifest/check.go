@@ -12,6 +12,7 @@ import (
 
 	"github.com/headroom/headroom/internal/fiber/homeconfig"
 	"github.com/headroom/headroom/internal/knative/annotations"
+	"github.com/headroom/headroom/internal/knative/explanation"
 	"github.com/headroom/headroom/pkg/apis/settings"
 )
 
@@ -19,63 +20,90 @@ const autoscalerConfig, fibersConfig = asconfig.ConfigName, homeconfig.Name
 
 // Check returns all problems, in the order of files and lines.
 func (s *Set) Check() []Problem {
-	cluster := annotations.AnyCluster()
+	cluster, namespaces := annotations.AnyCluster(), map[string]map[string]string{}
 	var homes *homeconfig.Config
 	for _, o := range s.objects {
-		switch o.configures {
-		case autoscalerConfig:
+		switch {
+		case o.configures == autoscalerConfig:
 			cluster = annotations.ClusterWith(o.values.texts())
-		case fibersConfig:
+		case o.configures == fibersConfig:
 			if config, err := homeConfig(o.values.texts()); err == nil {
 				homes = &config
 			}
+		case o.kind == "Namespace":
+			namespaces[o.name] = o.values.texts()
 		}
 	}
 	problems := slices.Clone(s.problems)
 	for _, o := range s.objects {
-		report := func(line int, message string) {
-			problems = append(problems, Problem{o.file, cmp.Or(line, o.line), fmt.Sprintf("%s %q: %s", o.kind, o.name, message)})
-		}
-		for _, p := range append(o.checkTypes(), o.checkValues(cluster)...) {
-			report(o.values[p.Key].Line, p.Message)
-		}
-		if fibers := cluster.Settings(o.values.texts()).Fibers; o.configures == "" && fibers.Template != "" {
-			for _, piece := range s.around.missing(o.namespace, fibers, homes) {
-				report(o.values[settings.Prefix+"fiber-template"].Line, "for its fibers, "+piece)
+		flaws := slices.Clone(o.flaws)
+		add := func(in values, found []settings.Problem) {
+			for _, p := range found {
+				flaws = append(flaws, flaw{cmp.Or(in[p.Key].Line, o.values[p.Key].Line), p.Message})
 			}
 		}
-		for _, key := range o.misplaced {
-			report(key.Line, fmt.Sprintf("%.120q belongs under %s", key.Value, annotationsPath[o.kind]))
+		levels := settings.Annotations{Namespace: namespaces[o.namespace]}
+		if o.kind == "Service" {
+			levels.Service = o.values.texts()
+			// On Lampyr, this ends the autoscaling.
+			maps.DeleteFunc(levels.Service, func(key, value string) bool {
+				return key == settings.LevelPrefix+"max-fibers" && strings.EqualFold(value, "off")
+			})
+		}
+		add(o.values, o.checkOwn(cluster, levels))
+		for _, template := range o.templates {
+			levels.Revision = template.texts()
+			add(template, slices.Concat(template.checkTypes(settings.Prefix), cluster.Check(levels), cluster.Contradictions(levels)))
+			if fibers := cluster.Settings(levels).Fibers; fibers.Template != "" {
+				for _, piece := range s.around.missing(o.namespace, fibers, homes) {
+					flaws = append(flaws, flaw{template[settings.Prefix+"fiber-template"].Line, "for its fibers, " + piece})
+				}
+			}
+		}
+		// The components of an InferenceService share its annotations.
+		seen := map[flaw]bool{}
+		for _, f := range flaws {
+			if !seen[f] {
+				seen[f], problems = true, append(problems, Problem{o.file, cmp.Or(f.line, o.line), fmt.Sprintf("%s %q: %s", o.kind, o.name, f.message)})
+			}
 		}
 	}
 	slices.SortStableFunc(problems, func(a, b Problem) int { return cmp.Or(cmp.Compare(a.File, b.File), cmp.Compare(a.Line, b.Line)) })
 	return problems
 }
 
-func (o object) checkValues(cluster annotations.Cluster) (problems []settings.Problem) {
+// checkOwn checks the values that are in no template.
+func (o object) checkOwn(cluster annotations.Cluster, levels settings.Annotations) []settings.Problem {
 	texts := o.values.texts()
-	var err error
-	switch o.configures {
-	case "":
-		return cluster.Check(texts)
-	case autoscalerConfig:
-		_, problems = settings.FromConfigMap(texts)
-		problems = annotations.Unapplied(problems)
-		_, err = asconfig.NewConfigFromMap(texts)
+	var errs []error
+	problems := o.values.checkTypes("")
+	switch {
+	case o.kind == "Namespace":
+		return append(o.values.checkTypes(settings.LevelPrefix), cluster.CheckLevel(settings.Annotations{Namespace: texts}, settings.OnNamespace)...)
+	case o.configures == "":
+		return append(o.values.checkTypes(settings.LevelPrefix), cluster.CheckLevel(levels, settings.OnService)...)
+	case o.configures == autoscalerConfig:
+		_, ours := settings.FromConfigMap(texts)
+		_, knatives := asconfig.NewConfigFromMap(texts)
+		_, byName := explanation.AnswersByName(texts[explanation.ByNameKey])
+		problems, errs = append(problems, annotations.Unapplied(ours)...), []error{knatives, byName}
 	default:
-		_, err = homeConfig(texts)
+		_, err := homeConfig(texts)
+		errs = []error{err}
 	}
-	if err != nil {
-		problems = append(problems, settings.Problem{Message: strings.Join(strings.Fields(err.Error()), " ")})
+	for _, err := range errs {
+		if err != nil {
+			problems = append(problems, settings.Problem{Message: strings.Join(strings.Fields(err.Error()), " ")})
+		}
 	}
 	return problems
 }
 
-// checkTypes finds the numbers and booleans that the API server refuses where it wants strings.
-func (o object) checkTypes() (problems []settings.Problem) {
-	for _, key := range slices.Sorted(maps.Keys(o.values)) {
-		switch node := resolve(o.values[key]); {
-		case node.ShortTag() == "!!str" || node.ShortTag() == "!!null" || o.configures == "" && !strings.HasPrefix(key, settings.Prefix):
+// checkTypes finds the numbers and booleans, under keys with a prefix, that the API server refuses where it wants strings.
+func (v values) checkTypes(prefix string) (problems []settings.Problem) {
+	for _, key := range slices.Sorted(maps.Keys(v)) {
+		switch node := resolve(v[key]); {
+		case node.ShortTag() == "!!str" || node.ShortTag() == "!!null" || !strings.HasPrefix(key, prefix):
 		case node.Kind == yaml.ScalarNode:
 			problems = append(problems, settings.Problem{Key: key, Message: fmt.Sprintf("%.120q must be a string: write %.80q, with the quotes", key, node.Value)})
 		default:

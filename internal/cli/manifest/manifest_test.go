@@ -72,14 +72,27 @@ func TestCheck(t *testing.T) {
 			"{\"apiVersion\": \"v1\", \"kind\": \"List\", \"items\": [\n\t{\"apiVersion\": \"serving.knative.dev/v1\", \"kind\": \"Revision\", \"metadata\": {\"name\": \"r\", \"annotations\": {\"" + ours + "min-fibers\": \"x\"}}}]}",
 			[]string{`f: Revision "r": ` + ours + `min-fibers`},
 		},
-		"other kinds":             {"---\napiVersion: v1\nkind: Service\nspec: {template: 3}\n---\n# nothing\n---\n" + configMap("other", "scale-buffer: ten"), nil},
-		"config-autoscaler":       {configMap("config-autoscaler", `scale-buffer: ten, stable-window: soon`), []string{`f:1: ConfigMap "config-autoscaler": failed to parse`, `f:4: ConfigMap "config-autoscaler": scale-buffer: "ten"`}},
-		"config-fibers":           {configMap("config-fibers", `runtime: jvm`), []string{`f:1: ConfigMap "config-fibers": config-fibers: runtime must be`}},
-		"a conflict":              {service(ours + `min-fibers: "200"`), []string{`f:8: Service "app": Using 100 for`}},
-		"which a default settles": {service(ours+`min-fibers: "200"`) + "---\n" + configMap("config-autoscaler", `max-fibers: "500"`), nil},
-		"broken after a problem":  {misspelt + "---\na: [", []string{"f: yaml: line 10", suggestion}},
-		"empty":                   {"\n# nothing\n", []string{"f: it has no manifest"}},
-		"no object":               {"time,duration\n1,2\n", []string{"f: line 1: this is no Kubernetes object"}},
+		"KServe": {
+			"apiVersion: serving.kserve.io/v1beta1\nkind: InferenceService\nmetadata: {name: llm, annotations: {" + ours + "scale-bufer: auto}}\nspec:\n" +
+				"  predictor: {maxReplicas: 2, annotations: {" + ours + "scale-buffer: '2'}}\n  transformer: {annotations: {" + ours + "window: 1s}}",
+			[]string{`f:3: InferenceService "llm": ` + ours + `scale-bufer`, `f:5: InferenceService "llm": ` + ours + `scale-buffer: "2": max-scale is 2`, `f:6: InferenceService "llm": expected 6s`},
+		},
+		"a Namespace": {
+			"{apiVersion: v1, kind: Namespace, metadata: {name: shop, annotations: {headroom.dev/scaler-mode: watch}}}", []string{`f:1: Namespace "shop": headroom.dev/scaler-mode: "watch": it must be`},
+		},
+		"a Service's own level": {
+			strings.Replace(service(ours+`min-scale: "3"`, ours+`max-scale: "3"`), "{name: app}", "{name: app, annotations: {headroom.dev/scale-buffer: auto}}", 1),
+			[]string{`f:3: Service "app": headroom.dev/scale-buffer: "auto": min-scale and max-scale are both 3`},
+		},
+		"a setting without effect": {service(ours+`inherit-scale: "false"`, ours+`inherit-scale-surge: "2"`), []string{`f:9: Service "app": ` + ours + `inherit-scale-surge: "2": inherit-scale is false`}},
+		"other kinds":              {"---\napiVersion: v1\nkind: Service\nspec: {template: 3}\n---\n# nothing\n---\n" + configMap("other", "scale-buffer: ten"), nil},
+		"config-autoscaler":        {configMap("config-autoscaler", `scale-buffer: ten, stable-window: soon`), []string{`f:1: ConfigMap "config-autoscaler": failed to parse`, `f:4: ConfigMap "config-autoscaler": scale-buffer: "ten"`}},
+		"config-fibers":            {configMap("config-fibers", `runtime: jvm`), []string{`f:1: ConfigMap "config-fibers": config-fibers: runtime must be`}},
+		"a conflict":               {service(ours + `min-fibers: "200"`), []string{`f:8: Service "app": Using 100 for`}},
+		"which a default settles":  {service(ours+`min-fibers: "200"`) + "---\n" + configMap("config-autoscaler", `max-fibers: "500"`), nil},
+		"broken after a problem":   {misspelt + "---\na: [", []string{"f: yaml: line 10", suggestion}},
+		"empty":                    {"\n# nothing\n", []string{"f: it has no manifest"}},
+		"no object":                {"time,duration\n1,2\n", []string{"f: line 1: this is no Kubernetes object"}},
 	} {
 		got := check(c.text)
 		for i := range min(len(got), len(c.want)) {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"slices"
 	"strings"
 
@@ -16,11 +17,11 @@ import (
 // largestFile is far above any manifest: the API server takes no object of more than 3 MiB.
 const largestFile = 32 << 20
 
-// Problem is one finding. Line is 0 where it concerns the whole file.
+// Problem is one finding. Line is 0 where it concerns the whole file. Its JSON is a format to keep.
 type Problem struct {
-	File    string
-	Line    int
-	Message string
+	File    string `json:"file"`
+	Line    int    `json:"line,omitempty"`
+	Message string `json:"message"`
 }
 
 // String has the form that editors and CI systems link to.
@@ -43,11 +44,18 @@ type Set struct {
 type object struct {
 	file, kind, namespace, name string
 	line                        int
-	// configures names the ConfigMap whose data the values are. If it is empty, they are a Revision's annotations.
+	// configures names the ConfigMap whose data the values are. If it is empty, they are a Service's or a Namespace's own annotations.
 	configures string
 	values     values
-	// misplaced are the keys of autoscaling annotations that do not reach the Revision.
-	misplaced []*yaml.Node
+	// templates are the annotations of each Revision that it makes.
+	templates []values
+	// flaws are what is wrong whatever the other manifests say.
+	flaws []flaw
+}
+
+type flaw struct {
+	line    int
+	message string
 }
 
 // annotationsPath says where each of Knative's kinds has its Revision's annotations.
@@ -122,7 +130,9 @@ func (s *Set) add(file string, node *yaml.Node, outermost bool) error {
 		}
 		return errors.Join(errs...)
 	case group == "serving.knative.dev" && annotationsPath[kind] != "", group == "v1" && kind == "ConfigMap",
-		group == "operator.knative.dev" && kind == "KnativeServing":
+		group == "operator.knative.dev" && kind == "KnativeServing", group == "v1" && kind == "Namespace",
+		(group == "serving.kserve.io" || group == "serving.kubeflow.org") && kind == inferenceService:
+		s.around.note(group, kind, node)
 		return s.addObject(object{file: file, kind: kind, line: node.Line}, node)
 	case group == "serving.knative.dev" && !slices.Contains([]string{"Route", "DomainMapping"}, kind):
 		return fmt.Errorf("line %d: Knative Serving has no kind %.80q", max(node.Line, 1), kind)
@@ -145,15 +155,27 @@ func (s *Set) addObject(o object, node *yaml.Node) error {
 		return err
 	}
 	switch o.name, o.namespace = fields.Metadata.Name, fields.Metadata.Namespace; {
+	case o.kind == "Namespace":
+		o.namespace, o.values = o.name, fields.Metadata.Annotations
+	case o.kind == inferenceService:
+		if err := o.readInferenceService(fields.Metadata.Annotations, node); err != nil {
+			return err
+		}
+		o.findMisplaced(node, "metadata.annotations", "spec.predictor.annotations", "spec.transformer.annotations", "spec.explainer.annotations")
 	case o.kind == "Revision":
-		o.values, o.misplaced = fields.Metadata.Annotations, misplaced(node, annotationsPath[o.kind])
+		o.templates = []values{fields.Metadata.Annotations}
+		o.findMisplaced(node, annotationsPath[o.kind])
 	case o.kind == "KnativeServing":
 		// The Operator takes a ConfigMap's name with or without its prefix.
 		if o.configures, o.values = autoscalerConfig, fields.Spec.Config[autoscalerConfig]; o.values == nil {
 			o.values = fields.Spec.Config["autoscaler"]
 		}
 	case o.kind != "ConfigMap":
-		o.values, o.misplaced = fields.Spec.Template.Metadata.Annotations, misplaced(node, annotationsPath[o.kind])
+		if o.templates = []values{fields.Spec.Template.Metadata.Annotations}; o.kind == "Service" {
+			o.values = maps.Clone(fields.Metadata.Annotations)
+			maps.DeleteFunc(o.values, func(key string, _ yaml.Node) bool { return strings.HasPrefix(key, settings.Prefix) }) // These are misplaced.
+		}
+		o.findMisplaced(node, annotationsPath[o.kind])
 	case o.name == autoscalerConfig || o.name == fibersConfig:
 		o.configures, o.values = o.name, fields.Data
 	default:
@@ -164,18 +186,33 @@ func (s *Set) addObject(o object, node *yaml.Node) error {
 	return nil
 }
 
-// misplaced returns the autoscaling keys beneath a node that are anywhere but at the path.
-func misplaced(node *yaml.Node, path string) (keys []*yaml.Node) {
-	step, rest, _ := strings.Cut(path, ".")
+// findMisplaced notes the autoscaling keys that are under none of the paths, and so reach no Revision.
+func (o *object) findMisplaced(node *yaml.Node, paths ...string) {
+	for _, key := range misplaced(node, paths) {
+		message := fmt.Sprintf("%.120q belongs under %s", key.Value, strings.Join(paths[:min(len(paths), 2)], " or "))
+		if name := strings.TrimPrefix(key.Value, settings.Prefix); o.kind == "Service" && settings.Known(name) {
+			message += "; under metadata.annotations it is " + settings.LevelPrefix + name
+		}
+		o.flaws = append(o.flaws, flaw{key.Line, message})
+	}
+}
+
+func misplaced(node *yaml.Node, paths []string) (keys []*yaml.Node) {
 	for i, child := range node.Content {
-		switch isKey := node.Kind == yaml.MappingNode && i%2 == 0; {
-		case isKey && strings.HasPrefix(child.Value, settings.Prefix):
-			keys = append(keys, child)
-		case isKey:
-		case step == "" || node.Kind != yaml.MappingNode || node.Content[i-1].Value != step:
-			keys = append(keys, misplaced(child, "")...)
-		case rest != "":
-			keys = append(keys, misplaced(child, rest)...)
+		if node.Kind == yaml.MappingNode && i%2 == 0 {
+			if strings.HasPrefix(child.Value, settings.Prefix) {
+				keys = append(keys, child)
+			}
+			continue
+		}
+		var below []string
+		for _, path := range paths {
+			if step, rest, _ := strings.Cut(path, "."); node.Kind == yaml.MappingNode && node.Content[i-1].Value == step {
+				below = append(below, rest)
+			}
+		}
+		if !slices.Contains(below, "") {
+			keys = append(keys, misplaced(child, below)...)
 		}
 	}
 	return keys

@@ -27,6 +27,7 @@ var knativeKeys = slices.Concat[[]string](
 
 // Cluster is the config-autoscaler that annotations are checked against.
 type Cluster struct {
+	data     map[string]string
 	defaults settings.Settings
 	knative  *autoscalerconfig.Config
 }
@@ -36,6 +37,7 @@ func AnyCluster() Cluster { return ClusterWith(map[string]string{"allow-zero-ini
 
 // ClusterWith reads the data of config-autoscaler. What is wrong there gives way to the defaults.
 func ClusterWith(data map[string]string) (c Cluster) {
+	c.data = data
 	c.defaults, _ = settings.FromConfigMap(data)
 	var err error
 	if c.knative, err = asconfig.NewConfigFromMap(data); err != nil {
@@ -62,15 +64,20 @@ func Unapplied(problems []settings.Problem) []settings.Problem {
 }
 
 // Settings returns those of a Revision with the annotations.
-func (c Cluster) Settings(annotations map[string]string) settings.Settings {
-	s, _ := c.defaults.WithAnnotations(annotations)
+func (c Cluster) Settings(a settings.Annotations) settings.Settings {
+	s, _ := c.defaults.WithLevels(a)
 	return s
 }
 
-// Check returns what is wrong with the annotations.
-func (c Cluster) Check(annotations map[string]string) []settings.Problem {
-	_, problems := c.defaults.WithAnnotations(annotations)
-	problems = Unapplied(problems)
+// CheckLevel returns what is wrong with the annotations of the Service or of the Namespace.
+func (c Cluster) CheckLevel(a settings.Annotations, level settings.Level) []settings.Problem {
+	_, problems := c.defaults.WithLevels(a)
+	return Unapplied(problems[level])
+}
+
+// Check returns what is wrong with the annotations of the Revision.
+func (c Cluster) Check(a settings.Annotations) []settings.Problem {
+	annotations, problems := a.Revision, c.CheckLevel(a, settings.OnRevision)
 	reported := map[string]bool{}
 	for _, problem := range problems {
 		reported[problem.Key] = true

@@ -35,6 +35,7 @@ import (
 	"github.com/headroom/headroom/internal/knative/scaledown"
 	"github.com/headroom/headroom/internal/knative/scaler"
 	"github.com/headroom/headroom/internal/knative/scrape"
+	"github.com/headroom/headroom/pkg/apis/settings"
 )
 
 // scalingWorkers is how many Revisions Knative's reconciler scales at once. Each waits for its
@@ -51,6 +52,7 @@ type Parts struct {
 	view      *cluster.View
 	deciders  *scaler.Deciders
 	decisions *controller.Impl
+	door      doorkeeper
 	// forwarding is held while a stat is on its way, so that the probe notices one that is stuck.
 	forwarding sync.Mutex
 
@@ -70,6 +72,7 @@ func Assemble(ctx context.Context, watcher configmap.Watcher, meters metric.Mete
 		return nil, err
 	}
 	p.view.OnChange(p.inform)
+	p.door = newDoorkeeper(kubeclient.Get(ctx).CoreV1(), p.view.Configured)
 
 	p.decisions = decision.NewController(ctx, watcher, p.view, p.deciders)
 	idleFirst := scaledown.NewDeciders(ctx, p.deciders, dynamicclient.Get(ctx), p.view, p.view.Vacancy)
@@ -94,14 +97,18 @@ func (p *Parts) Accept(ctx context.Context, message asmetrics.StatMessage) {
 
 // Explain answers headroom explain, and leaves every other request to next.
 func (p *Parts) Explain(next http.Handler) http.Handler {
-	return explainer{p.view, p.deciders}.handler(next)
+	return explainer{p.view, p.deciders}.handler(next, p.door)
 }
 
-// inform has Knative reconcile a Revision whose surroundings have changed, unless it is to run as on stock.
+// inform has Knative reconcile a Revision whose surroundings have changed, unless it runs as on stock and is to go on so.
 func (p *Parts) inform(key types.NamespacedName) {
 	if pa := p.view.Autoscaler(key); pa != nil {
-		if inForce, _ := p.view.Settings(pa); !decide.Off(inForce) {
+		inForce, _ := p.view.Settings(pa)
+		report := p.deciders.Report(key)
+		if !decide.Off(inForce) || report != nil && (report.Mode != inForce.Mode || report.Steering) {
 			p.deciders.Inform(key)
+		} else if inForce.Mode == settings.Observe {
+			p.deciders.Reconsider(key)
 		}
 	}
 }

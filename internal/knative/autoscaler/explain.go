@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	autoscalingv1alpha1 "knative.dev/serving/pkg/apis/autoscaling/v1alpha1"
 
 	"github.com/headroom/headroom/internal/decide"
 	"github.com/headroom/headroom/internal/knative/cluster"
@@ -34,10 +35,10 @@ func (e explainer) decision(key types.NamespacedName) *explanation.Decision {
 		return nil
 	}
 	d := &explanation.Decision{Pods: report.Pods, Fibers: report.Fibers, WaitingFor: report.Waiting, Room: report.Room, WarmFor: report.WarmFor, Parked: e.scalers.Parked(key)}
-	if report.Waits.Requests > 0 {
-		d.Waits = &report.Waits
+	d.Gain, d.Auto, d.Mode = gain(report), learned(report), report.Mode.String()
+	if estimate := report.IfActive; estimate != nil {
+		d.IfActive = &explanation.Estimate{Pods: estimate.Pods, Fibers: estimate.Fibers, Gain: gain(estimate)}
 	}
-	d.Auto = learned(report)
 	if plan := report.State.Plan; plan.Active() {
 		d.Move = &explanation.Move{Phase: string(plan.Phase), Since: plan.Since, From: plan.From(), Deadline: plan.Deadline, WaitingFor: report.Pacing}
 	}
@@ -59,6 +60,16 @@ func (e explainer) decision(key types.NamespacedName) *explanation.Decision {
 	return d
 }
 
+func gain(report *decide.Report) (g explanation.Gain) {
+	if report.Waits.Requests > 0 {
+		g.Waits = &report.Waits
+	}
+	if !report.Cost.Since.IsZero() {
+		g.Cost = &report.Cost
+	}
+	return g
+}
+
 func learned(report *decide.Report) *explanation.Auto {
 	if report.Learner == nil {
 		return nil
@@ -72,14 +83,32 @@ func learned(report *decide.Report) *explanation.Auto {
 }
 
 // handler answers on explanation.Path, and leaves every other request to next.
-func (e explainer) handler(next http.Handler) http.Handler {
+func (e explainer) handler(next http.Handler, door doorkeeper) http.Handler {
 	mux := http.NewServeMux()
 	mux.Handle("/", next)
 	mux.HandleFunc("GET "+explanation.Path, func(w http.ResponseWriter, r *http.Request) {
 		query, decisions := r.URL.Query(), map[string]*explanation.Decision{}
-		for name := range strings.SplitSeq(query.Get("revisions"), ",") {
-			if d := e.decision(types.NamespacedName{Namespace: query.Get("namespace"), Name: name}); d != nil {
-				decisions[name] = d
+		add := func(name string, pa *autoscalingv1alpha1.PodAutoscaler) {
+			if pa == nil || decisions[name] != nil {
+				return
+			}
+			if d := e.decision(types.NamespacedName{Namespace: pa.Namespace, Name: pa.Name}); d != nil {
+				d.Settings, decisions[name] = e.view.Origins(pa), d
+			}
+		}
+		if query.Has("uids") {
+			for uid := range strings.SplitSeq(query.Get("uids"), ",") {
+				add(uid, e.view.AutoscalerOf(types.UID(uid)))
+			}
+		} else if err := door.admit(r.Context(), r.RemoteAddr); err != nil {
+			// The command shows the message of a Status.
+			w.Header().Set("Content-Type", "application/json")
+			w.WriteHeader(http.StatusUnauthorized)
+			_ = json.NewEncoder(w).Encode(metav1.Status{Status: metav1.StatusFailure, Code: http.StatusUnauthorized, Message: err.Error()})
+			return
+		} else {
+			for name := range strings.SplitSeq(query.Get("revisions"), ",") {
+				add(name, e.view.Autoscaler(types.NamespacedName{Namespace: query.Get("namespace"), Name: name}))
 			}
 		}
 		w.Header().Set("Content-Type", "application/json")

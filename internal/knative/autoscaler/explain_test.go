@@ -16,6 +16,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/kubernetes/fake"
 
 	"github.com/headroom/headroom/internal/decide"
 	"github.com/headroom/headroom/internal/knative/cluster/clustertest"
@@ -46,11 +47,13 @@ func newExplainer(t *testing.T) explainer {
 }
 
 func TestServesItsOwnDecisionsBesideProfiling(t *testing.T) {
-	handler := newExplainer(t).handler(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "profile") }))
+	handler := newExplainer(t).handler(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "profile") }),
+		newDoorkeeper(fake.NewClientset().CoreV1(), func(string) string { return "" }))
 	for url, pattern := range map[string]string{
-		explanation.Path + "?namespace=shop&revisions=app-2,app-3": `^{"app-2":{"pods":{[^}]*"boundReason":"a quota"},"move":{"phase":"Growing",[^}]*"from":\["app-1"\]},"waitingFor":"5 pods","waits":{"requests":200,"waited":1.5,"percent":0.5}}}\n$`,
+		explanation.Path + "?namespace=shop&revisions=app-2,app-3": `^{"app-2":{"pods":{[^}]*"boundReason":"a quota"},"move":{"phase":"Growing",[^}]*"from":\["app-1"\]},"waitingFor":"5 pods","waits":{"requests":200,"waited":1.5,"percent":0.5},"mode":"active"}}\n$`,
 		explanation.Path + "?namespace=shop&revisions=app-1":       `"parked":true,"warnings":\[{"reason":"InvalidSetting"`,
 		explanation.Path + "?namespace=other&revisions=app-1":      `^{}\n$`,
+		explanation.Path + "?uids=app-1,unknown,":                  `^{"app-1":{.*}}\n$`,
 		"/debug/pprof/heap": `^profile$`,
 	} {
 		response := httptest.NewRecorder()
@@ -60,10 +63,32 @@ func TestServesItsOwnDecisionsBesideProfiling(t *testing.T) {
 	}
 }
 
+func TestATenantMustKnowTheUID(t *testing.T) {
+	pod := func(namespace, address string, hostNetwork bool) *corev1.Pod {
+		return &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: address}, Spec: corev1.PodSpec{HostNetwork: hostNetwork}, Status: corev1.PodStatus{PodIP: address}}
+	}
+	pods := fake.NewClientset(pod("lab", "10.0.0.1", false), pod("kube-system", "10.0.0.2", false), pod("lab", "10.1.0.1", true)).CoreV1()
+	const byName = "?namespace=shop&revisions=app-2"
+	for _, c := range []struct {
+		from, query, byName string
+		answered            bool
+	}{
+		{"10.0.0.1", byName, "", false}, {"[::ffff:10.0.0.1]", byName, "", false}, {"10.0.0.1", byName + "&uids=", "", false}, {"10.0.0.1", "?uids=app-2", "false", true},
+		{"10.0.0.2", byName, "", true}, {"10.1.0.1", byName, "", true}, {"10.1.0.1", byName, "false", false}, {"10.1.0.1", byName, "no way", false},
+	} {
+		request, response := httptest.NewRequest(http.MethodGet, explanation.Path+c.query, nil), httptest.NewRecorder()
+		request.RemoteAddr = c.from + ":40000"
+		newExplainer(t).handler(http.NotFoundHandler(), newDoorkeeper(pods, func(string) string { return c.byName })).ServeHTTP(response, request)
+		if strings.Contains(response.Body.String(), "a quota") != c.answered {
+			t.Errorf("%+v gets %s", c, response.Body)
+		}
+	}
+}
+
 func TestMetrics(t *testing.T) {
 	var got []string
 	newExplainer(t).observe(func(name string, value float64, attributes ...attribute.KeyValue) {
-		if gauges[name]+counters[name] == "" {
+		if gauges[name]+fractionalGauges[name]+counters[name] == "" {
 			t.Errorf("%s is no metric", name)
 		}
 		var labels []string
@@ -75,7 +100,7 @@ func TestMetrics(t *testing.T) {
 	if diff := cmp.Diff([]string{
 		"revision.warnings app-1,InvalidSetting 1", "revision.held app-2 1",
 		"revision.pods.demand app-2 1", "revision.pods.floor app-2 6", "revision.pods.buffer app-2 2", "revision.pods.wanted app-2 5",
-		"revision.withheld app-2,pods,room 3", "revision.requests app-2 200", "revision.requests.waited app-2 1.5",
+		"revision.withheld app-2,pods,room 3", "revision.requests app-2 200", "revision.requests.waited app-2 1.5", "revision.mode app-2,active 1",
 		"revision.blind app-2 1", "revisions active 1", "revisions parked 1",
 	}, got); diff != "" {
 		t.Errorf("(-want +got):\n%s", diff)

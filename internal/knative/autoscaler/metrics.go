@@ -15,16 +15,16 @@ import (
 	"github.com/headroom/headroom/internal/knative/explanation"
 )
 
-// gauges and counters describe Headroom's metrics, by their names after "headroom.".
+// These describe Headroom's metrics, by their names after "headroom.". The gauges are whole numbers.
 var gauges = map[string]string{
 	"revisions":              "Revisions that this replica scales, by state: active or parked",
 	"revision.pods.demand":   "Pods that the load alone needs",
 	"revision.pods.floor":    "Pods for traffic that the Revision takes over or is warmed for",
-	"revision.pods.buffer":   "Spare pods, before any bound",
+	"revision.pods.buffer":   "Pods that the buffer adds, before any bound",
 	"revision.pods.wanted":   "Pods that the sum comes to",
 	"revision.fibers.demand": "Fibers that the load alone needs",
 	"revision.fibers.floor":  "Fibers for traffic that the Revision takes over or is warmed for",
-	"revision.fibers.buffer": "Spare fibers, before any bound",
+	"revision.fibers.buffer": "Fibers that the buffer adds, before any bound",
 	"revision.fibers.wanted": "Fibers that the sum comes to",
 	"revision.fibers.ready":  "Fibers that the ready homes have room for",
 	"revision.homes.wanted":  "Homes for the wanted fibers",
@@ -33,11 +33,28 @@ var gauges = map[string]string{
 	"revision.held":          "1 while Headroom keeps the Revision unready",
 	"revision.blind":         "1 while the Revision has ready pods and no metrics",
 	"revision.warnings":      "Warnings that hold now, by reason",
+	"revision.mode":          "1 for the scaler-mode in force",
+
+	"revision.if_active.pods.wanted":   "In observe mode, an estimate of the pods that the sum would come to",
+	"revision.if_active.fibers.wanted": "In observe mode, an estimate of the fibers that the sum would come to",
+}
+
+var fractionalGauges = map[string]string{
+	"revision.pods.spare":      "Ready pods that the last seconds' requests did not fill",
+	"revision.wait_percentage": "The share of requests that auto may let wait",
+
+	"revision.if_active.pods.spare": "In observe mode, an estimate of the pods that would be spare",
 }
 
 var counters = map[string]string{
 	"revision.requests":        "Requests that activators and queue-proxies have reported",
 	"revision.requests.waited": "An estimate of the requests that found no free replica",
+	"revision.pod_hours":       "Pods that hold a node, over time",
+	"revision.pod_hours.spare": "Spare pods, over time",
+
+	"revision.if_active.requests.waited": "In observe mode, an estimate of the requests that would have waited",
+	"revision.if_active.pod_hours":       "In observe mode, an estimate of the pod-hours that there would have been",
+	"revision.if_active.pod_hours.spare": "In observe mode, an estimate of the pod-hours that would have been spare",
 }
 
 // revisionAttributes are the ones that Knative's own gauges have.
@@ -59,6 +76,10 @@ func (e explainer) registerMetrics(meters metric.MeterProvider) error {
 	for name, description := range gauges {
 		gauge, err := meter.Int64ObservableGauge("headroom."+name, metric.WithDescription(description))
 		whole[name], all, errs = gauge, append(all, gauge), append(errs, err)
+	}
+	for name, description := range fractionalGauges {
+		gauge, err := meter.Float64ObservableGauge("headroom."+name, metric.WithDescription(description))
+		fractional[name], all, errs = gauge, append(all, gauge), append(errs, err)
 	}
 	for name, description := range counters {
 		counter, err := meter.Float64ObservableCounter("headroom."+name, metric.WithDescription(description))
@@ -102,6 +123,9 @@ func (e explainer) observe(set observer) {
 		}
 		active++
 		revision.decision(d)
+		if report := e.scalers.Report(key); report != nil && report.MayWait > 0 {
+			revision("wait_percentage", report.MayWait)
+		}
 		revision("blind", oneIf(d.Pods.NoData && pa.Status.GetActualScale() > 0))
 	}
 	set.count("revisions", active, attribute.String("state", "active"))
@@ -123,7 +147,15 @@ func (set observer) decision(d *explanation.Decision) {
 	set.sum("pods", d.Pods)
 	if d.Waits != nil {
 		set("requests", d.Waits.Requests)
-		set("requests.waited", d.Waits.Waited)
+	}
+	set.gain("", d.Gain)
+	set("mode", 1, attribute.String("mode", d.Mode))
+	if estimate := d.IfActive; estimate != nil {
+		set.gain("if_active.", estimate.Gain)
+		set.count("if_active.pods.wanted", estimate.Pods.Total)
+		if estimate.Fibers != nil {
+			set.count("if_active.fibers.wanted", estimate.Fibers.Total)
+		}
 	}
 	if d.Fibers == nil {
 		return
@@ -132,6 +164,17 @@ func (set observer) decision(d *explanation.Decision) {
 	set.count("fibers.ready", d.Pool.ReadyFibers)
 	set.count("homes.wanted", d.Fibers.Homes)
 	set.count("homes.ready", d.Pool.ReadyHomes)
+}
+
+func (set observer) gain(prefix string, g explanation.Gain) {
+	if g.Waits != nil {
+		set(prefix+"requests.waited", g.Waits.Waited)
+	}
+	if g.Cost != nil {
+		set(prefix+"pods.spare", g.Cost.SparePods)
+		set(prefix+"pod_hours", g.Cost.PodHours)
+		set(prefix+"pod_hours.spare", g.Cost.SparePodHours)
+	}
 }
 
 func (set observer) sum(replicas string, s decide.Sum) {

@@ -168,7 +168,7 @@ func (v *View) Watched(key types.NamespacedName) bool {
 			return false
 		}
 		pa := v.Autoscaler(other)
-		return pa != nil && (gains || starting(pa) || pa.Annotations[warmAnnotation] != "" || v.plan(pa).Active())
+		return pa != nil && v.parse(pa).followsTraffic() && (gains || starting(pa) || pa.Annotations[warmAnnotation] != "" || v.plan(pa).Active())
 	}
 	revision := v.Revision(key)
 	if revision == nil {

@@ -2,6 +2,7 @@ package cluster
 
 import (
 	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/cache"
 	"knative.dev/networking/pkg/apis/networking"
@@ -83,9 +84,14 @@ func trimRevision(r *servingv1.Revision) *servingv1.Revision {
 
 func trimRoute(r *servingv1.Route) *servingv1.Route {
 	kept := &servingv1.Route{ObjectMeta: trimMeta(&r.ObjectMeta, nil, serving.RolloutDurationAnnotation...), Spec: r.Spec}
+	kept.Annotations = withSettings(kept.Annotations, r.Annotations)
 	kept.Status.ObservedGeneration, kept.Status.Traffic = r.Status.ObservedGeneration, r.Status.Traffic
 	kept.Status.Conditions = onlyReady(r.Status.GetCondition(apis.ConditionReady))
 	return kept
+}
+
+func trimNamespace(n *corev1.Namespace) *corev1.Namespace {
+	return &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: n.Name, ResourceVersion: n.ResourceVersion, Annotations: withSettings(nil, n.Annotations)}}
 }
 
 func trimIngress(i *netv1alpha1.Ingress) *netv1alpha1.Ingress {

@@ -42,6 +42,9 @@ import (
 // Index names. Their keys are namespace/name.
 const byRevision, byConfiguration = "revision", "configuration"
 
+// byOwner is an index whose keys are UIDs.
+const byOwner = "owner"
+
 // Scalers is what this replica knows first-hand.
 type Scalers interface {
 	// Report returns the latest decision for a Revision that this replica scales, or nil.
@@ -62,6 +65,8 @@ type View struct {
 	// limitRanges and runtimeClasses need such rights too. They tell what admission adds to a pod.
 	limitRanges    *kube.Cache[corev1.LimitRange]
 	runtimeClasses *kube.Cache[nodev1.RuntimeClass]
+	// namespaces has only their settings.
+	namespaces *kube.Cache[corev1.Namespace]
 
 	autoscalers, pods, deployments, revisions, routes, ingresses cache.SharedIndexInformer
 
@@ -81,6 +86,7 @@ type View struct {
 type config struct {
 	knative  *autoscalerconfig.Config
 	defaults settings.Settings
+	data     map[string]string
 }
 
 // NewView sets up the injected informers, which must not be running yet.
@@ -102,18 +108,22 @@ func NewView(ctx context.Context, watcher configmap.Watcher, scalers Scalers) (*
 	}
 	v.nodes.cache, v.nodes.surveys = kube.Nodes.In(client, "").Cache(metav1.ListOptions{}), utilcache.NewExpiring()
 	v.nodes.cache.Trim = placement.TrimNode
+	v.namespaces = kube.Namespaces.In(client, "").Cache(metav1.ListOptions{})
+	v.namespaces.Trim = trimNamespace
 	v.setAutoscalerConfig(&corev1.ConfigMap{})
 	watcher.Watch(asconfig.ConfigName, v.setAutoscalerConfig)
 	watcher.Watch(netconfig.ConfigMapName, v.setNetworkConfig)
 
 	kube.OnChange(v.deployments, v.deploymentChanged)
 	v.watchAccounts()
+	v.watchLevels()
 	kube.OnChange(v.routes, v.routeChanged)
 	kube.OnChange(v.ingresses, v.ingressChanged)
 	kube.OnChange(v.revisions, v.revisionChanged)
 	kube.OnChange(v.autoscalers, v.autoscalerChanged)
 	v.Pools.OnChange(func(pool *v1alpha1.FiberPool) { v.announce(pool.Namespace, pool.Name) })
 	return v, errors.Join(
+		v.autoscalers.AddIndexers(cache.Indexers{byOwner: indexOwner}),
 		v.pods.AddIndexers(cache.Indexers{byRevision: byLabel(serving.RevisionLabelKey), unschedulable: indexUnschedulable}),
 		v.deployments.AddIndexers(cache.Indexers{byRevision: byLabel(serving.RevisionLabelKey)}),
 		v.revisions.AddIndexers(cache.Indexers{byConfiguration: byLabel(serving.ConfigurationLabelKey)}),
@@ -132,13 +142,14 @@ func (v *View) Start(ctx context.Context) {
 	go v.limitRanges.Run(ctx)
 	go v.runtimeClasses.Run(ctx)
 	go v.nodes.cache.Run(ctx)
+	go v.namespaces.Run(ctx)
 	_ = wait.PollUntilContextTimeout(ctx, 20*time.Millisecond, 5*time.Second, true, func(context.Context) (bool, error) {
-		return v.Pools.Answered() && v.quotas.Answered() && v.limitRanges.Answered() && v.runtimeClasses.Answered() && v.nodes.cache.Answered(), nil
+		return v.Pools.Answered() && v.quotas.Answered() && v.limitRanges.Answered() && v.runtimeClasses.Answered() && v.nodes.cache.Answered() && v.namespaces.Answered(), nil
 	})
 }
 
 // OnChange registers f, before the informers start, to hear of each Revision
-// whose Routes, FiberPool, siblings, room, Claim or reserved annotations have changed.
+// whose levels of settings, Routes, FiberPool, siblings, room, Claim or reserved annotations have changed.
 func (v *View) OnChange(f func(types.NamespacedName)) {
 	v.listenersMu.Lock()
 	defer v.listenersMu.Unlock()
@@ -154,7 +165,7 @@ func (v *View) announce(namespace, revision string) {
 }
 
 func (v *View) setAutoscalerConfig(cm *corev1.ConfigMap) {
-	next := &config{}
+	next := &config{data: cm.Data}
 	next.defaults, _ = settings.FromConfigMap(cm.Data) // The decision reconciler reports the problems.
 	var err error
 	if next.knative, err = asconfig.NewConfigFromMap(cm.Data); err != nil {
@@ -162,6 +173,9 @@ func (v *View) setAutoscalerConfig(cm *corev1.ConfigMap) {
 	}
 	v.config.Store(next)
 }
+
+// Configured returns a value of config-autoscaler.
+func (v *View) Configured(key string) string { return v.config.Load().data[key] }
 
 func (v *View) setNetworkConfig(cm *corev1.ConfigMap) {
 	if network, err := netconfig.NewConfigFromMap(cm.Data); err == nil {
@@ -172,6 +186,14 @@ func (v *View) setNetworkConfig(cm *corev1.ConfigMap) {
 // Autoscaler returns a Revision's PodAutoscaler, or nil.
 func (v *View) Autoscaler(key types.NamespacedName) *autoscalingv1alpha1.PodAutoscaler {
 	return get[autoscalingv1alpha1.PodAutoscaler](v.autoscalers, key)
+}
+
+// AutoscalerOf returns the PodAutoscaler of the Revision that has a UID, or nil.
+func (v *View) AutoscalerOf(revision types.UID) *autoscalingv1alpha1.PodAutoscaler {
+	for _, pa := range kube.ByIndex[autoscalingv1alpha1.PodAutoscaler](v.autoscalers.GetIndexer(), byOwner, string(revision)) {
+		return pa
+	}
+	return nil
 }
 
 // Revision returns a Revision, without its containers, or nil.
@@ -212,6 +234,13 @@ func get[T any](informer cache.SharedIndexInformer, key types.NamespacedName) *T
 
 func keyOf(object metav1.Object) types.NamespacedName {
 	return types.NamespacedName{Namespace: object.GetNamespace(), Name: object.GetName()}
+}
+
+func indexOwner(object any) ([]string, error) {
+	if owner := metav1.GetControllerOfNoCopy(object.(metav1.Object)); owner != nil && owner.UID != "" {
+		return []string{string(owner.UID)}, nil
+	}
+	return nil, nil
 }
 
 func byLabel(label string) cache.IndexFunc {

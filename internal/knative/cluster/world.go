@@ -21,6 +21,7 @@ import (
 	"github.com/headroom/headroom/internal/kube"
 	"github.com/headroom/headroom/internal/ledger"
 	"github.com/headroom/headroom/pkg/apis/headroom/v1alpha1"
+	"github.com/headroom/headroom/pkg/apis/settings"
 	"github.com/headroom/headroom/pkg/policy/buffer"
 	"github.com/headroom/headroom/pkg/policy/room"
 )
@@ -47,8 +48,9 @@ func (w *world) Look(now time.Time) decide.Surroundings {
 	if around.Gone = pa == nil; around.Gone {
 		return around
 	}
-	rev, s := &around.Revision, w.parse(pa).settings
-	rev.Settings, rev.Stored, rev.Replicas = s, w.storedOn(pa, now), w.replicas(pa)
+	rev, parsed := &around.Revision, w.parse(pa)
+	s := parsed.settings
+	rev.Settings, rev.Stored, rev.Replicas = parsed.chosen, w.storedOn(pa, now), w.replicas(pa)
 	rev.MinScale, rev.MaxScale = pa.ScaleBounds(w.config.Load().knative)
 	rev.Concurrency = int32(plausible.Within(pa.Spec.ContainerConcurrency, plausible.LargestLoad))
 	rev.Initialized, rev.Failed = pa.Status.IsScaleTargetInitialized(), failed(pa)
@@ -59,10 +61,13 @@ func (w *world) Look(now time.Time) decide.Surroundings {
 		rev.Pool = cmp.Or(w.pool(w.key), &v1alpha1.FiberPool{})
 	}
 	around.Deployment = w.progress(pa, now)
+	if s.Mode == settings.Observe {
+		around.PanicWindow, around.Remote = parsed.panicWindow, !w.scalers.Owns(w.key)
+	}
 	if revision := w.Revision(w.key); revision != nil {
 		around.Timeout = seconds(ptr.Deref(revision.Spec.TimeoutSeconds, 0))
-		if decide.FollowsTraffic(s) {
-			around.Traffic = w.traffic(revision, s, now)
+		if parsed.followsTraffic() {
+			around.Traffic = w.traffic(revision, parsed.chosen, now)
 		}
 		if !decide.Off(s) {
 			around.Succession = w.succession(revision, pa, rev.Pods, now)

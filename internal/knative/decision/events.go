@@ -22,8 +22,17 @@ const reasonNoFibers = "FibersUnavailable"
 // Notices returns what holds for a Revision now: its Report's notices, and what is wrong with its settings.
 func Notices(view *cluster.View, pa *autoscalingv1alpha1.PodAutoscaler, report *decide.Report) (notices []decide.Notice) {
 	inForce, problems := view.Settings(pa)
-	for _, problem := range problems {
+	for _, problem := range problems[settings.OnRevision] {
 		notices = append(notices, invalid(problem))
+	}
+	// A Service's old Revisions would only repeat these.
+	if pa.Spec.Reachability != autoscalingv1alpha1.ReachabilityUnreachable {
+		for _, level := range []settings.Level{settings.OnService, settings.OnNamespace} {
+			for _, problem := range problems[level] {
+				problem.Message = "On its " + string(level) + ": " + problem.Message
+				notices = append(notices, invalid(problem))
+			}
+		}
 	}
 	for _, key := range view.Reserved(types.NamespacedName{Namespace: pa.Namespace, Name: pa.Name}) {
 		notices = append(notices, decide.Notice{Warning: true, Reason: "ReservedAnnotation", Message: state.Reserved(key), Subject: key})

@@ -2,18 +2,35 @@
 package explanation
 
 import (
+	"cmp"
+	"fmt"
+	"strconv"
+	"strings"
 	"time"
 
 	"github.com/headroom/headroom/internal/decide"
+	"github.com/headroom/headroom/pkg/apis/settings"
 )
 
-// Where the autoscaler answers. The port is the one that stock Knative has for profiling.
-// The query names a namespace and, with commas, its revisions. The answer maps
-// those that this replica scales to their Decisions.
+// Where the autoscaler answers. The port is the one that stock Knative has for profiling. The query has the uids of
+// Revisions, with commas, and the answer maps those that this replica scales to their Decisions. Only one who may
+// read a Revision knows its UID. A query without uids names a namespace and its revisions, and is answered by name.
 const (
 	Port = "8008"
 	Path = "/headroom/v1/decisions"
 )
+
+// ByNameKey is the key of config-autoscaler that says whether a query without UIDs is answered.
+const ByNameKey = "explain-by-name"
+
+// AnswersByName reads the value of ByNameKey. One that is wrong counts as false.
+func AnswersByName(value string) (bool, error) {
+	answers, err := strconv.ParseBool(cmp.Or(strings.TrimSpace(value), "true"))
+	if err != nil {
+		return false, fmt.Errorf("%s: %.80q: it must be true or false, and counts as false", ByNameKey, value)
+	}
+	return answers, nil
+}
 
 // Decision is the autoscaler's latest for one Revision.
 type Decision struct {
@@ -27,13 +44,31 @@ type Decision struct {
 	WaitingFor string `json:"waitingFor,omitempty"`
 	// Room tells of pods that wait for room on the nodes, and of spare pods that give way.
 	Room []string `json:"room,omitempty"`
-	// Waits is nil until a request has come.
-	Waits *decide.Waits `json:"waits,omitempty"`
-	Auto  *Auto         `json:"auto,omitempty"`
+	Gain
+	Auto *Auto `json:"auto,omitempty"`
 	// WarmFor is the warm-for-percentage whose pods are all ready.
 	WarmFor  float64   `json:"warmFor,omitempty"`
 	Parked   bool      `json:"parked,omitempty"`
 	Warnings []Warning `json:"warnings,omitempty"`
+	// Mode is the scaler-mode, and Settings says where that and the others come from.
+	Mode     string            `json:"mode,omitempty"`
+	Settings []settings.Origin `json:"settings,omitempty"`
+	// IfActive is set in observe mode.
+	IfActive *Estimate `json:"ifActive,omitempty"`
+}
+
+// Gain is what to judge a mode by.
+type Gain struct {
+	// Waits is nil until a request has come, and Cost while Headroom has failed.
+	Waits *decide.Waits `json:"waits,omitempty"`
+	Cost  *decide.Cost  `json:"cost,omitempty"`
+}
+
+// Estimate is what a Revision would have if it were active, and if there were room.
+type Estimate struct {
+	Pods   decide.Sum     `json:"pods"`
+	Fibers *decide.Fibers `json:"fibers,omitempty"`
+	Gain
 }
 
 // Auto is what scale-buffer: auto has learned.

@@ -39,6 +39,8 @@ type entry struct {
 	*supervisor
 	// urgent counts the stats that wait for a decision between ticks.
 	urgent atomic.Int32
+	// reconsidering means that a decision between ticks is about to begin.
+	reconsidering atomic.Bool
 	// turnstile keeps a stat or an update from slipping in while the Revision is being parked. It is not held during a decision.
 	turnstile sync.Mutex
 	// parked stands in for the MultiScaler's Decider while it has none.
@@ -118,6 +120,16 @@ func (d *Deciders) Watch(f func(types.NamespacedName)) { d.multi.Watch(f) }
 
 // Inform makes Knative reconcile a Revision.
 func (d *Deciders) Inform(key types.NamespacedName) { d.multi.Inform(key) }
+
+// Reconsider has a Revision decided on again soon, without a word to Knative.
+func (d *Deciders) Reconsider(key types.NamespacedName) {
+	if e := d.entry(key); e != nil && !e.reconsidering.Swap(true) {
+		go func() {
+			e.reconsidering.Store(false)
+			_, _ = d.Get(context.Background(), key.Namespace, key.Name) // It fails only for one that has been deleted.
+		}()
+	}
+}
 
 // Create implements the KPA reconciler's Deciders.
 func (d *Deciders) Create(ctx context.Context, decider *scaling.Decider) (*scaling.Decider, error) {

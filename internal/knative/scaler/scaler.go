@@ -62,6 +62,8 @@ type Scaler struct {
 	pods   *kpa
 	fibers *fiberKPAs
 	memory decide.Memory
+	// shadow is set in observe mode.
+	shadow *shadow
 	// claim is the last decision's, and allowance the answer to it.
 	claim     ledger.Claim
 	allowance ledger.Allowance
@@ -85,7 +87,7 @@ func New(o Options, now time.Time) *Scaler {
 		s.excess = -1 // Keep the activator in the path until there are metrics.
 	}
 	s.report.Store(&decide.Report{Source: inherit.Source{Quality: inherit.Guessed}})
-	s.guard(func() { s.around = o.World.Look(now) })
+	s.guard(func() { s.look(now) })
 
 	rev := &s.around.Revision
 	s.memory = decide.Recall(*rev, o.Spec)
@@ -126,6 +128,9 @@ func (s *Scaler) Record(now time.Time, stat asmetrics.Stat) {
 	defer s.mu.Unlock()
 	s.restingTicks = 0
 	s.meter.record(now, stat, &s.around.Revision)
+	if s.shadow != nil {
+		s.shadow.record(now, stat, &s.around.Revision, len(s.meter.waits.queues))
+	}
 }
 
 // Scale implements scaling.UniScaler. It is a tick: the KPA runs, and then Decide.
@@ -146,7 +151,9 @@ func (s *Scaler) Scale(logger *zap.SugaredLogger, now time.Time) scaling.ScaleRe
 	rev := &s.around.Revision
 	var signals decide.Signals
 	healthy := s.guard(func() {
-		s.around = s.options.World.Look(now)
+		if s.look(now); s.shadow != nil {
+			s.shadow.tick(now)
+		}
 		s.meter.read(concurrency, rps, rev.Pods.DrainingLoad)
 		signals = s.meter.take(now, rev, &s.spec)
 		load, s.memory = decide.ForKPA(s.snapshot(signals), s.memory, now)
@@ -176,7 +183,9 @@ func (s *Scaler) Refresh(now time.Time) (int32, bool) {
 	defer s.mu.Unlock()
 	defer s.noteRest(now, 0)
 	if !s.guard(func() {
-		s.around = s.options.World.Look(now)
+		if s.look(now); s.shadow != nil {
+			s.shadow.refresh(now)
+		}
 		s.steering = s.decide(now, s.meter.take(now, &s.around.Revision, &s.spec)) || s.steering
 	}) {
 		s.standDown()
@@ -196,6 +205,7 @@ func (s *Scaler) decide(now time.Time, signals decide.Signals) bool {
 	if decision.Fibers != nil {
 		s.fibers.slots.settle(decision.Fibers.Sum, decision.MinFibers)
 	}
+	s.addEstimate(&report)
 	s.publish(&report)
 	return report.Steering
 }
@@ -245,7 +255,7 @@ func (s *Scaler) guard(f func()) (ok bool) {
 
 // standDown leaves the Revision to the stock KPA, and lets it turn Ready.
 func (s *Scaler) standDown() {
-	s.memory, s.steering = decide.Memory{}, false
+	s.memory, s.steering, s.shadow = decide.Memory{}, false, nil
 	report := failedReport(s.pods.demand)
 	s.pods.settle(report.Pods, 0)
 	s.publish(report)

@@ -131,7 +131,7 @@ func (m *meter) take(now time.Time, rev *decide.Revision, spec *scaling.DeciderS
 	inFlight, lastArrivals := m.reporters.sum(now, decide.SignalLife)
 	signals := decide.Signals{
 		Concurrency: m.signal(m.concurrency), RPS: m.signal(m.rps), Seconds: m.seconds,
-		Waits: m.waits.signal(), Activators: int32(len(m.waits.queues)),
+		Waits: m.waits.signal(now), Activators: int32(len(m.waits.queues)),
 		// InFlight is a second's mean, and so has only half of that second's arrivals.
 		InFlight: inFlight, Arrived: m.arrived - lastArrivals/2,
 		Silent: silent, Deaf: deaf, Brief: now.Before(m.briefUntil),
@@ -170,5 +170,6 @@ func (m *meter) signal(r reading) decide.Signal[decide.Averages] {
 	if r.err != nil {
 		return decide.Signal[decide.Averages]{}
 	}
-	return decide.Measured(decide.Averages{Stable: r.stable, Panic: r.panic}, "activators and queue-proxies", m.wholeAt)
+	// A window's running sum can end just below zero.
+	return decide.Measured(decide.Averages{Stable: max(r.stable, 0), Panic: max(r.panic, 0)}, "activators and queue-proxies", m.wholeAt)
 }

@@ -107,9 +107,17 @@ func (w *waits) estimate(s queueing.Second, reporter string, others float64, rev
 	return waited
 }
 
-func (w *waits) signal() decide.Signal[decide.Waits] {
+func (w *waits) forgetTotals() {
+	for i := range w.queues {
+		w.queues[i].requests -= w.total.Requests
+	}
+	w.total, w.recentRequests, w.recentWaited = decide.Waits{}, 0, 0
+}
+
+func (w *waits) signal(now time.Time) decide.Signal[decide.Waits] {
 	if w.total.Requests == 0 {
 		return decide.Signal[decide.Waits]{}
 	}
+	w.total.Recent = w.recentRequests * math.Exp(-max(now.Sub(w.asOf).Seconds(), 0)/recentWaits.Seconds())
 	return decide.Measured(w.total, "activators and queue-proxies", w.asOf)
 }

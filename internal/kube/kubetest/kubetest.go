@@ -31,6 +31,7 @@ func New(t testing.TB, objects ...string) Client {
 		kube.Pods.Resource: "PodList", kube.Quotas.Resource: "ResourceQuotaList", kube.ConfigMaps.Resource: "ConfigMapList",
 		kube.Revisions.Resource: "RevisionList", kube.Events.Resource: "EventList", kube.Nodes.Resource: "NodeList",
 		kube.Services.Resource: "ServiceList", kube.LimitRanges.Resource: "LimitRangeList", kube.RuntimeClasses.Resource: "RuntimeClassList",
+		kube.Namespaces.Resource: "NamespaceList",
 	}
 	var parsed []runtime.Object
 	for _, text := range objects {

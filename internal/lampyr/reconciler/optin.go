@@ -9,6 +9,7 @@ import (
 
 	"knative.dev/serving/pkg/apis/serving"
 	servingv1 "knative.dev/serving/pkg/apis/serving/v1"
+	asconfig "knative.dev/serving/pkg/autoscaler/config"
 
 	"github.com/headroom/headroom/internal/fiber/resize"
 	"github.com/headroom/headroom/pkg/apis/settings"
@@ -67,4 +68,18 @@ func (r *reconciler) predecessor(revision *servingv1.Revision) (latest *servingv
 		}
 	}
 	return latest
+}
+
+// modeOf returns the scaler-mode of a Revision with these annotations.
+func (r *reconciler) modeOf(annotations map[string]string) settings.Mode {
+	const name = "scaler-mode"
+	var configured map[string]string
+	if config := r.defaults.Get(servingNamespace, asconfig.ConfigName); config != nil && config.Data[name] != "" {
+		configured = map[string]string{name: config.Data[name]}
+	}
+	s, _ := settings.FromConfigMap(configured)
+	if own, set := annotations[settings.Prefix+name]; set {
+		s, _ = s.WithAnnotations(map[string]string{settings.Prefix + name: own})
+	}
+	return s.Mode
 }

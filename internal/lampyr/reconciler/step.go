@@ -70,8 +70,10 @@ type step struct {
 	inheritedCeiling string
 	lever            resize.Lever
 	limit            int32
-	record           record
-	known            bool
+	// DryRun takes the place of the flag. A scaler-mode other than active sets it too, once a change in progress has been seen through.
+	DryRun bool
+	record record
+	known  bool
 	// disbelief is why the Revision's record counts as absent.
 	disbelief error
 	now       time.Time
@@ -83,6 +85,7 @@ func (r *reconciler) newStep(revision *servingv1.Revision, f *followed, now time
 	s.limit = limitOf(s.lever.Value())
 	s.record, s.known, s.disbelief = r.read(revision, now)
 	s.annotations, s.inheritedCeiling = r.settingsOf(revision, s.record, now)
+	s.DryRun = r.DryRun || s.record.Change == nil && r.modeOf(s.annotations) != settings.Active
 	return s
 }
 

@@ -29,7 +29,7 @@ func nearMiss(key, prefix string) string {
 	name = separators.Replace(strings.ToLower(name))
 	meant, fewest := "", mostEdits+1
 	for _, candidate := range sortedNames {
-		if prefix == "" && fields[candidate].annotationOnly {
+		if prefix != Prefix && fields[candidate].annotationOnly {
 			continue
 		}
 		if edits := levenshtein.ComputeDistance(name, separators.Replace(candidate)); edits < fewest {

@@ -9,8 +9,6 @@ import (
 	"strings"
 	"time"
 
-	"knative.dev/serving/pkg/apis/autoscaling"
-
 	"github.com/headroom/headroom/pkg/apis/headroom/v1alpha1"
 )
 
@@ -22,6 +20,8 @@ type field struct {
 }
 
 var fields = map[string]field{
+	"scaler-mode": {allowed: "active, observe or stock", set: setMode},
+
 	"scale-buffer":                 bufferSize(),
 	"scale-buffer-wait-percentage": {allowed: "a number from 0.01 to 50", set: setWaitPercent},
 	"scale-buffer-min":             count(0, largestCount, func(s *Settings) *int32 { return &s.Buffer.Min }),
@@ -73,13 +73,8 @@ func FromConfigMap(data map[string]string) (Settings, []Problem) {
 
 // WithAnnotations returns the settings of a Revision, where s holds the cluster's defaults.
 func (s Settings) WithAnnotations(annotations map[string]string) (Settings, []Problem) {
-	// As in Lampyr, max-scale stands in for max-fibers.
-	if limit, err := strconv.ParseInt(autoscaling.MaxScaleAnnotation.Value(annotations), 10, 32); err == nil && limit > 0 {
-		s.Fibers.Max = int32(min(limit, FiberLimit))
-	}
-	problems := s.apply(annotations, Prefix)
-	problems = append(problems, s.resolveConflicts(annotations, Prefix)...)
-	return s, problems
+	s, problems := s.WithLevels(Annotations{Revision: annotations})
+	return s, problems[OnRevision]
 }
 
 func (s *Settings) apply(values map[string]string, prefix string) []Problem {
@@ -94,8 +89,10 @@ func (s *Settings) apply(values map[string]string, prefix string) []Problem {
 		case !prefixed || !known:
 			if meant := nearMiss(key, prefix); meant != "" {
 				report("did you mean %s?", prefix+meant)
+			} else if prefixed && prefix == LevelPrefix {
+				report("Headroom has no such setting, and Knative's own go on the Revision, after %s", Prefix)
 			}
-		case f.annotationOnly && prefix == "":
+		case f.annotationOnly && prefix != Prefix:
 			report("it can only be set on a Revision, as %s", Prefix+name)
 		case !f.set(s, strings.TrimSpace(values[key])):
 			report("it must be %s", f.allowed)

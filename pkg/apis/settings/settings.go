@@ -1,6 +1,6 @@
-// Package settings parses Headroom's Revision annotations and their defaults
-// in config-autoscaler. A bad value never fails: it is reported as a Problem
-// and the next level applies.
+// Package settings parses Headroom's annotations on Revisions, Services and Namespaces, and
+// their defaults in config-autoscaler. A bad value never fails: it is reported as a
+// Problem and the next level applies.
 package settings
 
 import (
@@ -15,7 +15,7 @@ import (
 // Prefix turns the name of a setting into its annotation.
 const Prefix = "autoscaling.knative.dev/"
 
-// LevelPrefix takes the place of Prefix on a Service's own metadata, where Knative's webhook refuses that.
+// LevelPrefix takes the place of Prefix on a Namespace, and on a Service's own metadata, where Knative's webhook refuses that.
 const LevelPrefix = "headroom.dev/"
 
 // FiberLimit is the most fibers that one Revision can have.
@@ -29,7 +29,25 @@ type Settings struct {
 	Buffer  Buffer
 	Inherit Inherit
 	Fibers  Fibers
+	Mode    Mode
 }
+
+// Mode says whether the other settings apply.
+type Mode int
+
+const (
+	// Active applies them.
+	Active Mode = iota
+	// Observe leaves the decisions to stock Knative, and estimates what Active would do.
+	Observe
+	// Stock leaves them to it, and learns nothing.
+	Stock
+)
+
+var modeNames = []string{Active: "active", Observe: "observe", Stock: "stock"}
+
+// String returns the value of scaler-mode.
+func (m Mode) String() string { return modeNames[m] }
 
 // Amount is a count, or a percentage of something.
 type Amount struct {

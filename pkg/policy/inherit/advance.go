@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"fmt"
 	"time"
+
+	"github.com/headroom/headroom/internal/base/words"
 )
 
 // roomPatience is how long room must stay short before the Revision goes on
@@ -17,16 +19,10 @@ func (c Capacity) covers(other Capacity) bool { return c.Pods >= other.Pods && c
 
 // String describes the capacity for a user.
 func (c Capacity) String() string {
-	count := func(n int32, noun string) string {
-		if n != 1 {
-			noun += "s"
-		}
-		return fmt.Sprint(n, " ", noun)
-	}
 	if c.Homes == 0 {
-		return count(c.Pods, "pod")
+		return words.Count(c.Pods, "pod")
 	}
-	return count(c.Pods, "pod") + " and " + count(c.Homes, "home")
+	return words.Count(c.Pods, "pod") + " and " + words.Count(c.Homes, "home")
 }
 
 // Progress is how a Revision stands against its plan.

@@ -26,6 +26,7 @@ var kinds = []kind{
 	kindOf[corev1.Endpoints, corev1.EndpointsList](corev1.SchemeGroupVersion), //nolint:staticcheck // Knative 1.21 uses them.
 	kindOf[corev1.Event, corev1.EventList](corev1.SchemeGroupVersion),
 	kindOf[corev1.LimitRange, corev1.LimitRangeList](corev1.SchemeGroupVersion),
+	kindOf[corev1.Namespace, corev1.NamespaceList](corev1.SchemeGroupVersion),
 	kindOf[corev1.Secret, corev1.SecretList](corev1.SchemeGroupVersion),
 	kindOf[nodev1.RuntimeClass, nodev1.RuntimeClassList](nodev1.SchemeGroupVersion),
 	kindOf[corev1.Node, corev1.NodeList](corev1.SchemeGroupVersion),

@@ -208,6 +208,12 @@ func (e Explanation) reasoned() int32 {
 
 // Off reports whether no Revision has anything of Headroom's turned on.
 func (s Scenario) Off() bool {
+	if len(s.WithoutAnnotating().Story) < len(s.Story) {
+		return false
+	}
+	if mode := s.Cluster.Settings["scaler-mode"]; mode == "observe" || mode == "stock" {
+		return !slices.ContainsFunc(s.Services, func(service Service) bool { return service.HasFibers() })
+	}
 	for _, service := range s.Services {
 		for _, t := range s.Templates(service) {
 			if t.Settings["inherit-scale"] != "false" || t.Settings["scale-buffer"] != "" || t.Settings["warm-for-percentage"] != "" || t.HasFibers() {

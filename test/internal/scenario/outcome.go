@@ -58,9 +58,12 @@ type Timeline struct {
 	Moments []Moment
 	// Refusals has one for each time that a quota began to refuse pods, or refused them for another replica count.
 	Refusals []Moment
-	// EstimatedWaits is how many requests have waited from time 0 until the Scenario's Length, by headroom explain.
-	EstimatedWaits float64
+	// Estimated is what headroom explain makes of the time from 0 until the Scenario's Length, and IfActive what it does in observe mode.
+	Estimated, IfActive Gain
 }
+
+// Gain counts the requests that waited, and the time of the pods.
+type Gain struct{ Waited, PodHours float64 }
 
 // Moment is a Revision's State from a time on.
 type Moment struct {

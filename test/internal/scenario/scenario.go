@@ -36,6 +36,8 @@ type Cluster struct {
 	Quotas map[string]int
 	// WatchLag is the most that the autoscalers' watches are behind. Each has a lag of its own.
 	WatchLag time.Duration
+	// Settings are keys of config-autoscaler.
+	Settings Settings
 }
 
 // Service is a Knative Service, with the template of its first Revision and its load at time 0.
@@ -131,6 +133,12 @@ type (
 		On
 		Percent map[int]int
 	}
+	// Annotate puts Headroom's settings on the Service itself, or on its Namespace. That makes no Revision.
+	Annotate struct {
+		On
+		Namespace bool
+		Settings  Settings
+	}
 	// SetLoad changes the load.
 	SetLoad struct {
 		On
@@ -219,5 +227,11 @@ func (s Scenario) Without(unwanted func(Service) bool) Scenario {
 	}
 	s.Services = slices.DeleteFunc(slices.Clone(s.Services), unwanted)
 	s.Story = slices.DeleteFunc(slices.Clone(s.Story), func(e Event) bool { return gone[e.Target()] })
+	return s
+}
+
+// WithoutAnnotating returns the Scenario with the settings that it begins with.
+func (s Scenario) WithoutAnnotating() Scenario {
+	s.Story = slices.DeleteFunc(slices.Clone(s.Story), func(e Event) bool { _, annotates := e.Action.(Annotate); return annotates })
 	return s
 }

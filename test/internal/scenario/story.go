@@ -46,6 +46,7 @@ func (c Cluster) String() string {
 		p.add(true, "a quota of %d pods in %s", c.Quotas[namespace], namespace)
 	}
 	p.add(c.WatchLag > 0, "watches up to %v behind", c.WatchLag)
+	p.add(len(c.Settings) > 0, "in config-autoscaler %v", Template{Settings: c.Settings})
 	return cmp.Or(p.String(), "plain")
 }
 
@@ -95,6 +96,10 @@ func (s Split) String() string {
 		p.add(n != Latest, "%d%% to v%d", s.Percent[n], n)
 	}
 	return "send " + p.String()
+}
+
+func (a Annotate) String() string {
+	return fmt.Sprintf("set %v on the %s", Template{Settings: a.Settings}, map[bool]string{false: "Service", true: "Namespace"}[a.Namespace])
 }
 
 func (s SetLoad) String() string     { return s.Load.String() }

@@ -97,6 +97,17 @@ func Play(t *testing.T, s scenario.Scenario) scenario.Trial {
 	return trial
 }
 
+// PlayModes plays a Scenario on stock, and on Headroom with each scaler-mode in config-autoscaler. It does not wait for them to settle.
+func PlayModes(t *testing.T, s scenario.Scenario, modes ...string) (trials []scenario.Trial) {
+	t.Helper()
+	onStock := run(t, s, stock, func(string) time.Duration { return 0 })
+	for _, mode := range modes {
+		s.Cluster.Settings = scenario.Settings{"scaler-mode": mode}
+		trials = append(trials, scenario.Trial{Scenario: s, Stock: onStock, Headroom: PlayHeadroom(t, s)})
+	}
+	return trials
+}
+
 // PlayHeadroom plays a Scenario on Headroom alone, and does not wait for it to settle.
 func PlayHeadroom(t *testing.T, s scenario.Scenario) *scenario.Outcome {
 	t.Helper()
@@ -285,7 +296,7 @@ func (c *cluster) leftovers() []string {
 	defer c.mu.Unlock()
 	left := c.api.Names(func(object fakeapi.Object) bool {
 		switch object.(type) {
-		case *corev1.Event, *corev1.ResourceQuota, *corev1.Node, *corev1.Secret:
+		case *corev1.Event, *corev1.ResourceQuota, *corev1.Node, *corev1.Secret, *corev1.Namespace:
 			return false
 		}
 		return object.GetNamespace() != system.Namespace()

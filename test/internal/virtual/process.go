@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"maps"
 	"net"
 	"net/http"
 	"os"
@@ -77,20 +78,23 @@ var webhookContext = sync.OnceValue(func() context.Context {
 	return apiconfig.ToContext(context.Background(), config)
 })
 
-// configMaps returns Knative's, with its defaults but for an initial-scale of 0 being allowed.
-func configMaps() (all []*corev1.ConfigMap) {
+// configMaps returns Knative's, with its defaults but for an initial-scale of 0 being allowed, and the Scenario's settings.
+func (c *cluster) configMaps() (all []*corev1.ConfigMap) {
 	for _, name := range []string{"autoscaler", "defaults", "deployment", "domain", "features", "gc", "logging", "network", "observability"} {
 		cm := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: system.Namespace(), Name: "config-" + name}}
 		cm.Data = map[string]map[string]string{
 			"deployment": {"queue-sidecar-image": "dev.local/queue"}, "autoscaler": {"allow-zero-initial-scale": "true"},
 		}[name]
+		if name == "autoscaler" {
+			maps.Copy(cm.Data, c.Cluster.Settings)
+		}
 		all = append(all, cm)
 	}
 	return all
 }
 
 func (c *cluster) putConfigMaps() {
-	for _, cm := range configMaps() {
+	for _, cm := range c.configMaps() {
 		c.api.Put(cm)
 	}
 }
@@ -118,7 +122,7 @@ func (c *cluster) newProcess(ctx context.Context, client fakeapi.Client) *proces
 		ctx, _ = inject(ctx)
 	}
 	ctx = controller.WithEventRecorder(logging.WithLogger(ctx, zap.NewNop().Sugar()), &eventrecord.FakeRecorder{})
-	return &process{Context: ctx, name: client.Name, watcher: configmap.NewStaticWatcher(configMaps()...)}
+	return &process{Context: ctx, name: client.Name, watcher: configmap.NewStaticWatcher(c.configMaps()...)}
 }
 
 func (p *process) Value(key any) any {

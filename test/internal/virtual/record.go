@@ -10,10 +10,12 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
 	"knative.dev/pkg/apis"
 	autoscalingv1alpha1 "knative.dev/serving/pkg/apis/autoscaling/v1alpha1"
 	servingv1 "knative.dev/serving/pkg/apis/serving/v1"
 
+	"github.com/headroom/headroom/internal/decide"
 	"github.com/headroom/headroom/internal/knative/explanation"
 	"github.com/headroom/headroom/test/internal/fakeapi"
 	"github.com/headroom/headroom/test/internal/scenario"
@@ -53,24 +55,23 @@ func (c *cluster) explain(r *revision) scenario.Explanation {
 	if leader == nil {
 		return scenario.Explanation{Leaderless: true}
 	}
-	if leader.explain == nil {
+	object := fakeapi.Get[*servingv1.Revision](c.api, r.key.Namespace, r.key.Name)
+	if leader.explain == nil || object == nil {
 		return scenario.Explanation{}
 	}
-	response, query := httptest.NewRecorder(), url.Values{"namespace": {r.key.Namespace}, "revisions": {r.key.Name}}
+	response, query := httptest.NewRecorder(), url.Values{"uids": {string(object.UID)}}
 	leader.explain.ServeHTTP(response, &http.Request{Method: http.MethodGet, URL: &url.URL{Path: explanation.Path, RawQuery: query.Encode()}})
 	var decisions map[string]*explanation.Decision
 	if err := json.Unmarshal(response.Body.Bytes(), &decisions); err != nil {
 		c.t.Errorf("headroom explain of %s: %v", r.key, err)
 	}
-	d := decisions[r.key.Name]
+	d := decisions[string(object.UID)]
 	if d == nil {
 		return scenario.Explanation{}
 	}
-	if d.Waits != nil {
-		if c.now > 0 && c.now <= c.Length {
-			r.timeline.EstimatedWaits += max(d.Waits.Waited-r.waited, 0)
-		}
-		r.waited = d.Waits.Waited
+	c.accrue(&r.timeline.Estimated, &r.estimated, d.Gain)
+	if d.IfActive != nil {
+		c.accrue(&r.timeline.IfActive, &r.ifActive, d.IfActive.Gain)
 	}
 	var reasons, warnings []string
 	if d.Pods.Floor > d.Pods.Demand {
@@ -89,4 +90,13 @@ func (c *cluster) explain(r *revision) scenario.Explanation {
 		Demand: d.Pods.Demand, Total: d.Pods.Total, WaitingFor: d.WaitingFor, Moving: d.Move != nil, Parked: d.Parked, Room: strings.Join(d.Room, "; "),
 		Reasons: strings.Join(reasons, ", "), Warnings: strings.Join(slices.Compact(warnings), ", "),
 	}
+}
+
+// accrue adds what explain's totals have grown by, while requests count.
+func (c *cluster) accrue(sum, last *scenario.Gain, totals explanation.Gain) {
+	now := scenario.Gain{Waited: ptr.Deref(totals.Waits, decide.Waits{}).Waited, PodHours: ptr.Deref(totals.Cost, decide.Cost{}).PodHours}
+	if c.now > 0 && c.now <= c.Length {
+		sum.Waited, sum.PodHours = sum.Waited+max(now.Waited-last.Waited, 0), sum.PodHours+max(now.PodHours-last.PodHours, 0)
+	}
+	*last = now
 }

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/ptr"
@@ -16,6 +17,7 @@ import (
 	"knative.dev/serving/pkg/apis/serving"
 	servingv1 "knative.dev/serving/pkg/apis/serving/v1"
 
+	"github.com/headroom/headroom/pkg/apis/settings"
 	"github.com/headroom/headroom/test/internal/fakeapi"
 	"github.com/headroom/headroom/test/internal/scenario"
 )
@@ -59,8 +61,8 @@ type revision struct {
 	timeline   *scenario.Timeline
 	state      scenario.State
 	explainDue bool
-	// waited is the last estimate of explain, which a new leader begins anew.
-	waited float64
+	// These are the last totals of explain, which a new leader begins anew.
+	estimated, ifActive scenario.Gain
 }
 
 // beginServices schedules each Service's creation and load.
@@ -127,6 +129,8 @@ func (c *cluster) act(s *service, action scenario.Action) {
 		if slices.Max(slices.Collect(maps.Keys(action.Percent))) <= len(s.revisions) {
 			c.apply(s, func(object *servingv1.Service) { object.Spec.Traffic = action.Targets(s.Service) })
 		}
+	case scenario.Annotate:
+		c.annotate(s, action)
 	case scenario.Hang:
 		if action.Revision <= len(s.revisions) {
 			s.revisions[action.Revision-1].hangs = true
@@ -147,6 +151,21 @@ func (c *cluster) act(s *service, action scenario.Action) {
 	default:
 		c.t.Errorf("The virtual cluster cannot play %q", action)
 	}
+}
+
+func (c *cluster) annotate(s *service, action scenario.Annotate) {
+	set := func(object *metav1.ObjectMeta) {
+		for name, value := range action.Settings {
+			metav1.SetMetaDataAnnotation(object, settings.LevelPrefix+name, value)
+		}
+	}
+	if !action.Namespace {
+		c.apply(s, func(object *servingv1.Service) { set(&object.ObjectMeta) })
+		return
+	}
+	namespace := cmp.Or(fakeapi.Get[*corev1.Namespace](c.api, "", s.Namespace()).DeepCopy(), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: s.Namespace()}})
+	set(&namespace.ObjectMeta)
+	c.api.Put(namespace)
 }
 
 func (c *cluster) deploy(s *service, template scenario.Template) {
@@ -173,7 +192,7 @@ func (c *cluster) apply(s *service, change func(*servingv1.Service)) {
 		object.Spec.Traffic = scenario.Split{Percent: map[int]int{scenario.Latest: 100}}.Targets(s.Service)
 	}
 	if s.RolloutDuration > 0 {
-		object.Annotations = map[string]string{serving.RolloutDurationKey: s.RolloutDuration.String()}
+		metav1.SetMetaDataAnnotation(&object.ObjectMeta, serving.RolloutDurationKey, s.RolloutDuration.String())
 	}
 	change(object)
 	object.SetDefaults(webhook)

@@ -1,0 +1,192 @@
+package explain
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"text/tabwriter"
+
+	"golang.org/x/sync/errgroup"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/ptr"
+	"knative.dev/serving/pkg/apis/serving"
+	servingv1 "knative.dev/serving/pkg/apis/serving/v1"
+
+	"github.com/headroom/headroom/internal/base/words"
+	"github.com/headroom/headroom/internal/knative/explanation"
+	"github.com/headroom/headroom/internal/kube"
+)
+
+// Overview is the output of headroom explain without a name. The JSON of its types is a format to keep.
+type Overview struct {
+	Services []Row `json:"services"`
+}
+
+// Row sums up the Revisions of a Service that have traffic or pods.
+type Row struct {
+	Namespace string `json:"namespace"`
+	Name      string `json:"name"`
+	// Modes has more than one entry only if the Revisions differ, and none if Headroom decides for none.
+	Modes []string `json:"modes"`
+	Figures
+	// IfActive is an estimate, and nil unless some Revision is in observe mode.
+	IfActive *Figures `json:"ifActive,omitempty"`
+	// Warnings are the reasons of those that hold now.
+	Warnings []string `json:"warnings"`
+}
+
+// Figures are a Service's present size, and how its requests have fared.
+type Figures struct {
+	Pods      int32   `json:"pods"`
+	SparePods float64 `json:"sparePods"`
+	SpareGPUs float64 `json:"spareGPUs"`
+	// WaitedPercent is an estimate for about the last hour, and nil until a request has come.
+	WaitedPercent *float64 `json:"waitedPercent,omitempty"`
+
+	recentRequests, recentWaited float64
+}
+
+// Survey explains each Service of a namespace, or of all if that is empty. If only the autoscalers cannot be asked, it returns the rest along with the error.
+func (g Gatherer) Survey(ctx context.Context, namespace string) (*Overview, error) {
+	var services []*servingv1.Service
+	var revisions []*servingv1.Revision
+	var lists errgroup.Group
+	lists.Go(func() (err error) { services, err = kube.Services.In(g.Client, namespace).List(ctx, ""); return err })
+	lists.Go(func() (err error) {
+		revisions, err = kube.Revisions.In(g.Client, namespace).List(ctx, serving.ServiceLabelKey)
+		return err
+	})
+	if err := lists.Wait(); err != nil {
+		return nil, err
+	}
+	slices.SortFunc(services, func(a, b *servingv1.Service) int {
+		return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name))
+	})
+	o, places := &Overview{Services: make([]Row, len(services))}, map[types.NamespacedName]int{}
+	for i, service := range services {
+		o.Services[i] = Row{Namespace: service.Namespace, Name: service.Name, Modes: []string{}, Warnings: []string{}}
+		places[types.NamespacedName{Namespace: service.Namespace, Name: service.Name}] = i
+	}
+	placeOf := func(r *servingv1.Revision) (int, bool) {
+		i, found := places[types.NamespacedName{Namespace: r.Namespace, Name: r.Labels[serving.ServiceLabelKey]}]
+		return i, found
+	}
+	revisions = slices.DeleteFunc(revisions, func(r *servingv1.Revision) bool {
+		i, found := placeOf(r)
+		if !found {
+			return true
+		}
+		_, routed := trafficOf(services[i], r.Name)
+		return !routed && podsOf(r) == 0 && r.Name != services[i].Status.LatestCreatedRevisionName
+	})
+
+	decisions, err := g.decisions(ctx, revisions, false)
+	for _, revision := range revisions {
+		i, _ := placeOf(revision)
+		o.Services[i].add(revision, decisions[revision.UID])
+	}
+	for i := range o.Services {
+		if row := &o.Services[i]; !slices.Contains(row.Modes, "observe") {
+			row.IfActive = nil
+		}
+	}
+	return o, err
+}
+
+func podsOf(r *servingv1.Revision) int32 {
+	return max(ptr.Deref(r.Status.DesiredReplicas, 0), ptr.Deref(r.Status.ActualReplicas, 0))
+}
+
+func (row *Row) add(revision *servingv1.Revision, d *explanation.Decision) {
+	row.IfActive = cmp.Or(row.IfActive, &Figures{})
+	pods, gpus := podsOf(revision), gpusOf(&revision.Spec.PodSpec)
+	row.Figures.add(pods, gpus, cmp.Or(d, &explanation.Decision{}).Gain)
+	if d == nil {
+		row.IfActive.Pods += pods
+		return
+	}
+	if d.IfActive != nil {
+		row.IfActive.add(d.IfActive.Pods.Total, gpus, d.IfActive.Gain)
+	} else {
+		row.IfActive.add(pods, gpus, d.Gain)
+	}
+	row.Modes = withOnce(row.Modes, cmp.Or(d.Mode, "active"))
+	for _, warning := range d.Warnings {
+		row.Warnings = withOnce(row.Warnings, warning.Reason)
+	}
+}
+
+func withOnce(sorted []string, item string) []string {
+	if i, found := slices.BinarySearch(sorted, item); !found {
+		return slices.Insert(sorted, i, item)
+	}
+	return sorted
+}
+
+func (f *Figures) add(pods int32, gpus float64, gain explanation.Gain) {
+	f.Pods += pods
+	if gain.Cost != nil {
+		f.SparePods, f.SpareGPUs = f.SparePods+gain.Cost.SparePods, f.SpareGPUs+gpus*gain.Cost.SparePods
+	}
+	if w := gain.Waits; w != nil && w.Recent > 0 {
+		f.recentRequests, f.recentWaited = f.recentRequests+w.Recent, f.recentWaited+w.Recent*w.Percent/100
+		f.WaitedPercent = ptr.To(100 * f.recentWaited / f.recentRequests)
+	}
+}
+
+// gpusOf counts the extended resources that their vendors call GPUs, and NVIDIA's slices of one.
+func gpusOf(spec *corev1.PodSpec) (gpus float64) {
+	for _, container := range spec.Containers {
+		for name, quantity := range container.Resources.Limits {
+			vendor, kind, _ := strings.Cut(string(name), "/")
+			if kind == "gpu" || kind == "gpu.shared" || strings.HasPrefix(kind, "mig-") || vendor == "gpu.intel.com" && (kind == "i915" || kind == "xe") {
+				gpus += quantity.AsApproximateFloat64()
+			}
+		}
+	}
+	return gpus
+}
+
+// String is a table with a row for each Service.
+func (o *Overview) String() string {
+	if len(o.Services) == 0 {
+		return "No Knative Services found. -A looks in all namespaces.\n"
+	}
+	observed := slices.ContainsFunc(o.Services, func(row Row) bool { return row.IfActive != nil })
+	var b strings.Builder
+	table := tabwriter.NewWriter(&b, 0, 0, 3, ' ', 0)
+	line := func(cells []string, ifActive, warnings string) {
+		if observed {
+			cells = append(cells, ifActive)
+		}
+		for _, cell := range cells {
+			_, _ = fmt.Fprint(table, printable(cell), "\t")
+		}
+		_, _ = fmt.Fprintln(table, printable(warnings))
+	}
+	line([]string{"NAMESPACE", "SERVICE", "MODE", "PODS", "SPARE", "SPARE GPUS", "WAITED*"}, "IF ACTIVE*", "WARNINGS")
+	for _, row := range o.Services {
+		cells, ifActive := []string{row.Namespace, row.Name, "-", fmt.Sprint(row.Pods), "-", "-", row.waited()}, "-"
+		if len(row.Modes) > 0 {
+			copy(cells[2:], []string{strings.Join(row.Modes, ","), cells[3], fmt.Sprintf("%.1f", row.SparePods), fmt.Sprintf("%.1f", row.SpareGPUs)})
+		}
+		if f := row.IfActive; f != nil {
+			if ifActive = words.Count(f.Pods, "pod"); f.WaitedPercent != nil {
+				ifActive += ", " + f.waited() + " waited"
+			}
+		}
+		line(cells, ifActive, cmp.Or(strings.Join(row.Warnings, ","), "-"))
+	}
+	_ = table.Flush() // A strings.Builder does not fail.
+	return b.String() + "\n* An estimate. The waiting is that of about the last hour.\n"
+}
+
+func (f Figures) waited() string {
+	if f.WaitedPercent == nil {
+		return "-"
+	}
+	return fmt.Sprintf("%.2f%%", *f.WaitedPercent)
+}

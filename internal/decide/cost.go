@@ -1,0 +1,64 @@
+package decide
+
+import (
+	"math"
+	"time"
+
+	"github.com/headroom/headroom/pkg/apis/settings"
+)
+
+// Cost is what a Revision's pods have come to, in one mode and under one autoscaler. A fiber Revision's homes count as pods.
+// Its JSON is a format to keep.
+type Cost struct {
+	Since time.Time `json:"since"`
+	// PodHours counts each pod while it holds a node, so also while it starts and drains.
+	PodHours float64 `json:"podHours"`
+	// SparePods are the ready ones that the last seconds' requests did not fill.
+	SparePods     float64 `json:"sparePods"`
+	SparePodHours float64 `json:"sparePodHours"`
+}
+
+// cost is the Memory of a Cost, with the pods at the time of the last decision.
+type cost struct {
+	Cost
+	mode settings.Mode
+	at   time.Time
+	pods int32
+}
+
+// account completes the Report's figures on the past.
+func (d *pass) account() {
+	c, rev := &d.cost, &d.Revision
+	if c.at.IsZero() || c.mode != rev.Settings.Mode {
+		*c = cost{Cost: Cost{Since: d.now}, mode: rev.Settings.Mode, at: d.now}
+	}
+	hours := max(d.now.Sub(c.at).Hours(), 0)
+	c.PodHours, c.SparePodHours = c.PodHours+hours*float64(c.pods), c.SparePodHours+hours*c.SparePods
+
+	c.at, c.pods = d.now, rev.Pods.Ready+rev.Pods.Starting+rev.Pods.Crashed+rev.Pods.Terminating
+	if fibers, ok := d.fibers(); ok {
+		c.pods += rev.Pool.Spec.Homes
+		c.SparePods = d.spareOf(fibers, rev.Pool.Status.ReadyHomes)
+	} else {
+		c.SparePods = d.spareOf(d.pods(), rev.Pods.Ready)
+	}
+	d.Report.Cost, d.Mode = c.Cost, c.mode
+	d.Report.Waits, _ = d.Signals.Waits.Value()
+	if rev.Settings.Buffer.Auto {
+		d.MayWait = rev.Settings.Buffer.WaitPercent
+	}
+}
+
+// spareOf returns how many of the pods that hold the ready replicas the load leaves unfilled. None does while that is unknown.
+func (d *pass) spareOf(r replicas, pods int32) float64 {
+	load, known := r.load.Value()
+	if r.ready == 0 || pods == 0 || !known && !d.Idle {
+		return 0
+	}
+	each := r.capacity * float64(r.ready) / float64(pods)
+	filled := load.Panic / each
+	if each > 1 {
+		filled = math.Ceil(filled) // A pod with room to spare is needed all the same.
+	}
+	return max(float64(pods)-filled, 0)
+}

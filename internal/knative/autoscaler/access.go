@@ -1,0 +1,71 @@
+package autoscaler
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/netip"
+	"slices"
+	"time"
+
+	"golang.org/x/time/rate"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	utilcache "k8s.io/apimachinery/pkg/util/cache"
+	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
+
+	"github.com/headroom/headroom/internal/knative/explanation"
+	"github.com/headroom/headroom/internal/kube"
+)
+
+const (
+	// verdictLife is short, since an address passes from pod to pod.
+	verdictLife, mostVerdicts = 30 * time.Second, 256
+	lookupTimeout             = 5 * time.Second
+)
+
+var errByName = errors.New("this autoscaler answers only those who give a Revision's UID: use a newer headroom command")
+
+// doorkeeper judges those who ask by name, as the first release's headroom explain does. A name is no
+// secret, so they must come through the API server, which has checked their right to reach this Pod.
+type doorkeeper struct {
+	pods corev1client.PodsGetter
+	// config returns a value of config-autoscaler.
+	config func(key string) string
+	// verdicts maps an address to whether it is a tenant's pod. lookups keeps callers from loading the API server.
+	verdicts *utilcache.LRUExpireCache
+	lookups  *rate.Limiter
+}
+
+func newDoorkeeper(pods corev1client.PodsGetter, config func(string) string) doorkeeper {
+	return doorkeeper{pods, config, utilcache.NewLRUExpireCache(mostVerdicts), rate.NewLimiter(1, 5)}
+}
+
+// admit takes every address for the API server's that is no pod's. Its tunnels end in kube-system.
+func (d doorkeeper) admit(ctx context.Context, remote string) error {
+	peer, err := netip.ParseAddrPort(remote)
+	if open, _ := explanation.AnswersByName(d.config(explanation.ByNameKey)); err != nil || !open {
+		return errByName
+	}
+	address := peer.Addr().Unmap()
+	tenant, known := d.verdicts.Get(address)
+	if !known {
+		ctx, cancel := context.WithTimeout(ctx, lookupTimeout)
+		defer cancel()
+		if err := d.lookups.Wait(ctx); err != nil {
+			return errors.New("too many callers at once")
+		}
+		pods, err := d.pods.Pods("").List(ctx, metav1.ListOptions{FieldSelector: "status.podIP=" + address.String(), ResourceVersion: "0"})
+		if err != nil {
+			return fmt.Errorf("finding out who calls: %w", err)
+		}
+		tenant = slices.ContainsFunc(pods.Items, func(pod corev1.Pod) bool {
+			return pod.Status.PodIP == address.String() && !pod.Spec.HostNetwork && !kube.Finished(&pod) && pod.Namespace != metav1.NamespaceSystem
+		})
+		d.verdicts.Add(address, tenant, verdictLife)
+	}
+	if tenant.(bool) {
+		return errByName
+	}
+	return nil
+}

@@ -1,0 +1,44 @@
+package scaler
+
+import (
+	"time"
+
+	"github.com/headroom/headroom/internal/decide"
+	"github.com/headroom/headroom/pkg/apis/settings"
+	"github.com/headroom/headroom/pkg/policy/inherit"
+)
+
+// look reads the World, and leaves in force the settings that scaler-mode does. In observe mode a shadow gets them all.
+// What auto has learned goes along when the mode changes between that and active.
+func (s *Scaler) look(now time.Time) {
+	around := s.options.World.Look(now)
+	mode := around.Revision.Settings.Mode
+	if mode != s.around.Revision.Settings.Mode {
+		s.meter.waits.forgetTotals()
+	}
+	switch {
+	case mode != settings.Observe || around.Remote:
+		if s.shadow != nil {
+			s.memory, s.shadow = s.memory.WithLearningOf(s.shadow.scaler.memory), nil
+		}
+	case s.shadow == nil:
+		s.shadow = newShadow(s.options, s.spec, around, s.memory, now)
+	default:
+		s.shadow.follow(s.spec, around)
+	}
+	if mode != settings.Active {
+		around.Revision.Settings, around.Traffic = decide.InForce(around.Revision.Settings), inherit.Traffic{}
+	}
+	s.around = around
+}
+
+// addEstimate completes a Report in observe mode. What the shadow has learned is stored and passed on as the Revision's own.
+func (s *Scaler) addEstimate(report *decide.Report) {
+	if s.shadow != nil {
+		ifActive := s.shadow.scaler.Report()
+		report.IfActive, report.Learner = ifActive, ifActive.Learner
+		report.State.Learned, report.Source.Learned = ifActive.State.Learned, ifActive.Source.Learned
+	} else if s.around.Remote {
+		report.State.Learned = s.around.Revision.Stored.Learned // In case the Lease comes back before the next decision.
+	}
+}
