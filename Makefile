@@ -26,7 +26,7 @@ promise:
 	CGO_ENABLED=0 go test -count=1 ./test/promise $(FLAGS)
 
 prometheus:
-	bash -c 'source hack/lib.sh && from_conda prometheus "prometheus promtool" prometheus && CGO_ENABLED=0 go test -tags e2e -count=1 ./test/prometheus $(FLAGS)'
+	bash -c 'source hack/lib.sh && from_conda prometheus prometheus prometheus && CGO_ENABLED=0 go test -tags e2e -count=1 ./test/prometheus $(FLAGS)'
 
 # Each soak begins with other seeds, unless FLAGS has -seed.
 soak:

@@ -68,10 +68,17 @@ func TestMonitoringMatchesAScrape(t *testing.T) {
 	s.Eventually(patience, func() error {
 		return explains(s, `Bound +10  max-fibers\n +Fibers +10  10 ready\n +Homes +1  1 ready(?s:.*)InvalidSetting`)
 	})
+	for _, set := range []kit.Settings{{"scale-buffer": "auto"}, {"scaler-mode": "observe"}} {
+		more := s.Space()
+		more.AwaitServing(more.Deploy(kit.Sleeper(0, set.With(kit.Settings{"min-scale": "1", "max-scale": "1"}))))
+		load := more.Load(kit.Name, 1, 100*time.Millisecond)
+		more.Eventually(patience, func() error { return explains(more, `Waited`) })
+		load.Stop()
+	}
 	scrape := s.Scrape()
 
 	selector, label := regexp.MustCompile(`\b((?:headroom|kn)_\w+)(\{[^}]*\})?`), regexp.MustCompile(`(\w+)(?:=|!=|=~|!~)\\?"`)
-	expression, grouping := regexp.MustCompile(`(?m)\bexpr"?: .*|"query": "label_values.*`), regexp.MustCompile(`(?:by|on) \(([^)]*)\)`)
+	expression, grouping := regexp.MustCompile(`(?m)\bexpr: >-(?:\n {6}.*)+|\bexpr"?: .*|"query": "label_values.*`), regexp.MustCompile(`(?:by|on) \(([^)]*)\)`)
 	for _, file := range []string{"dashboard.json", "alerts.yaml"} {
 		expressions := expression.FindAllString(string(kit.Must(os.ReadFile(filepath.Join(kit.Root(), "config", "monitoring", file)))), -1)
 		if len(expressions) < 5 {

@@ -32,6 +32,7 @@ var (
 	namespaces = flag.Int("namespaces", 10, "how many namespaces the Revisions are spread over")
 	steady     = flag.Duration("steady", time.Minute, "how long the steady state is measured")
 	largest    = flag.Bool("largest", false, "measure only 3,000 Revisions")
+	overview   = flag.Bool("explain", false, "measure only headroom explain -A, on 1,000 Services")
 	profiles   = flag.String("profiles", "", "a folder for CPU and heap profiles, which are taken after the steady state")
 )
 
@@ -51,6 +52,10 @@ func main() {
 	}
 	go serveQueueProxies(c)
 	f := newFleet(c, *namespaces)
+	if *overview {
+		f.timeOverview(1000)
+		return
+	}
 
 	table := "| Revisions | Autoscaler | CPU, millicores | Memory, MiB | Peak | Writes a minute | Waking one | Waking 200 |\n" +
 		"| ---: | --- | ---: | ---: | ---: | ---: | ---: | ---: |\n"

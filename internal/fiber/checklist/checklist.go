@@ -8,6 +8,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/headroom/headroom/internal/base/words"
 	"github.com/headroom/headroom/internal/fiber/fiberd"
 	"github.com/headroom/headroom/internal/fiber/homeconfig"
 )
@@ -55,8 +56,8 @@ func (s Setup) Missing() (missing []string) {
 	for _, quota := range s.Quotas {
 		// A home is replaced by one that starts beside it.
 		if hard, set := quota.Spec.Hard[fiberd.GrantCount]; set {
-			need(hard.CmpInt64(int64(s.Homes)) > 0, "raise %s in the ResourceQuota %.80s from %s: max-fibers takes %d homes, and a replacement one more",
-				fiberd.GrantCount, quota.Name, &hard, s.Homes)
+			need(hard.CmpInt64(int64(s.Homes)) > 0, "raise %s in the ResourceQuota %.80s from %s: max-fibers takes %s, and a replacement one more",
+				fiberd.GrantCount, quota.Name, &hard, words.Count(s.Homes, "home"))
 		}
 	}
 	return missing

@@ -4,6 +4,7 @@ import (
 	"context"
 
 	appsv1 "k8s.io/api/apps/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -14,8 +15,10 @@ import (
 	"knative.dev/pkg/injection/clients/dynamicclient"
 	pkgreconciler "knative.dev/pkg/reconciler"
 	autoscalingv1alpha1 "knative.dev/serving/pkg/apis/autoscaling/v1alpha1"
+	"knative.dev/serving/pkg/apis/serving"
 	"knative.dev/serving/pkg/client/injection/ducks/autoscaling/v1alpha1/podscalable"
 
+	"github.com/headroom/headroom/internal/decide"
 	"github.com/headroom/headroom/internal/kube"
 )
 
@@ -66,6 +69,10 @@ func (l scalableNamespaceLister) Get(name string) (runtime.Object, error) {
 		var err error
 		if deployment, err = kube.Deployments.In(source.client, l.namespace).Get(ctx, name); err != nil {
 			return nil, err
+		}
+		// Stock waits for its cache, and so must a Revision with nothing of Headroom's turned on.
+		if pa := source.view.AutoscalerOf(types.UID(deployment.Labels[serving.RevisionUID])); pa != nil && decide.Off(source.view.parse(pa).settings) {
+			return nil, apierrors.NewNotFound(kube.Deployments.Resource.GroupResource(), name)
 		}
 	}
 	return &autoscalingv1alpha1.PodScalable{

@@ -22,7 +22,17 @@ func main() {
 	brokenAfter := flag.Int64("broken-after", math.MaxInt64, "be broken if started after this Unix time")
 	hang := flag.Bool("hang", false, "answer no request")
 	crash := flag.Bool("crash-neighbour", false, "as a debug container, make the Go program that is process 1 die without cleaning up")
+	get := flag.String("get", "", "print the answer from this URL, and exit")
 	flag.Parse()
+	if *get != "" {
+		response, err := (&http.Client{Timeout: 10 * time.Second}).Get(*get)
+		if err != nil {
+			log.Fatal(err)
+		}
+		defer response.Body.Close()
+		_ = response.Write(os.Stdout)
+		return
+	}
 	if *crash {
 		log.Fatal(syscall.Kill(1, syscall.SIGQUIT))
 	}

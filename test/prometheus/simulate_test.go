@@ -10,18 +10,18 @@ import (
 	"fmt"
 	"math"
 	"math/rand/v2"
-	"net"
 	"net/http"
 	"net/http/httptest"
 	"net/http/httputil"
 	"net/url"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/prometheus/common/model"
 
 	"github.com/headroom/headroom/internal/cli"
 	"github.com/headroom/headroom/internal/sim/simulator"
@@ -46,8 +46,8 @@ func load() (requests []simulator.Request) {
 	return requests
 }
 
-// scrapes writes a histogram's count or sum as two pods export it. The second restarts halfway. Labels has a place for the pod.
-func scrapes(b *strings.Builder, name, labels string, shift time.Duration, amount func(simulator.Request) float64) {
+// scrapes adds a histogram's count or sum as two pods export it. The second restarts halfway.
+func scrapes(to *[]series, name string, labels model.LabelSet, shift time.Duration, amount func(simulator.Request) float64) {
 	for pod := range 2 {
 		added := make([]float64, length/scrapePeriod+20)
 		for i, r := range load() {
@@ -55,14 +55,12 @@ func scrapes(b *strings.Builder, name, labels string, shift time.Duration, amoun
 				added[int((r.Arrival+r.Duration-float64(4*pod))/scrapePeriod.Seconds()+1)] += amount(r)
 			}
 		}
-		total := 0.0
-		for i, more := range added {
-			if pod == 1 && i == len(added)/2 {
-				total = 0
+		for i := 1; i < len(added); i++ {
+			if pod == 0 || i != len(added)/2 {
+				added[i] += added[i-1]
 			}
-			total += more
-			fmt.Fprintf(b, "%s{%s} %g %d\n", name, fmt.Sprintf(labels, pod), total, date(float64(i)*scrapePeriod.Seconds()+float64(4*pod)).Add(shift).Unix())
 		}
+		*to = append(*to, series{name, labels.Merge(model.LabelSet{"instance": model.LabelValue(fmt.Sprint(pod, shift))}), date(float64(4 * pod)).Add(shift), added})
 	}
 }
 
@@ -74,51 +72,27 @@ func write(t *testing.T, name, text string) string {
 	return path
 }
 
-func run(t *testing.T, program string, args ...string) {
-	t.Helper()
-	if output, err := exec.Command(program, args...).CombinedOutput(); err != nil {
-		t.Fatalf("%s: %v\n%s", program, err, output)
-	}
-}
-
-// start returns the URL of a Prometheus that has the load under the Services direct, joined and old, and twice under long, two days apart.
-func start(t *testing.T) string {
-	var b strings.Builder
-	one, seconds := func(simulator.Request) float64 { return 1 }, func(r simulator.Request) float64 { return r.Duration }
-	const name, labelled = "kn_serving_invocation_duration_seconds", `instance="%d",job="%s",k8s_namespace_name="shop",kn_service_name="%[2]s"`
-	labels := func(service string) string {
-		return strings.NewReplacer("%s", service, "%[2]s", service).Replace(labelled)
-	}
-	for suffix, amount := range map[string]func(simulator.Request) float64{"_count": one, "_sum": seconds} {
-		scrapes(&b, name+suffix, labels("direct"), 0, amount)
-		scrapes(&b, name+suffix, `instance="%d",job="joined"`, 0, amount)
-		scrapes(&b, name+suffix, labels("long")+`,day="0"`, -48*time.Hour, amount)
-		scrapes(&b, name+suffix, labels("long"), 0, amount)
-		scrapes(&b, "revision_app_request_latencies"+suffix, `instance="%d",namespace_name="shop",service_name="old"`, 0,
+// requestMetrics has the load under the Services direct, joined and old, and twice under long, two days apart.
+func requestMetrics() (all []series) {
+	const name = "kn_serving_invocation_duration_seconds"
+	for suffix, amount := range map[string]func(simulator.Request) float64{
+		"_count": func(simulator.Request) float64 { return 1 }, "_sum": func(r simulator.Request) float64 { return r.Duration },
+	} {
+		scrapes(&all, name+suffix, of("direct"), 0, amount)
+		scrapes(&all, name+suffix, model.LabelSet{"job": "joined"}, 0, amount)
+		scrapes(&all, name+suffix, of("long"), -48*time.Hour, amount)
+		scrapes(&all, name+suffix, of("long"), 0, amount)
+		scrapes(&all, "revision_app_request_latencies"+suffix, model.LabelSet{"namespace_name": "shop", "service_name": "old"}, 0,
 			func(r simulator.Request) float64 {
 				return amount(r) * map[string]float64{"_count": 1, "_sum": 1000}[suffix]
 			})
 	}
-	scrapes(&b, "target_info", labels("joined"), 0, func(simulator.Request) float64 { return 0 })
-	data := t.TempDir()
-	run(t, "promtool", "tsdb", "create-blocks-from", "openmetrics", "--max-block-duration=100h", write(t, "scrapes.txt", b.String()+"# EOF\n"), data)
+	scrapes(&all, "target_info", of("joined"), 0, func(simulator.Request) float64 { return 0 })
+	return all
+}
 
-	free := kit.Must(net.Listen("tcp", "127.0.0.1:0"))
-	address := free.Addr().String()
-	_ = free.Close()
-	server := exec.CommandContext(t.Context(), "prometheus", "--config.file", write(t, "config.yaml", "{}"), "--storage.tsdb.path", data,
-		"--storage.tsdb.retention.time=100y", "--web.listen-address", address)
-	if err := server.Start(); err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(func() { _ = server.Wait() })
-	for deadline := time.Now().Add(time.Minute); time.Now().Before(deadline); time.Sleep(100 * time.Millisecond) {
-		if response, err := http.Get("http://" + address + "/-/ready"); err == nil && response.Body.Close() == nil && response.StatusCode == http.StatusOK {
-			return "http://" + address
-		}
-	}
-	t.Fatal("Prometheus does not get ready")
-	return ""
+func of(service model.LabelValue) model.LabelSet {
+	return model.LabelSet{"job": service, "k8s_namespace_name": "shop", "kn_service_name": service}
 }
 
 type result struct {
@@ -138,7 +112,7 @@ func simulate(args ...string) (r result, err error) {
 }
 
 func TestSimulate(t *testing.T) {
-	address := start(t)
+	address := start(t, requestMetrics())
 	from := func(address, service, since string, more ...string) []string {
 		return append([]string{"--prometheus", address, "-n", "shop", service, "--since", since, "--until", date(length.Seconds() + 120).Format(time.RFC3339)}, more...)
 	}
@@ -212,5 +186,3 @@ func TestSimulate(t *testing.T) {
 		}
 	})
 }
-
-func TestAlerts(t *testing.T) { run(t, "promtool", "test", "rules", "testdata/alerts.yaml") }
