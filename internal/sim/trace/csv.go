@@ -35,8 +35,6 @@ func (t *table) findHeader(text *bufio.Reader) (header, error) {
 			break
 		} else if err != nil {
 			return header{}, atLine(line, err)
-		} else if bytes.ContainsRune(bytes.TrimSpace(content), '\r') {
-			return header{}, errors.New("the lines end in a bare carriage return: save the file with LF or CRLF")
 		}
 		for _, separator := range ",;\t| " {
 			names, _ := csvReader(bytes.NewReader(bytes.TrimPrefix(content, []byte("#"))), separator).Read() // A title need not be CSV.

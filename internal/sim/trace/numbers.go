@@ -31,6 +31,9 @@ type numbers struct {
 	commaIsUsual bool
 	// sawPoint and sawComma tell which have been read as a decimal mark.
 	sawPoint, sawComma bool
+	// Where the comma is usual, grouped is a number whose point may separate thousands, and ungrouped tells that another's cannot.
+	grouped   string
+	ungrouped bool
 }
 
 // seconds reads a number of units, a duration such as 1.5s, or a time such as 0:01:30.
@@ -69,7 +72,10 @@ func (n *numbers) decimal(text string) (float64, error) {
 	value, err := strconv.ParseFloat(text, 64)
 	switch {
 	case err == nil && n.mark != ',':
-		n.sawPoint = n.sawPoint || strings.IndexByte(text, '.') >= 0
+		point := strings.IndexByte(text, '.') >= 0
+		if n.sawPoint = n.sawPoint || point; point && n.commaIsUsual && n.mark == 0 && !n.ungrouped {
+			n.grouped, n.ungrouped = text, !eitherWay.MatchString(text)
+		}
 	default:
 		plain, ambiguous := n.plain(groupSpaces.Replace(text))
 		if ambiguous {

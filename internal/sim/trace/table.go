@@ -200,6 +200,10 @@ func (t *table) finish() (*Trace, error) {
 	if t.plain && t.columns.time.unit == 0 && looksLikeDays(t.rows) {
 		return nil, errors.New("the times look like a spreadsheet's dates, which count days: set --time-unit to d, or to s if they are seconds")
 	}
+	// Thousands of seconds are rare. Thousands of requests or of milliseconds are not.
+	if n, c := t.numbers, t.columns; n.grouped != "" && !n.ungrouped && (c.load.found() || c.duration.unit > 0 && c.duration.unit < time.Second) {
+		return nil, fmt.Errorf("%q %w", n.grouped, errAmbiguous)
+	}
 	if err := t.dates.settle(t.rows); err != nil {
 		return nil, err
 	}

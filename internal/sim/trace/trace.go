@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/runes"
 	"golang.org/x/text/transform"
 
 	"github.com/headroom/headroom/internal/sim/simulator"
@@ -66,6 +67,14 @@ func DefaultOptions() Options {
 	return Options{ContextTokenCost: 200 * time.Microsecond, GeneratedTokenCost: 30 * time.Millisecond}
 }
 
+// returnsToLineFeeds is for Excel's "CSV (Macintosh)".
+var returnsToLineFeeds = runes.Map(func(r rune) rune {
+	if r == '\r' {
+		return '\n'
+	}
+	return r
+})
+
 // Read takes CSV, JSON or an access log, plain or in gzip.
 func Read(source io.Reader, o Options) (*Trace, error) {
 	packed := bufio.NewReader(source)
@@ -79,6 +88,10 @@ func Read(source io.Reader, o Options) (*Trace, error) {
 	limited := &io.LimitedReader{R: source, N: MostBytes + 1}
 	text := bufio.NewReaderSize(transform.NewReader(limited, unicode.BOMOverride(transform.Nop)), longestLine)
 	head, err := text.Peek(longestLine)
+	if bytes.ContainsRune(head, '\r') && !bytes.ContainsRune(bytes.TrimSpace(head), '\n') {
+		text = bufio.NewReaderSize(transform.NewReader(text, returnsToLineFeeds), longestLine)
+		head, err = text.Peek(longestLine)
+	}
 	t := newTable(o)
 	switch head = bytes.TrimSpace(head); {
 	case err != nil && !errors.Is(err, io.EOF):
