@@ -2,6 +2,7 @@ package cli
 
 import (
 	"bufio"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -75,6 +76,10 @@ func (s *simulation) printRuns(runs []report.Run, chosen map[string]string) erro
 		if last.Refused > 0 {
 			say(s.out, "Of those that waited, %d were refused at max-fibers.", last.Refused)
 		}
+	}
+	// Over more than a day, the climb from one pod hardly shows.
+	if s.Warmup == 0 && s.summary.Load > 2*float64(cmp.Or(s.Concurrency, 100)) && s.summary.SpanSeconds < 24*3600 {
+		say(s.out, "\nThe replay begins with one pod, so these figures include a cold start, above all stock's. --warmup 5m leaves it out.")
 	}
 	if s.recommend {
 		say(s.out, "\nFor spec.template.metadata.annotations:\n")

@@ -44,8 +44,8 @@ func (s *source) addFlags(command *cobra.Command) {
 	f.StringArrayVar(&s.where, "where", nil, "keep only the rows with `FIELD=VALUE`, such as authority=app.example.com; may be repeated")
 	f.StringVar(&s.reading.TimeColumn, "time-column", "", "the column of arrivals (default time, timestamp, arrival or start_time)")
 	f.StringVar(&s.reading.DurationColumn, "duration-column", "", "the column of durations (default a service time, else duration or latency, else ContextTokens and GeneratedTokens)")
-	f.StringVar(&s.reading.CountColumn, "count-column", "", "the column that counts the requests since the row before")
-	f.StringVar(&s.reading.RateColumn, "rate-column", "", "the column of requests a second")
+	f.Func("count-column", "the `COLUMN` that counts the requests since the row before", once(&s.reading.CountColumn))
+	f.Func("rate-column", "the `COLUMN` of requests a second", once(&s.reading.RateColumn))
 	f.DurationVar(&s.reading.Duration, "duration", 0, "how long every request takes, whatever the source says")
 	f.StringVar(&s.timeUnit, "time-unit", "", "the unit of arrivals that are plain numbers: ns, us, ms, s, m, h or d (default as the column's name says, else s)")
 	f.StringVar(&s.durationUnit, "duration-unit", "", "the same for durations")
@@ -59,6 +59,16 @@ func (s *source) addFlags(command *cobra.Command) {
 	command.MarkFlagsMutuallyExclusive("duration", "duration-column")
 	for _, name := range fileFlags {
 		command.MarkFlagsMutuallyExclusive("prometheus", name)
+	}
+}
+
+func once(column *string) func(string) error {
+	return func(name string) error {
+		if *column != "" {
+			return errors.New("only one column is read: export the sum of the series")
+		}
+		*column = name
+		return nil
 	}
 }
 

@@ -56,7 +56,7 @@ func TestAPodCannotReadOthersDecisions(t *testing.T) {
 	s := together(t)
 	revision := s.Deploy(kit.Sleeper(0, kit.Settings{"min-scale": "1"}))
 	s.AwaitServing(revision)
-	leader := s.Leaders()[0]
+	leader := s.Leader(revision, 1)
 	query := fmt.Sprintf("%s?namespace=%s&revisions=%s", decisions.Path, s.Namespace, revision)
 	// The first release's command asks like this.
 	s.Check(kit.Contains("the answer", s.Kubectl("get", "--raw", "/api/v1/namespaces/"+kit.System+"/pods/"+leader+":"+decisions.Port+"/proxy"+query), `"pods"`))

@@ -80,6 +80,7 @@ func TestCheck(t *testing.T) {
 		"a Namespace": {
 			"{apiVersion: v1, kind: Namespace, metadata: {name: shop, annotations: {headroom.dev/scaler-mode: watch}}}", []string{`f:1: Namespace "shop": headroom.dev/scaler-mode: "watch": it must be`},
 		},
+		"a label": {"{apiVersion: v1, kind: Namespace, metadata: {name: shop, labels: {headroom.dev/scaler-mode: stock}}}", []string{`f:1: Namespace "shop": headroom.dev/scaler-mode is a label`}},
 		"a Service's own level": {
 			strings.Replace(service(ours+`min-scale: "3"`, ours+`max-scale: "3"`), "{name: app}", "{name: app, annotations: {headroom.dev/scale-buffer: auto}}", 1),
 			[]string{`f:3: Service "app": headroom.dev/scale-buffer: "auto": min-scale and max-scale are both 3`},

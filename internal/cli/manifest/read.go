@@ -64,8 +64,8 @@ var annotationsPath = map[string]string{
 }
 
 type metadata struct {
-	Name, Namespace string
-	Annotations     values
+	Name, Namespace     string
+	Annotations, Labels values
 }
 
 var errNoObject = errors.New("this is no Kubernetes object, which has apiVersion and kind")
@@ -153,6 +153,11 @@ func (s *Set) addObject(o object, node *yaml.Node) error {
 	}
 	if err := node.Decode(&fields); err != nil {
 		return err
+	}
+	for key, value := range fields.Metadata.Labels {
+		if name, ours := strings.CutPrefix(key, settings.LevelPrefix); ours && settings.Known(name) {
+			o.flaws = append(o.flaws, flaw{value.Line, key + " is a label here, and has an effect only as an annotation"})
+		}
 	}
 	switch o.name, o.namespace = fields.Metadata.Name, fields.Metadata.Namespace; {
 	case o.kind == "Namespace":

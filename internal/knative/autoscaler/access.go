@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
+	"os"
 	"slices"
 	"time"
 
@@ -20,7 +21,7 @@ import (
 
 const (
 	// verdictLife is short, since an address passes from pod to pod.
-	verdictLife, mostVerdicts = 30 * time.Second, 256
+	verdictLife, mostVerdicts = 5 * time.Second, 256
 	lookupTimeout             = 5 * time.Second
 )
 
@@ -47,7 +48,11 @@ func (d doorkeeper) admit(ctx context.Context, remote string) error {
 	if open, _ := explanation.AnswersByName(d.config(explanation.ByNameKey)); err != nil || !open {
 		return errByName
 	}
+	// A mesh's sidecar hides the caller, and a pod can be looked up only by its address in the cluster's first family.
 	address := peer.Addr().Unmap()
+	if own, err := netip.ParseAddr(os.Getenv("POD_IP")); address.IsLoopback() || err == nil && own.Is4() != address.Is4() {
+		return errByName
+	}
 	tenant, known := d.verdicts.Get(address)
 	if !known {
 		ctx, cancel := context.WithTimeout(ctx, lookupTimeout)

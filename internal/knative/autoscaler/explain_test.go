@@ -68,12 +68,14 @@ func TestATenantMustKnowTheUID(t *testing.T) {
 		return &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: address}, Spec: corev1.PodSpec{HostNetwork: hostNetwork}, Status: corev1.PodStatus{PodIP: address}}
 	}
 	pods := fake.NewClientset(pod("lab", "10.0.0.1", false), pod("kube-system", "10.0.0.2", false), pod("lab", "10.1.0.1", true)).CoreV1()
+	t.Setenv("POD_IP", "10.0.0.9")
 	const byName = "?namespace=shop&revisions=app-2"
 	for _, c := range []struct {
 		from, query, byName string
 		answered            bool
 	}{
 		{"10.0.0.1", byName, "", false}, {"[::ffff:10.0.0.1]", byName, "", false}, {"10.0.0.1", byName + "&uids=", "", false}, {"10.0.0.1", "?uids=app-2", "false", true},
+		{"127.0.0.6", byName, "", false}, {"[fd00::1]", byName, "", false},
 		{"10.0.0.2", byName, "", true}, {"10.1.0.1", byName, "", true}, {"10.1.0.1", byName, "false", false}, {"10.1.0.1", byName, "no way", false},
 	} {
 		request, response := httptest.NewRequest(http.MethodGet, explanation.Path+c.query, nil), httptest.NewRecorder()

@@ -144,8 +144,10 @@ func (v *View) Start(ctx context.Context) {
 	go v.nodes.cache.Run(ctx)
 	go v.namespaces.Run(ctx)
 	_ = wait.PollUntilContextTimeout(ctx, 20*time.Millisecond, 5*time.Second, true, func(context.Context) (bool, error) {
-		return v.Pools.Answered() && v.quotas.Answered() && v.limitRanges.Answered() && v.runtimeClasses.Answered() && v.nodes.cache.Answered() && v.namespaces.Answered(), nil
+		return v.Pools.Answered() && v.quotas.Answered() && v.limitRanges.Answered() && v.runtimeClasses.Answered() && v.nodes.cache.Answered(), nil
 	})
+	// These may say that a Revision is not Headroom's to decide, and stock's rights include them.
+	_ = wait.PollUntilContextTimeout(ctx, 20*time.Millisecond, time.Minute, true, func(context.Context) (bool, error) { return v.namespaces.Answered(), nil })
 }
 
 // OnChange registers f, before the informers start, to hear of each Revision

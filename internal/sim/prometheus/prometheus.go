@@ -103,6 +103,9 @@ func Read(ctx context.Context, server Server, q Query) (*trace.Trace, error) {
 		return nil, fmt.Errorf("%s_count: %w", h.name, err)
 	}
 	t := &trace.Trace{Requests: requests, Drawn: true, Start: q.From.Add(time.Duration(requests[0].Arrival * float64(time.Second))).UTC()}
+	if late := t.Start.Sub(q.From); late > q.To.Sub(q.From)/10 {
+		t.Warnings = append(t.Warnings, fmt.Sprintf("%s has no request of the Service before %s, so less than --since is replayed", h.name, t.Start.Format(time.RFC3339)))
+	}
 	slices.Sort(c.warnings)
 	for _, warning := range slices.Compact(c.warnings) {
 		t.Warnings = append(t.Warnings, fmt.Sprintf("Prometheus says %.200q", warning))

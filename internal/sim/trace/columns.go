@@ -15,7 +15,7 @@ var (
 	timeNames = []string{"time", "timestamp", "arrival", "starttime", "@timestamp", "datetime", "ts", normal(loggedAt)}
 	// serviceNames are for a duration that leaves out the wait in the proxy that logged it, and totalNames for one that does not.
 	serviceNames = []string{"servicetime", "upstreamservicetime", "xenvoyupstreamservicetime", "upstreamresponsetime"}
-	totalNames   = []string{"duration", "latency", "httprequest.latency", "responsetime", "requesttime", "elapsed"}
+	totalNames   = []string{"duration", "elapsed", "responsetime", "requesttime", "latency", "httprequest.latency"}
 	hostNames    = []string{"authority", ":authority"}
 	agentNames   = []string{"useragent", "httprequest.useragent"}
 )
@@ -75,9 +75,9 @@ type columns struct {
 	duration, total    column
 	context, generated column
 	// load has the counts or the rates.
-	load        column
-	host, agent column
-	where       []condition
+	load                 column
+	host, agent, cluster column
+	where                []condition
 	// queued means that the duration is known to include waiting.
 	queued bool
 }
@@ -115,8 +115,8 @@ func (f *finder) find(given string, usual ...string) column {
 	if given != "" {
 		usual = []string{normal(given)}
 	}
-	for _, among := range [][]string{f.whole, f.stems} {
-		for _, name := range usual {
+	for _, name := range usual {
+		for _, among := range [][]string{f.whole, f.stems} {
 			if i := slices.Index(among, name); i >= 0 {
 				if slices.Contains(f.whole[i+1:], f.whole[i]) {
 					f.err = fmt.Errorf("two columns are named %.80q", f.names[i])
@@ -138,6 +138,10 @@ func (t *table) choose(names []string) (bool, error) {
 	if envoy {
 		o.TimeColumn = cmp.Or(o.TimeColumn, "start_time") // A log collector may have added a time of its own.
 	}
+	// Beside a timestamp, time_ms is more likely a duration.
+	if i := slices.IndexFunc(timeNames, func(name string) bool { return slices.Contains(f.whole, name) }); i >= 0 {
+		o.TimeColumn = cmp.Or(o.TimeColumn, timeNames[i])
+	}
 	c.time = f.find(o.TimeColumn, timeNames...)
 	c.time.unit = cmp.Or(o.TimeUnit, c.time.unit)
 	if load := cmp.Or(o.CountColumn, o.RateColumn); load != "" {
@@ -145,13 +149,14 @@ func (t *table) choose(names []string) (bool, error) {
 			return false, nil
 		}
 	}
-	if !c.time.found() || o.Duration == 0 && !c.chooseDuration(f, o, envoy) {
+	// In a log, only the duration tells a request from the other lines.
+	if !c.time.found() || (o.Duration == 0 || t.isLog) && !c.chooseDuration(f, o, envoy) {
 		return false, nil
 	}
 	if f.err != nil {
 		return false, f.err
 	}
-	c.host, c.agent = f.find("", hostNames...), f.find("", agentNames...)
+	c.host, c.agent, c.cluster = f.find("", hostNames...), f.find("", agentNames...), f.find("", "upstreamcluster")
 	for _, name := range slices.Sorted(maps.Keys(o.Where)) {
 		field := f.find(name)
 		if !field.found() && slices.Contains(append(hostNames, "host"), normal(name)) {

@@ -21,8 +21,10 @@ const Seed = 1
 
 var (
 	// formatted matches a value as a Grafana panel shows it, such as 1.5K req/s.
-	formatted = regexp.MustCompile(`^(.*\d)\s*([kK]|M|Mil)?\s*((?i:(?:req|reqs|requests|ops|c)?/(?:s|sec|m|min)|reqps|rps|rpm|opm|ops|cps|req|reqs|requests))?$`)
+	formatted = regexp.MustCompile(`^(.*\d)\s*([mkKM]|Mil)??\s*((?i:(?:req|reqs|requests|ops|c)?/(?:s|sec|m|min)|reqps|rps|rpm|opm|ops|cps|req|reqs|requests))?$`)
 	perMinute = regexp.MustCompile(`(?i)(/ ?m|/ ?min|/ ?minute|per[ _]?min|per[ _]?minute|\brpm|_rpm|\bopm)[)\]]?$`)
+	perHour   = regexp.MustCompile(`(?i)(/ ?h|/ ?hour|per[ _]?hour)[)\]]?$`)
+	perSecond = regexp.MustCompile(`(?i)(/ ?s|/ ?sec|per[ _]?sec|per[ _]?second|rps|qps|\brate)[)\]]?$|^(sum.*)?\bi?rate\(`)
 )
 
 // Sample is the load of the step that ends at a time, in seconds. Its Requests need not be whole.
@@ -69,8 +71,10 @@ func (t *table) load(value string, c column) (float64, error) {
 		return 0, errors.New("is a rate: use --rate-column")
 	case isRate && perMinute.MatchString(cmp.Or(unit, c.name)):
 		number /= 60
+	case isRate && unit == "" && perHour.MatchString(c.name):
+		number /= 3600
 	}
-	return number * map[string]float64{"": 1, "k": 1e3, "K": 1e3, "M": 1e6, "Mil": 1e6}[parts[2]], err
+	return number * map[string]float64{"": 1, "m": 1e-3, "k": 1e3, "K": 1e3, "M": 1e6, "Mil": 1e6}[parts[2]], err
 }
 
 // drawInto takes the rows for samples. Those of one time, as of several pods, add up.
@@ -91,9 +95,10 @@ func (t *table) drawInto(trace *Trace) error {
 	if missing := steps - len(slices.CompactFunc(slices.Clone(samples), func(a, b Sample) bool { return a.End == b.End })); missing > 0 {
 		trace.warn("%d of %s of %v have no value, and count as idle", missing, words.Count(steps, "step"), span(step))
 	}
-	if len(samples) >= 10 && samples[len(samples)-1].Requests > 2*samples[0].Requests && t.options.CountColumn != "" &&
-		slices.IsSortedFunc(samples, func(a, b Sample) int { return cmp.Compare(a.Requests, b.Requests) }) {
-		trace.warn("%.40q never falls, like a counter's total. --count-column takes the requests of each step, as increase() gives them", t.columns.load.name)
+	if name := t.columns.load.name; t.options.CountColumn != "" && looksLikeTotals(samples) {
+		trace.warn("%.40q hardly ever falls, like a counter's total. --count-column takes the requests of each step, as increase() gives them", name)
+	} else if t.options.CountColumn != "" && (perSecond.MatchString(name) && step != 1 || perMinute.MatchString(name) && step != 60 || perHour.MatchString(name) && step != 3600) {
+		trace.warn("%.40q is named like a rate, but was read as the requests in %v: set --rate-column in place of --count-column", name, span(step))
 	}
 	if t.options.RateColumn != "" {
 		ratesToCounts(samples, step)
@@ -102,6 +107,19 @@ func (t *table) drawInto(trace *Trace) error {
 	trace.Drawn = true
 	trace.Requests, err = Draw(samples, step)
 	return err
+}
+
+// looksLikeTotals allows for a counter that begins anew now and then.
+func looksLikeTotals(samples []Sample) bool {
+	rises, falls := 0, 0
+	for i := 1; i < len(samples); i++ {
+		if change := samples[i].Requests - samples[i-1].Requests; change > 0 {
+			rises++
+		} else if change < 0 {
+			falls++
+		}
+	}
+	return rises >= 9*max(falls, 1)
 }
 
 // usualStep returns the median time between samples, or 0 if all have one time.

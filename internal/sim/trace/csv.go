@@ -3,6 +3,7 @@ package trace
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"encoding/csv"
 	"errors"
 	"fmt"
@@ -29,6 +30,7 @@ type header struct {
 // findHeader returns the first line that has the wanted columns under some separator.
 func (t *table) findHeader(text *bufio.Reader) (header, error) {
 	var widest []string
+	var first string
 	for line := 1; line <= mostTitleLines; line++ {
 		content, err := readLine(text)
 		if errors.Is(err, io.EOF) {
@@ -36,6 +38,10 @@ func (t *table) findHeader(text *bufio.Reader) (header, error) {
 		} else if err != nil {
 			return header{}, atLine(line, err)
 		}
+		if bytes.HasPrefix(content, []byte("sep=")) {
+			continue // It is there for Excel.
+		}
+		first = cmp.Or(first, strings.TrimSpace(string(content)))
 		for _, separator := range ",;\t| " {
 			names, _ := csvReader(bytes.NewReader(bytes.TrimPrefix(content, []byte("#"))), separator).Read() // A title need not be CSV.
 			if found, err := t.choose(names); err != nil {
@@ -48,8 +54,10 @@ func (t *table) findHeader(text *bufio.Reader) (header, error) {
 			}
 		}
 	}
-	if widest == nil {
+	if first == "" {
 		return header{}, errors.New("the trace is empty")
+	} else if widest == nil {
+		return header{}, fmt.Errorf("the trace is no table, and no log in a default format of Envoy, Istio or queue-proxy. It begins with %.200q", first)
 	}
 	return header{}, t.noHeader(widest)
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"time"
 
 	"github.com/headroom/headroom/internal/base/minheap"
 	"github.com/headroom/headroom/internal/base/words"
@@ -30,6 +31,9 @@ func (t *table) omissions() []string {
 	if len(t.hosts) > 1 {
 		said.warn("the requests go to several hosts, such as %.80q, and are replayed as one Service's: pick one with --where authority=HOST", t.hosts)
 	}
+	if t.inbound != "" && t.outbound {
+		said.warn("the log has inbound and outbound lines, so a request may count twice: pick one side, as with --where %.80q", "upstream_cluster="+t.inbound)
+	}
 	return said.Warnings
 }
 
@@ -42,13 +46,17 @@ func (t *table) doubts(trace *Trace) []string {
 		said.warn("%.40q was read as seconds, and its median is %g. If it is in milliseconds, set --duration-unit ms; --duration-unit s ends this warning",
 			c.duration.name, summary.MedianDurationSeconds)
 	}
+	if c.duration.unit > 0 && c.duration.unit < time.Second && t.plain && c.time.unit == 0 && requests[0].Arrival < firstEpoch && summary.RequestsPerSecond < 0.1 &&
+		!slices.ContainsFunc(requests, func(r simulator.Request) bool { return r.Arrival != math.Round(r.Arrival) }) {
+		said.warn("%.40q was read as seconds, unlike the durations. If it is in milliseconds, set --time-unit ms; --time-unit s ends this warning", c.time.name)
+	}
 	if trace.Drawn {
 		return said.Warnings
 	}
 	if gap := evenGap(requests); gap > 0 {
 		said.warn("the rows are evenly spaced, %v apart, like a metric's samples, and each was read as one request. If they count requests, set --count-column or --rate-column", span(gap))
 	}
-	if !c.duration.found() {
+	if !c.duration.found() || t.options.Duration > 0 {
 		return said.Warnings
 	}
 	const remedy = "The replay then asks for too many pods: name a column without it with --duration-column, or give the time that a request takes with --duration"
@@ -64,12 +72,12 @@ func (t *table) doubts(trace *Trace) []string {
 	return said.Warnings
 }
 
-// looksLikeMilliseconds suspects minutes that are given in seconds, and half minutes if no duration has a fraction.
+// looksLikeMilliseconds suspects a median of about a minute, and less if no duration has a fraction.
 func looksLikeMilliseconds(requests []simulator.Request, median float64) bool {
-	return median >= 100 || median >= 30 && !slices.ContainsFunc(requests, func(r simulator.Request) bool { return r.Duration != math.Round(r.Duration) })
+	return median >= 50 || median >= 10 && !slices.ContainsFunc(requests, func(r simulator.Request) bool { return r.Duration != math.Round(r.Duration) })
 }
 
-// evenGap returns the time from one group of rows to the next, if nearly all groups have the same size and gap, and else 0.
+// evenGap returns the time from one group of rows to the next, if most groups have the same size and gap, and else 0.
 func evenGap(requests []simulator.Request) float64 {
 	type group struct {
 		gap  float64
@@ -84,7 +92,7 @@ func evenGap(requests []simulator.Request) float64 {
 		}
 	}
 	for g, count := range counts {
-		if groups >= fewest && count*10 >= groups*9 {
+		if groups >= fewest && count*3 >= groups*2 {
 			return g.gap
 		}
 	}

@@ -29,17 +29,21 @@ func TestNoSilentMisread(t *testing.T) {
 		Options
 		want string
 	}{
-		"a clean trace":      {text: rows("time,duration", plain), want: `^$`},
-		"whole seconds":      {text: rows("time,duration", func(_ int, at, took float64) string { return fmt.Sprintf("%.0f,%.0f", at, took) }), want: `^$`},
-		"milliseconds":       {text: inMilliseconds, want: `^"duration" was read as seconds.*--duration-unit ms`},
-		"with their unit":    {text: inMilliseconds, Options: Options{DurationUnit: time.Millisecond}, want: `^$`},
-		"samples":            {text: rows("time,duration", func(i int, _, took float64) string { return plain(i, 15*float64(i), took) }), want: `^the rows are evenly spaced, 15s apart.*--count-column`},
-		"samples of 4 pods":  {text: rows("time,duration", func(i int, _, took float64) string { return plain(i, 30*float64(i/4), took) }), want: `evenly spaced, 30s`},
-		"a latency":          {text: rows("time,latency", plain), want: `^"latency" includes any queueing`},
-		"a streamed answer":  {text: rows("time,duration,service_time", func(i int, at, took float64) string { return plain(i, at, took) + ",0.1" }), want: `--duration-column duration$`},
-		"several Services":   {text: envoyLog, want: `left out 1 line with no request, the first being line 1\n.*1 line, of probes.*\n.*\["app.shop" "other.shop"\].*--where`},
-		"a counter":          {text: rows("time,n", func(i int, _, _ float64) string { return fmt.Sprint(i, ",", i) }), Options: Options{CountColumn: "n", Duration: 1}, want: `never falls`},
-		"holes in an export": {text: "time,n\n0,5\n10,\n20,4\n30,6\n50,1", Options: Options{CountColumn: "n", Duration: 1}, want: `^2 of 6 steps of 10s have no value`},
+		"a clean trace":         {text: rows("time,duration", plain), want: `^$`},
+		"whole seconds":         {text: rows("time,duration", func(_ int, at, took float64) string { return fmt.Sprintf("%.0f,%.0f", at, took) }), want: `^$`},
+		"milliseconds":          {text: inMilliseconds, want: `^"duration" was read as seconds.*--duration-unit ms`},
+		"with their unit":       {text: inMilliseconds, Options: Options{DurationUnit: time.Millisecond}, want: `^$`},
+		"samples":               {text: rows("time,duration", func(i int, _, took float64) string { return plain(i, 15*float64(i), took) }), want: `^the rows are evenly spaced, 15s apart.*--count-column`},
+		"samples of 4 pods":     {text: rows("time,duration", func(i int, _, took float64) string { return plain(i, 30*float64(i/4), took) }), want: `evenly spaced, 30s`},
+		"a latency":             {text: rows("time,latency", plain), want: `^"latency" includes any queueing`},
+		"a streamed answer":     {text: rows("time,duration,service_time", func(i int, at, took float64) string { return plain(i, at, took) + ",0.1" }), want: `--duration-column duration$`},
+		"several Services":      {text: envoyLog, want: `left out 1 line with no request, the first being line 1\n.*1 line, of probes.*\n.*\["app.shop" "other.shop"\].*--where`},
+		"a rate as a count":     {text: "time,rps\n0,5\n15,4", Options: Options{CountColumn: "rps", Duration: 1}, want: `--rate-column`},
+		"times in milliseconds": {text: rows("time,duration_ms", func(_ int, at, took float64) string { return fmt.Sprintf("%.0f,%.0f", 1000*at, 1000*took) }), want: `--time-unit ms`},
+		"both sides of a mesh":  {text: istioLog + strings.ReplaceAll(istioLog, "outbound|", "inbound|"), want: `may count twice.*upstream_cluster=inbound`},
+		"a log and --duration":  {text: queueProxyLog, Options: Options{Duration: 1}, want: `^left out 1 line with no request.*\n.*probes[^\n]*$`},
+		"a counter":             {text: rows("time,n", func(i int, _, _ float64) string { return fmt.Sprint(i, ",", i) }), Options: Options{CountColumn: "n", Duration: 1}, want: `hardly ever falls`},
+		"holes in an export":    {text: "time,n\n0,5\n10,\n20,4\n30,6\n50,1", Options: Options{CountColumn: "n", Duration: 1}, want: `^2 of 6 steps of 10s have no value`},
 		"waiting in the durations": {want: `"duration" is \d.\d times as long while many requests run`, text: rows("time,duration", func(i int, at, took float64) string {
 			next := 0
 			for server := range free {
@@ -66,7 +70,7 @@ func TestCounts(t *testing.T) {
 		"sep=,\n\"Time\",\"app\"\n2026-01-01 00:01:00,30\n2026-01-01 00:02:00,0\n2026-01-01 00:03:00,\"1,200\"": counts,
 		"Time;app\n1767225780000;1,2K\n1767225660000;29,6\n1767225720000;0,4":                                   counts,
 		"Time,pod,app\n1767225660,a,10\n1767225660,b,20\n1767225720,a,0\n1767225780,a,1200":                     counts,
-		"Time,app\n2026-01-01 00:01:00,0.5 req/s\n2026-01-01 00:02:00,\n2026-01-01 00:03:00,20 req/s":           rates,
+		"Time,app\n2026-01-01 00:01:00,500 mreq/s\n2026-01-01 00:02:00,\n2026-01-01 00:03:00,20 req/s":          rates,
 		"Time,app\n2026-01-01 00:01:00,30 req/min\n2026-01-01 00:02:00,null\n2026-01-01 00:03:00,1.2K req/min":  rates,
 		"Time,app,duration_ms\n1767225660,30,2000\n1767225720,0,NaN\n1767225780,1200,2000":                      {CountColumn: "app"},
 	} {

@@ -14,8 +14,8 @@ import (
 const loggedAt = "logged_at"
 
 var (
-	// kubectlPrefix matches what --prefix and --timestamps add.
-	kubectlPrefix = regexp.MustCompile(`^(?:\[pod/[^\]]+\] )?(?:(\d{4}-\d\d-\d\dT[\d:.]+(?:Z|[+-]\d\d:\d\d)) )?`)
+	// kubectlPrefix matches what --prefix and --timestamps add, or the container runtime in its own files.
+	kubectlPrefix = regexp.MustCompile(`^(?:\[pod/[^\]]+\] )?(?:(\d{4}-\d\d-\d\dT[\d:.]+(?:Z|[+-]\d\d:\d\d)) (?:std(?:out|err) F )?)?`)
 	// envoyLine matches Envoy's default format, and Istio's, which has more fields after the flags and at the end.
 	envoyLine = regexp.MustCompile(`^\[(?P<start_time>\d[^\]]+)\] "(?P<method>\S+) (?P<path>.*?) (?P<protocol>\S+)" (?P<response_code>\d+|-) (?P<response_flags>\S+) (?:.*? )??` +
 		`(?P<bytes_received>\d+) (?P<bytes_sent>\d+) (?P<duration>\d+|-) (?P<upstream_service_time>\d+|-) ` +

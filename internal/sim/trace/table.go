@@ -38,6 +38,9 @@ type table struct {
 	leftOut struct{ lines, firstLine, probes, elsewhere int }
 	// hosts are examples of those in the rows, and others of the values that Where refused.
 	hosts, others examples
+	// inbound is an upstream_cluster of a receiving Istio sidecar. With outbound, the sender has logged too.
+	inbound  string
+	outbound bool
 	// totalSeconds sums the durations that the service times were preferred to.
 	totalSeconds float64
 	// unitless means that a duration was a plain number whose unit nothing names.
@@ -89,6 +92,13 @@ func (t *table) wanted(cell func(column) string) bool {
 	}
 	if c.host.found() {
 		t.hosts.add(withoutPort(cell(c.host)))
+	}
+	if c.cluster.found() {
+		if cluster := cell(c.cluster); strings.HasPrefix(cluster, "inbound|") {
+			t.inbound = cluster
+		} else {
+			t.outbound = t.outbound || strings.HasPrefix(cluster, "outbound|")
+		}
 	}
 	return true
 }

@@ -61,10 +61,11 @@ func TestFormsOfOneTrace(t *testing.T) {
 		"time,duration,app\n0,2,a\n1,7,b\n1.5,1234.5,a":                                {Where: map[string]string{"App": "a"}},
 		envoyLog:                           {Where: map[string]string{"authority": "app.shop"}},
 		"time,duration\r0,2\r1.5,1234.5\r": {},
-		istioLog:                           {},
-		istioJSON:                          {},
-		queueProxyLog:                      {},
-		"at|ms\n0|2000\n1500|1234500":      {TimeColumn: "AT", DurationColumn: "ms", TimeUnit: time.Millisecond, DurationUnit: time.Millisecond},
+		"timestamp,time_ms,latency,duration_ms\n0,9,9,2000\n1.5,9,9,1234500": {},
+		istioLog:                      {},
+		istioJSON:                     {},
+		queueProxyLog:                 {},
+		"at|ms\n0|2000\n1500|1234500": {TimeColumn: "AT", DurationColumn: "ms", TimeUnit: time.Millisecond, DurationUnit: time.Millisecond},
 		"time,duration\n2026-01-01T00:59:59+01:00,2\n2026-01-01 00:00:00.5,1234.5":                                            {},
 		"time,duration\n31/01/2026 11:59:59 pm,2\n01/02/2026 00:00:00.5,1234.5":                                               {},
 		"time,duration\n1/2/2026 10:00:00,2\n1/2/2026 10:00:01.5,1234.5":                                                      {},
@@ -84,6 +85,7 @@ func TestFormsOfOneTrace(t *testing.T) {
 func TestErrorsNameTheCause(t *testing.T) {
 	for text, want := range map[string]string{
 		"":                                    "empty",
+		`app-1 proxy [2026] "GET /" 200`:      "no log in a default format",
 		"time,duration\n":                     "no requests",
 		"when,took\n1,2":                      `no columns "time" and "duration", only ["when" "took"]`,
 		"time,duration,Time\n1,2,3":           `line 1: two columns are named "time"`,

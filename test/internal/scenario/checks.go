@@ -239,7 +239,7 @@ func (c comparison) offIsOff() error {
 	// same load at other times than stock, and its pods start beside other Services' at other times.
 	wake := c.Stock.firstWake()
 	for i, stock := range c.stock.Revisions {
-		if wake < c.Headroom.End && stock.At(wake).Asked > 0 && c.headroom.Revisions[i].At(wake+moment).Asked == 0 {
+		if wake < c.Headroom.End && stock.At(wake).Asked > 0 && stock.At(wake+moment).Asked > 0 && c.headroom.Revisions[i].At(wake+moment).Asked == 0 {
 			return fmt.Errorf("%s v%d is still at zero, but not on stock", when(wake), i+1)
 		}
 	}
