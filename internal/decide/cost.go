@@ -42,7 +42,7 @@ func (d *pass) account() {
 	} else {
 		c.SparePods = d.spareOf(d.pods(), rev.Pods.Ready)
 	}
-	d.Report.Cost, d.Mode = c.Cost, c.mode
+	d.Cost, d.Mode = c.Cost, c.mode
 	d.Report.Waits, _ = d.Signals.Waits.Value()
 	if rev.Settings.Buffer.Auto {
 		d.MayWait = rev.Settings.Buffer.WaitPercent
