@@ -52,7 +52,7 @@ func TestAutoWithThreeActivators(t *testing.T) {
 	const warmup, length, work = 2 * time.Minute, 10 * time.Minute, 2 * time.Second
 	s := alone(t)
 	s.ScaleActivators(3)
-	revision := s.Deploy(kit.Sleeper(4*time.Second, kit.Settings{"scale-buffer": "auto", "window": "60s", "initial-scale": "12"}))
+	revision := s.Deploy(kit.Sleeper(4*time.Second, kit.Settings{"scale-buffer": "auto", "window": "60s", "min-scale": "12"}))
 	s.AwaitServing(revision)
 	var arrivals []kit.Arrival
 	random := rand.New(rand.NewPCG(1, 0))
@@ -69,7 +69,10 @@ func TestAutoWithThreeActivators(t *testing.T) {
 		return 0
 	}
 	load := s.Replay(kit.Name, arrivals)
-	time.Sleep(warmup)
+	// The load is to be steady. From one pod it would be a burst, which auto keeps pods for afterwards.
+	time.Sleep(warmup / 2)
+	s.Set(revision, kit.Settings{"min-scale": kit.Unset})
+	time.Sleep(warmup / 2)
 	start, before := time.Now(), estimate()
 	var pods, looks float64
 	for ; time.Since(start) < length; time.Sleep(time.Second) {

@@ -53,7 +53,7 @@ func TestOneNamespaceIsActive(t *testing.T) {
 }
 
 func TestAPodCannotReadOthersDecisions(t *testing.T) {
-	s := together(t)
+	s := alone(t)
 	revision := s.Deploy(kit.Sleeper(0, kit.Settings{"min-scale": "1"}))
 	s.AwaitServing(revision)
 	leader := s.Leader(revision, 1)

@@ -20,9 +20,11 @@ import (
 )
 
 const (
-	// verdictLife is short, since an address passes from pod to pod.
-	verdictLife, mostVerdicts = 5 * time.Second, 256
+	// Addresses pass from pod to pod, but hardly ever between a pod and the control plane.
+	verdictLife, mostVerdicts = 10 * time.Minute, 256
 	lookupTimeout             = 5 * time.Second
+	// statusLag is how long a pod may run before its status has its address.
+	statusLag = 5 * time.Second
 )
 
 var errByName = errors.New("this autoscaler answers only those who give a Revision's UID: use a newer headroom command")
@@ -36,10 +38,12 @@ type doorkeeper struct {
 	// verdicts maps an address to whether it is a tenant's pod. lookups keeps callers from loading the API server.
 	verdicts *utilcache.LRUExpireCache
 	lookups  *rate.Limiter
+	// patience is the wait before an address that is no pod's is looked up again.
+	patience time.Duration
 }
 
 func newDoorkeeper(pods corev1client.PodsGetter, config func(string) string) doorkeeper {
-	return doorkeeper{pods, config, utilcache.NewLRUExpireCache(mostVerdicts), rate.NewLimiter(1, 5)}
+	return doorkeeper{pods, config, utilcache.NewLRUExpireCache(mostVerdicts), rate.NewLimiter(1, 5), statusLag}
 }
 
 // admit takes every address for the API server's that is no pod's. Its tunnels end in kube-system.
@@ -53,24 +57,35 @@ func (d doorkeeper) admit(ctx context.Context, remote string) error {
 	if own, err := netip.ParseAddr(os.Getenv("POD_IP")); address.IsLoopback() || err == nil && own.Is4() != address.Is4() {
 		return errByName
 	}
-	tenant, known := d.verdicts.Get(address)
+	verdict, known := d.verdicts.Get(address)
+	tenant, _ := verdict.(bool)
 	if !known {
-		ctx, cancel := context.WithTimeout(ctx, lookupTimeout)
-		defer cancel()
-		if err := d.lookups.Wait(ctx); err != nil {
-			return errors.New("too many callers at once")
+		if tenant, err = d.isTenant(ctx, address); err == nil && !tenant {
+			time.Sleep(d.patience)
+			tenant, err = d.isTenant(ctx, address)
 		}
-		pods, err := d.pods.Pods("").List(ctx, metav1.ListOptions{FieldSelector: "status.podIP=" + address.String(), ResourceVersion: "0"})
 		if err != nil {
 			return fmt.Errorf("finding out who calls: %w", err)
 		}
-		tenant = slices.ContainsFunc(pods.Items, func(pod corev1.Pod) bool {
-			return pod.Status.PodIP == address.String() && !pod.Spec.HostNetwork && !kube.Finished(&pod) && pod.Namespace != metav1.NamespaceSystem
-		})
 		d.verdicts.Add(address, tenant, verdictLife)
 	}
-	if tenant.(bool) {
+	if tenant {
 		return errByName
 	}
 	return nil
+}
+
+func (d doorkeeper) isTenant(ctx context.Context, address netip.Addr) (bool, error) {
+	ctx, cancel := context.WithTimeout(ctx, lookupTimeout)
+	defer cancel()
+	if err := d.lookups.Wait(ctx); err != nil {
+		return false, errors.New("too many ask at once")
+	}
+	pods, err := d.pods.Pods("").List(ctx, metav1.ListOptions{FieldSelector: "status.podIP=" + address.String(), ResourceVersion: "0"})
+	if err != nil {
+		return false, err
+	}
+	return slices.ContainsFunc(pods.Items, func(pod corev1.Pod) bool {
+		return pod.Status.PodIP == address.String() && !pod.Spec.HostNetwork && !kube.Finished(&pod) && pod.Namespace != metav1.NamespaceSystem
+	}), nil
 }
