@@ -8,14 +8,15 @@ import (
 const (
 	// Bins grow by 4%, from a sixth of a request to about 100,000.
 	bins, binWidth, binOffset = 256, 0.04, 4.0
-	eras                      = 8
+	eras, pageSize            = 8, 16
 )
 
 // histogram weighs values by how many requests met them. It forgets one era at a time, so its size is fixed.
 type histogram struct {
 	// past never changes, so copies of a histogram share it. It is nil until an era has ended.
-	past    *past
-	present [bins]float32
+	past *past
+	// present is in pages, which copies share too. A change replaces its page, so a Learner is cheap to copy on every tick.
+	present [bins / pageSize]*[pageSize]float32
 	current int
 	weight  float64
 	// top is the highest bin in use.
@@ -31,28 +32,41 @@ type past struct {
 	total [bins]float32
 }
 
-func (h *histogram) total(bin int) float64 {
-	if h.past == nil {
-		return float64(h.present[bin])
+func (h *histogram) total(bin int) (weight float64) {
+	if page := h.present[bin/pageSize]; page != nil {
+		weight = float64(page[bin%pageSize])
 	}
-	return float64(h.present[bin]) + float64(h.past.total[bin])
+	if h.past != nil {
+		weight += float64(h.past.total[bin])
+	}
+	return weight
 }
 
 func (h *histogram) add(value, weight float64) {
 	bin := min(int(math.Log1p(max(value, 0)/binOffset)/binWidth), bins-1)
-	h.present[bin] += float32(weight)
+	var page [pageSize]float32
+	if shared := h.present[bin/pageSize]; shared != nil {
+		page = *shared
+	}
+	page[bin%pageSize] += float32(weight)
+	h.present[bin/pageSize] = &page
 	h.weight, h.top = h.weight+weight, max(h.top, bin)
 	h.breaks[h.current] = max(h.breaks[h.current], value-h.record)
 }
 
 // forget drops the oldest era.
 func (h *histogram) forget() {
-	ended, kept := h.present, &past{}
+	ended, kept := [bins]float32{}, &past{}
+	for i, page := range h.present {
+		if page != nil {
+			copy(ended[i*pageSize:], page[:])
+		}
+	}
 	if h.past != nil {
 		kept.eras = h.past.eras
 	}
 	kept.eras[h.current], h.current = &ended, (h.current+1)%eras
-	kept.eras[h.current], h.past, h.present, h.weight = nil, kept, [bins]float32{}, 0
+	kept.eras[h.current], h.past, h.present, h.weight = nil, kept, [bins / pageSize]*[pageSize]float32{}, 0
 	for _, era := range kept.eras {
 		if era == nil {
 			continue
