@@ -22,7 +22,16 @@ func fixedAt(pods string, more ...string) Settings {
 	return s
 }
 
+// onlyFigures marks hours of plain load, in which the race detector meets nothing that the stories lack.
+func onlyFigures(t *testing.T) {
+	t.Helper()
+	if racing {
+		t.Skip("It runs with make promise")
+	}
+}
+
 func TestEstimatedWaitingIsWhatClientsSee(t *testing.T) {
+	onlyFigures(t)
 	for name, c := range map[string]struct {
 		activators int
 		Template

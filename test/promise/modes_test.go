@@ -37,6 +37,7 @@ func TestObserveAndStockAskForStocksPods(t *testing.T) {
 }
 
 func TestObserveForetellsActive(t *testing.T) {
+	onlyFigures(t)
 	bursts := func(period time.Duration, low, high Load) (story []Event) {
 		for begin := minute; begin < 20*minute; begin += period {
 			story = append(story, at(begin, SetLoad{On: app, Load: high}), at(begin+minute, SetLoad{On: app, Load: low}))

@@ -3,4 +3,4 @@
 package promise
 
 // The race detector makes a run ten times slower.
-const defaultSeeds = 10
+const defaultSeeds, racing = 10, true

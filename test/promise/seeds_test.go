@@ -2,4 +2,4 @@
 
 package promise
 
-const defaultSeeds = 200
+const defaultSeeds, racing = 200, false
