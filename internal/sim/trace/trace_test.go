@@ -76,7 +76,7 @@ func TestFormsOfOneTrace(t *testing.T) {
 		got, err := Read(strings.NewReader(text), options)
 		if err != nil {
 			t.Errorf("%q: %v", text, err)
-		} else if diff := cmp.Diff(want, got.Requests, cmpopts.EquateApprox(0, 1e-6)); diff != "" {
+		} else if diff := cmp.Diff(want, got.Requests, cmpopts.EquateApprox(0, 1e-9)); diff != "" {
 			t.Errorf("%q:\n%s", text, diff)
 		}
 	}
