@@ -31,10 +31,9 @@ func (s *simulation) present(runs []report.Run, trials []recommend.Trial, chosen
 			chosen = nil
 		}
 		err = printJSON(s.out, struct {
-			Trace    trace.Summary     `json:"trace"`
-			Settings map[string]string `json:"settings,omitzero"`
-			*simulator.Result
-		}{s.summary, chosen, asked})
+			Trace trace.Summary `json:"trace"`
+			recommend.Trial
+		}{s.summary, recommend.Trial{Settings: chosen, Result: asked}})
 	default:
 		err = s.printRuns(runs, chosen)
 	}

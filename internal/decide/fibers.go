@@ -32,11 +32,17 @@ func homeRate(rev *Revision) float64 {
 		return min(float64(rev.Pool.Status.HomeRequestsPerSecond), v1alpha1.AnyRate)
 	case s.Mode == v1alpha1.FiberModeReuse:
 		return v1alpha1.AnyRate
-	case s.Memory != nil:
-		return fibers.CloneRate(s.Memory.Value())
 	default:
-		return fibers.ClonesPerSecond
+		return CloneRate(s)
 	}
+}
+
+// CloneRate is a home's, if fibers dirty all that they may.
+func CloneRate(s settings.Fibers) float64 {
+	if s.Memory != nil {
+		return fibers.CloneRate(s.Memory.Value())
+	}
+	return fibers.ClonesPerSecond
 }
 
 func withTarget(spec scaling.DeciderSpec, metric string, total float64) scaling.DeciderSpec {

@@ -12,8 +12,8 @@ import (
 	"github.com/headroom/headroom/pkg/policy/inherit"
 )
 
-// drainTime is how long a queue-proxy stays after its pod was told to stop, at the least.
-const drainTime = 30 * time.Second
+// DrainTime is how long a queue-proxy stays after its pod was told to stop, at the least.
+const DrainTime = 30 * time.Second
 
 // podNotices tell of each term by which the pods depart from stock's.
 func podNotices(pods Sum) (notices []Notice) {
@@ -128,7 +128,7 @@ func (d *pass) checkPace(plan inherit.Plan, pods int32) {
 		oldPods, oldMinimum = oldPods+d.Traffic.Sources[name].Pods, oldMinimum+d.Traffic.Sources[name].MinScale
 	}
 	spare := max(room, 1)
-	needed := time.Duration(round.Up(float64(pods)/float64(spare))) * (drainTime + plan.Startup).Round(time.Second)
+	needed := time.Duration(round.Up(float64(pods)/float64(spare))) * (DrainTime + plan.Startup).Round(time.Second)
 	switch fits := room + oldPods - oldMinimum; {
 	case oldMinimum > 0 && fits < max(pods, d.Revision.MinScale):
 		warn("RolloutBlocked", "%s keeps its min-scale of %d until the rollout ends, so %s leaves room for %d of the %s needed",

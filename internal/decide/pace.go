@@ -101,9 +101,9 @@ func (d *pass) readyReplicas() int32 {
 // drain is how long a predecessor's pod takes to go.
 func (d *pass) drain(plan inherit.Plan) time.Duration {
 	if load := plan.Expected(); load.Arrivals > 0 {
-		return max(drainTime, time.Duration(min(load.InFlight/load.Arrivals, d.Timeout.Seconds())*float64(time.Second)))
+		return max(DrainTime, time.Duration(min(load.InFlight/load.Arrivals, d.Timeout.Seconds())*float64(time.Second)))
 	}
-	return drainTime
+	return DrainTime
 }
 
 // carried returns the largest fraction of the rollouts that the ready pods can carry.

@@ -18,7 +18,7 @@ func TestObserveAndStockAskForStocksPods(t *testing.T) {
 	for seed := *firstSeed; seed < *firstSeed+*modeSeeds; seed++ {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			t.Parallel()
-			s := Generate(seed).Without(func(service Service) bool { return service.HasFibers() }).WithoutAnnotating()
+			s := Generate(seed).Without(func(service Service) bool { return service.HasFibers() })
 			for _, trial := range virtual.PlayModes(t, s, "observe", "stock") {
 				if why := trial.Void(); why != "" {
 					t.Skip(why)

@@ -18,6 +18,7 @@ import (
 	"github.com/headroom/headroom/internal/base/words"
 	"github.com/headroom/headroom/internal/knative/explanation"
 	"github.com/headroom/headroom/internal/kube"
+	"github.com/headroom/headroom/pkg/apis/settings"
 )
 
 // Overview is the output of headroom explain without a name. The JSON of its types is a format to keep.
@@ -89,7 +90,7 @@ func (g Gatherer) Survey(ctx context.Context, namespace string) (*Overview, erro
 		o.Services[i].add(revision, decisions[revision.UID])
 	}
 	for i := range o.Services {
-		if row := &o.Services[i]; !slices.Contains(row.Modes, "observe") {
+		if row := &o.Services[i]; !slices.Contains(row.Modes, settings.Observe.String()) {
 			row.IfActive = nil
 		}
 	}
@@ -113,7 +114,7 @@ func (row *Row) add(revision *servingv1.Revision, d *explanation.Decision) {
 	} else {
 		row.IfActive.add(pods, gpus, d.Gain)
 	}
-	row.Modes = withOnce(row.Modes, cmp.Or(d.Mode, "active"))
+	row.Modes = withOnce(row.Modes, cmp.Or(d.Mode, settings.Active.String()))
 	for _, warning := range d.Warnings {
 		row.Warnings = withOnce(row.Warnings, warning.Reason)
 	}
@@ -169,16 +170,16 @@ func (o *Overview) String() string {
 	}
 	line([]string{"NAMESPACE", "SERVICE", "MODE", "PODS", "SPARE", "SPARE GPUS", "WAITED*"}, "IF ACTIVE*", "WARNINGS")
 	for _, row := range o.Services {
-		cells, ifActive := []string{row.Namespace, row.Name, "-", fmt.Sprint(row.Pods), "-", "-", row.waited()}, "-"
+		modes, spare, gpus, ifActive := "-", "-", "-", "-"
 		if len(row.Modes) > 0 {
-			copy(cells[2:], []string{strings.Join(row.Modes, ","), cells[3], fmt.Sprintf("%.1f", row.SparePods), fmt.Sprintf("%.1f", row.SpareGPUs)})
+			modes, spare, gpus = strings.Join(row.Modes, ","), fmt.Sprintf("%.1f", row.SparePods), fmt.Sprintf("%.1f", row.SpareGPUs)
 		}
 		if f := row.IfActive; f != nil {
 			if ifActive = words.Count(f.Pods, "pod"); f.WaitedPercent != nil {
 				ifActive += ", " + f.waited() + " waited"
 			}
 		}
-		line(cells, ifActive, cmp.Or(strings.Join(row.Warnings, ","), "-"))
+		line([]string{row.Namespace, row.Name, modes, fmt.Sprint(row.Pods), spare, gpus, row.waited()}, ifActive, cmp.Or(strings.Join(row.Warnings, ","), "-"))
 	}
 	_ = table.Flush() // A strings.Builder does not fail.
 	return b.String() + "\n* An estimate. The waiting is that of about the last hour.\n"

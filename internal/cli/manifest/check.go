@@ -76,7 +76,7 @@ func (s *Set) Check() []Problem {
 func (o object) checkOwn(cluster annotations.Cluster, levels settings.Annotations) []settings.Problem {
 	texts := o.values.texts()
 	var errs []error
-	problems := o.values.checkTypes("")
+	var problems []settings.Problem
 	switch {
 	case o.kind == "Namespace":
 		return append(o.values.checkTypes(settings.LevelPrefix), cluster.CheckLevel(settings.Annotations{Namespace: texts}, settings.OnNamespace)...)
@@ -86,7 +86,7 @@ func (o object) checkOwn(cluster annotations.Cluster, levels settings.Annotation
 		_, ours := settings.FromConfigMap(texts)
 		_, knatives := asconfig.NewConfigFromMap(texts)
 		_, byName := explanation.AnswersByName(texts[explanation.ByNameKey])
-		problems, errs = append(problems, annotations.Unapplied(ours)...), []error{knatives, byName}
+		problems, errs = annotations.Unapplied(ours), []error{knatives, byName}
 	default:
 		_, err := homeConfig(texts)
 		errs = []error{err}
@@ -96,7 +96,7 @@ func (o object) checkOwn(cluster annotations.Cluster, levels settings.Annotation
 			problems = append(problems, settings.Problem{Message: strings.Join(strings.Fields(err.Error()), " ")})
 		}
 	}
-	return problems
+	return append(o.values.checkTypes(""), problems...)
 }
 
 // checkTypes finds the numbers and booleans, under keys with a prefix, that the API server refuses where it wants strings.

@@ -87,6 +87,7 @@ func (e explainer) handler(next http.Handler, door doorkeeper) http.Handler {
 	mux := http.NewServeMux()
 	mux.Handle("/", next)
 	mux.HandleFunc("GET "+explanation.Path, func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("Content-Type", "application/json")
 		query, decisions := r.URL.Query(), map[string]*explanation.Decision{}
 		add := func(name string, pa *autoscalingv1alpha1.PodAutoscaler) {
 			if pa == nil || decisions[name] != nil {
@@ -102,7 +103,6 @@ func (e explainer) handler(next http.Handler, door doorkeeper) http.Handler {
 			}
 		} else if err := door.admit(r.Context(), r.RemoteAddr); err != nil {
 			// The command shows the message of a Status.
-			w.Header().Set("Content-Type", "application/json")
 			w.WriteHeader(http.StatusUnauthorized)
 			_ = json.NewEncoder(w).Encode(metav1.Status{Status: metav1.StatusFailure, Code: http.StatusUnauthorized, Message: err.Error()})
 			return
@@ -111,7 +111,6 @@ func (e explainer) handler(next http.Handler, door doorkeeper) http.Handler {
 				add(name, e.view.Autoscaler(types.NamespacedName{Namespace: query.Get("namespace"), Name: name}))
 			}
 		}
-		w.Header().Set("Content-Type", "application/json")
 		_ = json.NewEncoder(w).Encode(decisions) // The asker has left.
 	})
 	return mux

@@ -11,6 +11,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/headroom/headroom/internal/knative/quota"
+	"github.com/headroom/headroom/internal/kube"
 )
 
 // admitted returns the pod that a Deployment without any would get.
@@ -70,8 +71,8 @@ func (i *injections) likely(v *View, key types.NamespacedName) corev1.PodSpec {
 	}
 	injected, newest := i.typical, -1
 	for _, sibling := range v.siblings(key.Namespace, configurationOf(revision)) {
-		if theirs, seen := i.byRevision[sibling.Name]; seen && generation(sibling) > newest {
-			injected, newest = theirs, generation(sibling)
+		if theirs, seen := i.byRevision[sibling.Name]; seen && kube.Generation(sibling) > newest {
+			injected, newest = theirs, kube.Generation(sibling)
 		}
 	}
 	return injected

@@ -180,7 +180,7 @@ func (v *View) rolloutPods(pa *autoscalingv1alpha1.PodAutoscaler, asked int32) i
 		return 0
 	}
 	for _, sibling := range v.siblings(pa.Namespace, configurationOf(revision)) {
-		if theirs := v.Autoscaler(keyOf(sibling)); generation(sibling) > generation(revision) && theirs != nil && !failed(theirs) && v.deployment(keyOf(sibling)) != nil {
+		if theirs := v.Autoscaler(keyOf(sibling)); kube.Generation(sibling) > kube.Generation(revision) && theirs != nil && !failed(theirs) && v.deployment(keyOf(sibling)) != nil {
 			return 0
 		}
 	}

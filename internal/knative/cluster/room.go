@@ -75,7 +75,7 @@ func (w *world) podsAndSuccessors() room.Snapshot {
 	}
 	snapshot, _ := w.countPods(deployment)
 	for _, sibling := range w.siblings(w.key.Namespace, configurationOf(revision)) {
-		if generation(sibling) > generation(revision) && starting(w.Autoscaler(keyOf(sibling))) {
+		if kube.Generation(sibling) > kube.Generation(revision) && starting(w.Autoscaler(keyOf(sibling))) {
 			snapshot.SuccessorStarting = true
 			snapshot.SuccessorBlocked += w.refusedPods(keyOf(sibling))
 		}
@@ -90,7 +90,7 @@ func (w *world) kinBlocked(now time.Time) bool {
 		return false
 	}
 	for _, sibling := range w.siblings(w.key.Namespace, configurationOf(revision)) {
-		if generation(sibling) > generation(revision) && starting(w.Autoscaler(keyOf(sibling))) && w.blocked(keyOf(sibling), now) {
+		if kube.Generation(sibling) > kube.Generation(revision) && starting(w.Autoscaler(keyOf(sibling))) && w.blocked(keyOf(sibling), now) {
 			return true
 		}
 	}

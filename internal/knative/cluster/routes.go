@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"maps"
 	"slices"
-	"strconv"
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
@@ -200,13 +199,8 @@ func configurationOf(revision *servingv1.Revision) string {
 	return revision.Labels[serving.ConfigurationLabelKey]
 }
 
-func generation(revision *servingv1.Revision) int {
-	n, _ := strconv.Atoi(revision.Labels[serving.ConfigurationGenerationLabelKey]) // Knative sets it.
-	return n
-}
-
 func newer(a, b *servingv1.Revision) *servingv1.Revision {
-	if a == nil || generation(b) > generation(a) {
+	if a == nil || kube.Generation(b) > kube.Generation(a) {
 		return b
 	}
 	return a

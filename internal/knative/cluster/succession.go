@@ -39,7 +39,7 @@ func (v *View) succession(revision *servingv1.Revision, pa *autoscalingv1alpha1.
 		pods, wait := summarize(v.Pods(key), now), v.nodeAnswer(key, now).Wait
 		s.ReadyPods += pods.Ready
 		s.Still = s.Still && pods.Starting+pods.Terminating == 0 && (wait.Pods == 0 || wait.NoRoom)
-		if generation(sibling) <= generation(revision) || failed(theirs) || pods.Broken() {
+		if kube.Generation(sibling) <= kube.Generation(revision) || failed(theirs) || pods.Broken() {
 			continue
 		}
 		inherit := v.parse(theirs).settings.Inherit

@@ -73,7 +73,7 @@ func (v *View) traffic(revision *servingv1.Revision, s settings.Settings, now ti
 	// A Route that names the Revision waits for it, whatever comes after it.
 	t.Superseded = len(named) == 0 && starting(v.Autoscaler(keyOf(revision))) &&
 		slices.ContainsFunc(v.siblings(namespace, configuration), func(sibling *servingv1.Revision) bool {
-			return generation(sibling) > generation(revision) && v.wouldServe(sibling, now)
+			return kube.Generation(sibling) > kube.Generation(revision) && v.wouldServe(sibling, now)
 		})
 	return t
 }

@@ -4,14 +4,12 @@ import (
 	"cmp"
 	"slices"
 	"time"
+
+	"github.com/headroom/headroom/internal/decide"
 )
 
-const (
-	// unmeasuredStartup stands in until a real pod has been seen to start.
-	unmeasuredStartup = 30 * time.Second
-	// drainTime is how long a queue-proxy stays after its pod was told to stop, at the least.
-	drainTime = 30 * time.Second
-)
+// unmeasuredStartup stands in until a real pod has been seen to start.
+const unmeasuredStartup = 30 * time.Second
 
 // shadowPods are a shadow's pods or homes. Each takes as long to start as the real ones last did, and none fails.
 type shadowPods struct {
@@ -49,7 +47,7 @@ func (p *shadowPods) advance(now time.Time, measured time.Duration) {
 	for len(p.starting) > 0 && now.Sub(p.starting[0].since) >= cmp.Or(p.startup, unmeasuredStartup) {
 		p.ready, p.lastReady, p.starting = p.ready+p.starting[0].pods, now, p.starting[1:]
 	}
-	p.leaving = slices.DeleteFunc(p.leaving, func(b batch) bool { return now.Sub(b.since) >= drainTime })
+	p.leaving = slices.DeleteFunc(p.leaving, func(b batch) bool { return now.Sub(b.since) >= decide.DrainTime })
 }
 
 // resize removes the newest pods first, as Kubernetes does. Early pods are ready at once.

@@ -59,10 +59,15 @@ func (w *waits) observe(r, before report, all float64, rev *decide.Revision) flo
 	second.Irregularity = w.irregularity.Value()
 	waited := w.estimate(second, r.name, all-r.inFlight, rev)
 
-	fade := math.Exp(-max(r.at.Sub(w.asOf).Seconds(), 0) / recentWaits.Seconds())
+	fade := w.fade(r.at)
 	w.recentRequests, w.recentWaited, w.asOf = w.recentRequests*fade+r.arrivals, w.recentWaited*fade+waited, r.at
 	w.total.Waited, w.total.Percent = w.total.Waited+waited, 100*w.recentWaited/w.recentRequests
 	return waited
+}
+
+// fade returns how much is left of the recent sums at a time.
+func (w *waits) fade(at time.Time) float64 {
+	return math.Exp(-max(at.Sub(w.asOf).Seconds(), 0) / recentWaits.Seconds())
 }
 
 func (w *waits) noteQueue(r report) {
@@ -118,6 +123,6 @@ func (w *waits) signal(now time.Time) decide.Signal[decide.Waits] {
 	if w.total.Requests == 0 {
 		return decide.Signal[decide.Waits]{}
 	}
-	w.total.Recent = w.recentRequests * math.Exp(-max(now.Sub(w.asOf).Seconds(), 0)/recentWaits.Seconds())
+	w.total.Recent = w.recentRequests * w.fade(now)
 	return decide.Measured(w.total, "activators and queue-proxies", w.asOf)
 }

@@ -12,6 +12,7 @@ import (
 	asconfig "knative.dev/serving/pkg/autoscaler/config"
 
 	"github.com/headroom/headroom/internal/fiber/resize"
+	"github.com/headroom/headroom/internal/kube"
 	"github.com/headroom/headroom/pkg/apis/settings"
 )
 
@@ -57,13 +58,9 @@ func (r *reconciler) settingsOf(revision *servingv1.Revision, own record, now ti
 
 // predecessor returns the latest earlier Revision of the same Configuration, or nil.
 func (r *reconciler) predecessor(revision *servingv1.Revision) (latest *servingv1.Revision) {
-	generation := func(r *servingv1.Revision) int {
-		n, _ := strconv.Atoi(r.Labels[serving.ConfigurationGenerationLabelKey])
-		return n
-	}
 	for _, other := range r.revisions.List(revision.Namespace) {
 		if other.Labels[serving.ConfigurationLabelKey] == revision.Labels[serving.ConfigurationLabelKey] &&
-			generation(other) < generation(revision) && (latest == nil || generation(other) > generation(latest)) {
+			kube.Generation(other) < kube.Generation(revision) && (latest == nil || kube.Generation(other) > kube.Generation(latest)) {
 			latest = other
 		}
 	}

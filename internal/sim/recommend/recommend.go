@@ -20,7 +20,7 @@ import (
 type Trial struct {
 	// Family is the kind of setting that was varied, and Settings includes the user's own.
 	Family   string            `json:"-"`
-	Settings map[string]string `json:"settings"`
+	Settings map[string]string `json:"settings,omitzero"`
 	*simulator.Result
 }
 

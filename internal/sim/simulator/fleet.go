@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"github.com/headroom/headroom/internal/base/minheap"
-	"github.com/headroom/headroom/pkg/policy/fibers"
+	"github.com/headroom/headroom/internal/decide"
 )
 
 // pod is a pod or, on a fiber Revision, a home.
@@ -85,14 +85,6 @@ func (v *revision) serve() {
 	}
 }
 
-// cloneRate is a home's, if fibers dirty all that they may.
-func (v *revision) cloneRate() float64 {
-	if memory := v.settings.Fibers.Memory; memory != nil {
-		return fibers.CloneRate(memory.Value())
-	}
-	return fibers.ClonesPerSecond
-}
-
 // cloneTime returns when a request that has a slot can begin.
 func (v *revision) cloneTime() float64 {
 	now := v.replay.now
@@ -100,7 +92,7 @@ func (v *revision) cloneTime() float64 {
 		return now
 	}
 	const burstSeconds = 1
-	v.nextClone = max(v.nextClone, now-burstSeconds) + 1/(v.cloneRate()*float64(v.ready))
+	v.nextClone = max(v.nextClone, now-burstSeconds) + 1/(decide.CloneRate(v.settings.Fibers)*float64(v.ready))
 	return max(v.nextClone, now)
 }
 

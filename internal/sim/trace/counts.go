@@ -22,6 +22,7 @@ const Seed = 1
 var (
 	// formatted matches a value as a Grafana panel shows it, such as 1.5K req/s.
 	formatted = regexp.MustCompile(`^(.*\d)\s*([mkKM]|Mil)??\s*((?i:(?:req|reqs|requests|ops|c)?/(?:s|sec|m|min)|reqps|rps|rpm|opm|ops|cps|req|reqs|requests))?$`)
+	multiples = map[string]float64{"": 1, "m": 1e-3, "k": 1e3, "K": 1e3, "M": 1e6, "Mil": 1e6}
 	perMinute = regexp.MustCompile(`(?i)(/ ?m|/ ?min|/ ?minute|per[ _]?min|per[ _]?minute|\brpm|_rpm|\bopm)[)\]]?$`)
 	perHour   = regexp.MustCompile(`(?i)(/ ?h|/ ?hour|per[ _]?hour)[)\]]?$`)
 	perSecond = regexp.MustCompile(`(?i)(/ ?s|/ ?sec|per[ _]?sec|per[ _]?second|rps|qps|\brate)[)\]]?$|^(sum.*)?\bi?rate\(`)
@@ -74,7 +75,7 @@ func (t *table) load(value string, c column) (float64, error) {
 	case isRate && unit == "" && perHour.MatchString(c.name):
 		number /= 3600
 	}
-	return number * map[string]float64{"": 1, "m": 1e-3, "k": 1e3, "K": 1e3, "M": 1e6, "Mil": 1e6}[parts[2]], err
+	return number * multiples[parts[2]], err
 }
 
 // drawInto takes the rows for samples. Those of one time, as of several pods, add up.

@@ -19,57 +19,53 @@ func (t *Trace) warn(format string, args ...any) {
 	t.Warnings = append(t.Warnings, fmt.Sprintf(format, args...))
 }
 
-// omissions tells of rows that were left out without being asked to, and of those that perhaps should be.
-func (t *table) omissions() []string {
-	var said Trace
+// warnOfOmissions tells of rows that were left out without being asked to, and of those that perhaps should be.
+func (t *table) warnOfOmissions(trace *Trace) {
 	if out := t.leftOut; out.lines > 0 {
-		said.warn("left out %s with no request, the first being line %d", words.Count(out.lines, "line"), out.firstLine)
+		trace.warn("left out %s with no request, the first being line %d", words.Count(out.lines, "line"), out.firstLine)
 	}
 	if t.leftOut.probes > 0 {
-		said.warn("left out %s, of probes or of connections without a request", words.Count(t.leftOut.probes, "line"))
+		trace.warn("left out %s, of probes or of connections without a request", words.Count(t.leftOut.probes, "line"))
 	}
 	if len(t.hosts) > 1 {
-		said.warn("the requests go to several hosts, such as %.80q, and are replayed as one Service's: pick one with --where authority=HOST", t.hosts)
+		trace.warn("the requests go to several hosts, such as %.80q, and are replayed as one Service's: pick one with --where authority=HOST", t.hosts)
 	}
 	if t.inbound != "" && t.outbound {
-		said.warn("the log has inbound and outbound lines, so a request may count twice: pick one side, as with --where %.80q", "upstream_cluster="+t.inbound)
+		trace.warn("the log has inbound and outbound lines, so a request may count twice: pick one side, as with --where %.80q", "upstream_cluster="+t.inbound)
 	}
-	return said.Warnings
 }
 
-// doubts tells how the trace may have been misread.
-func (t *table) doubts(trace *Trace) []string {
-	var said Trace
+// warnOfMisreads tells how the trace may have been misread.
+func (t *table) warnOfMisreads(trace *Trace) {
 	c, requests := t.columns, trace.Requests
 	summary := trace.Summary()
 	if t.unitless && looksLikeMilliseconds(requests, summary.MedianDurationSeconds) {
-		said.warn("%.40q was read as seconds, and its median is %g. If it is in milliseconds, set --duration-unit ms; --duration-unit s ends this warning",
+		trace.warn("%.40q was read as seconds, and its median is %g. If it is in milliseconds, set --duration-unit ms; --duration-unit s ends this warning",
 			c.duration.name, summary.MedianDurationSeconds)
 	}
 	if c.duration.unit > 0 && c.duration.unit < time.Second && t.plain && c.time.unit == 0 && requests[0].Arrival < firstEpoch && summary.RequestsPerSecond < 0.1 &&
 		!slices.ContainsFunc(requests, func(r simulator.Request) bool { return r.Arrival != math.Round(r.Arrival) }) {
-		said.warn("%.40q was read as seconds, unlike the durations. If it is in milliseconds, set --time-unit ms; --time-unit s ends this warning", c.time.name)
+		trace.warn("%.40q was read as seconds, unlike the durations. If it is in milliseconds, set --time-unit ms; --time-unit s ends this warning", c.time.name)
 	}
 	if trace.Drawn {
-		return said.Warnings
+		return
 	}
 	if gap := evenGap(requests); gap > 0 {
-		said.warn("the rows are evenly spaced, %v apart, like a metric's samples, and each was read as one request. If they count requests, set --count-column or --rate-column", span(gap))
+		trace.warn("the rows are evenly spaced, %v apart, like a metric's samples, and each was read as one request. If they count requests, set --count-column or --rate-column", span(gap))
 	}
 	if !c.duration.found() || t.options.Duration > 0 {
-		return said.Warnings
+		return
 	}
 	const remedy = "The replay then asks for too many pods: name a column without it with --duration-column, or give the time that a request takes with --duration"
 	if growth := growthWithLoad(requests); growth > 2 {
-		said.warn("%.40q is %.1f times as long while many requests run, so it seems to include queueing. %s", c.duration.name, growth, remedy)
+		trace.warn("%.40q is %.1f times as long while many requests run, so it seems to include queueing. %s", c.duration.name, growth, remedy)
 	} else if c.queued {
-		said.warn("%.40q includes any queueing, and there is no service time beside it. If requests waited, that counts as work. %s", c.duration.name, remedy)
+		trace.warn("%.40q includes any queueing, and there is no service time beside it. If requests waited, that counts as work. %s", c.duration.name, remedy)
 	}
 	if served := summary.Load * summary.SpanSeconds; served > 0 && t.totalSeconds > 2*served {
-		said.warn("%.40q was used, and %.40q is %.1f times as long. That is right if the rest is queueing. If responses are streamed, set --duration-column %.40s",
+		trace.warn("%.40q was used, and %.40q is %.1f times as long. That is right if the rest is queueing. If responses are streamed, set --duration-column %.40s",
 			c.duration.name, c.total.name, t.totalSeconds/served, c.total.name)
 	}
-	return said.Warnings
 }
 
 // looksLikeMilliseconds suspects a median of about a minute, and less if no duration has a fraction.

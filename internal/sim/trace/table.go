@@ -220,7 +220,8 @@ func (t *table) finish() (*Trace, error) {
 	for i, lead := range t.lead {
 		t.rows[i].Arrival -= lead
 	}
-	trace := &Trace{Requests: t.rows, Warnings: t.omissions()}
+	trace := &Trace{Requests: t.rows}
+	t.warnOfOmissions(trace)
 	if t.loads != nil {
 		if err := t.drawInto(trace); err != nil {
 			return nil, err
@@ -228,7 +229,7 @@ func (t *table) finish() (*Trace, error) {
 	} else {
 		sort(trace.Requests)
 	}
-	trace.Warnings = append(trace.Warnings, t.doubts(trace)...)
+	t.warnOfMisreads(trace)
 
 	switch first := trace.Requests[0].Arrival; {
 	case t.dates.seen:

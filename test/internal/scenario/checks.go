@@ -208,7 +208,7 @@ func (e Explanation) reasoned() int32 {
 
 // Off reports whether no Revision has anything of Headroom's turned on.
 func (s Scenario) Off() bool {
-	if len(s.WithoutAnnotating().Story) < len(s.Story) {
+	if slices.ContainsFunc(s.Story, func(e Event) bool { _, annotates := e.Action.(Annotate); return annotates }) {
 		return false
 	}
 	if mode := s.Cluster.Settings["scaler-mode"]; mode == "observe" || mode == "stock" {

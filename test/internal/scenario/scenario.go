@@ -229,9 +229,3 @@ func (s Scenario) Without(unwanted func(Service) bool) Scenario {
 	s.Story = slices.DeleteFunc(slices.Clone(s.Story), func(e Event) bool { return gone[e.Target()] })
 	return s
 }
-
-// WithoutAnnotating returns the Scenario with the settings that it begins with.
-func (s Scenario) WithoutAnnotating() Scenario {
-	s.Story = slices.DeleteFunc(slices.Clone(s.Story), func(e Event) bool { _, annotates := e.Action.(Annotate); return annotates })
-	return s
-}
