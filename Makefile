@@ -47,7 +47,7 @@ e2e-long:
 
 # The traffic moves on the stock autoscaler, for the figures beside Headroom's. They fail.
 e2e-stock:
-	-$(on_cluster) $(e2e) -run 'Canary|TwoRoutes|Rollback|LittleRoom|IdlePods|TestPacedRollout|SparePodsGiveWay|ThatCrashes' -trials 10 -stock
+	-$(on_cluster) $(e2e) -run 'Canary|TwoRoutes|Rollback|LittleRoom|IdlePods|TestPacedRollout|SparePodsGiveWay|ThatCrashes|Report|KServe' -trials 10 -stock
 
 # FLAGS='-only headroom -run MinScale' runs a part.
 conformance:
@@ -73,6 +73,6 @@ bench-scale:
 
 fuzz:
 	for package in pkg/apis/settings internal/base/season internal/sim/trace internal/fiber/homeconfig internal/cli/manifest internal/fiber/fiberd/caller \
-			internal/knative/cluster internal/knative/placement internal/knative/rollout internal/fiber/grants internal/lampyr/reconciler test/gateway; do \
+			internal/knative/cluster internal/knative/placement internal/knative/rollout internal/knative/scaleon internal/fiber/grants internal/lampyr/reconciler test/gateway; do \
 		CGO_ENABLED=0 go test -run '^$$' -fuzz . -fuzztime 30s -fuzzminimizetime 1x ./$$package || exit; \
 	done

@@ -56,6 +56,15 @@ func TestSimulateForPrograms(t *testing.T) {
 	wantMatch(t, string(written), err, `^arrival,start,end\n10.0+,10.0+,12.0+\n11.0+,12.0+,13.0+\n$`)
 }
 
+func TestSimulateTakesTheDateFromTheTraceOrAFlag(t *testing.T) {
+	args := []string{"simulate", "--trace", "-", "--json", "--set", `scale-schedule=[{start: "0 9 * * *", duration: 1h, min-scale: 6}]`}
+	const dated = "time,duration\n2026-03-02T10:30:00+01:00,1\n"
+	output, err := execute(New("headroom"), dated, args...)
+	wantMatch(t, output, err, `"final_pods": ?6`)
+	output, err = execute(New("headroom"), dated, append(args, "--start", "2026-03-02T10:30:00Z")...)
+	wantMatch(t, output, err, `"final_pods": ?1`)
+}
+
 func TestRecommendationMeetsTheTarget(t *testing.T) {
 	output, err := execute(New("headroom"), "", "simulate", "--bundled", "code", "--recommend", "--wait-percentage", "3")
 	wantMatch(t, output, err, `\nHeadroom, .* [012]\.\d+% (?s:.*)\nautoscaling.knative.dev/[a-z-]+: "`)

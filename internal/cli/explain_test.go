@@ -170,6 +170,15 @@ func TestExplainSaysWhatAutoHasLearned(t *testing.T) {
 	}
 }
 
+func TestExplainShowsGaugesAndTheNextWindow(t *testing.T) {
+	opens := time.Date(2026, 3, 2, 9, 0, 0, 0, time.Local)
+	output, err := execute(newExplain(inRollout(t, func(string) answer {
+		return answer{body: `{"app-2": {"gauges": [{"name": "queue", "target": 4, "sum": 37, "pods": 3}, {"name": "cache", "target": 0.8}],
+			"schedule": {"opens": "` + opens.Format(time.RFC3339) + `", "begins": "` + opens.Add(-5*time.Minute).Format(time.RFC3339) + `"}}}`}
+	})), "", "app")
+	wantMatch(t, output, err, `Gauge +37  queue over 3 pods; target 4 a pod\n  Gauge +-  cache from no pod.*\n  Window   the next opens on Mon 2 Mar at 09:00 .*; scaling for it begins 5 min earlier\n`)
+}
+
 const observing = `{"pods": {"metric": "concurrency", "load": -1e-15, "target": 0.7, "demand": 20, "total": 20}, "mode": "observe",
 	"settings": [{"name": "scaler-mode", "value": "observe", "level": "Namespace"}], "warnings": [{"reason": "InvalidSetting"}],
 	"waits": {"requests": 1000, "waited": 50, "percent": 4, "recent": 100}, "cost": {"since": "2026-03-02T15:00:00Z", "podHours": 40, "sparePods": 4.5, "sparePodHours": 9},

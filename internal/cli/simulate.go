@@ -29,6 +29,7 @@ type simulation struct {
 	simulator.Options
 	source source
 	set    []string
+	start  string
 
 	json, recommend, lampyr bool
 	waitTarget              float64
@@ -77,6 +78,7 @@ bundled trace of LLM requests is replayed.`,
 	f.IntVar(&s.Concurrency, "concurrency", 1, "the containerConcurrency; 0 is no limit")
 	f.DurationVar(&s.Warmup, "warmup", 0, "how much of the beginning to leave out of the figures (default 0s, or 5m for a bundled trace)")
 	f.StringArrayVar(&s.set, "set", nil, "an autoscaling annotation, Knative's or Headroom's, as `NAME=VALUE` without the prefix")
+	f.StringVar(&s.start, "start", "", "for scale-schedule, the `TIME` of the first request, such as 2026-03-02T08:00:00+01:00 (default as the trace says)")
 	f.BoolVar(&s.Stock, "stock", false, "run only Knative's KPA, unwrapped")
 	f.DurationVar(&s.RolloutAt, "rollout-at", 0, "when to roll out a new Revision")
 	f.BoolVar(&s.lampyr, "lampyr", false, "replay on Lampyr, where a full home sheds and a resize is an outage of --startup")
@@ -111,8 +113,14 @@ func (s *simulation) prepare(command *cobra.Command, args []string) error {
 	if err := s.checkOutputs(); err != nil {
 		return err
 	}
+	if s.start != "" {
+		var err error
+		if s.Start, err = time.Parse(time.RFC3339, s.start); err != nil {
+			return errors.New("--start must be a time with its offset, such as 2026-03-02T08:00:00+01:00 or 2026-03-02T07:00:00Z")
+		}
+	}
 	check := s.Options
-	check.Warmup, check.RolloutAt = 0, 0
+	check.Warmup, check.RolloutAt, check.Start = 0, 0, cmp.Or(s.Start, time.Now())
 	if _, err := simulator.Run([]simulator.Request{{}}, check); err != nil {
 		return err
 	}
@@ -124,6 +132,9 @@ func (s *simulation) prepare(command *cobra.Command, args []string) error {
 		say(s.messages, "Warning: %s.", warning)
 	}
 	s.title, s.requests, s.summary = title, t.Requests, t.Summary()
+	if s.Start = cmp.Or(s.Start, t.Start); s.Settings["scale-schedule"] != "" && !s.Start.IsZero() && s.start == "" {
+		say(s.messages, "For scale-schedule, the trace begins on %s. If that is wrong, use --start.", s.Start.Format("Mon 2 Jan 2006 at 15:04:05 -07:00"))
+	}
 	return nil
 }
 
@@ -220,6 +231,8 @@ func describe(set map[string]string, stock bool) []string {
 	for _, name := range slices.Sorted(maps.Keys(set)) {
 		if name == "fiber-template" {
 			parts = append(parts, "fibers")
+		} else if name == "scale-schedule" && !stock {
+			parts = append(parts, name) // Its value would be wider than the table.
 		} else if !stock || !settings.Known(name) {
 			parts = append(parts, name+"="+set[name])
 		}

@@ -29,6 +29,6 @@ func (d *pass) abandon(sum *Sum) {
 		least = 1
 	}
 	sum.Demand, sum.DemandReason, sum.Total = least, "its pods crash, and another Revision takes its place", least
-	d.Abandoned, d.Steering, d.podDemand = true, true, least
+	d.Abandoned, d.Steering, d.ofPods.demand = true, true, least
 	d.notice(Notice{Reason: "Releasing", Subject: "crashes", Message: "Giving up its pods, since they crash and another Revision takes its place"})
 }

@@ -1,7 +1,5 @@
 package decide
 
-import "github.com/headroom/headroom/pkg/policy/buffer"
-
 // fewestActivators is Knative's minimum, which keeps a Revision served while one fails.
 const fewestActivators = 2
 
@@ -9,5 +7,5 @@ const fewestActivators = 2
 func (d *pass) fewActivators() bool {
 	rev := &d.Revision
 	covered := max(fewestActivators*d.Spec.ActivatorCapacity, float64(rev.Pods.Ready)*d.Spec.TotalValue)
-	return buffer.Enabled(PodBuffer(rev.Settings)) && rev.Concurrency > 0 && d.busy() <= covered
+	return BuffersPods(rev.Settings) && rev.Concurrency > 0 && d.busy() <= covered
 }

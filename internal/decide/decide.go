@@ -14,6 +14,7 @@ func Decide(s Snapshot, m Memory, now time.Time) (Decision, Memory) {
 	d := &pass{Snapshot: s, Memory: m, now: now}
 
 	d.watchPods()       // Whether its pods are known to work, and whether its requests end.
+	d.followSchedule()  // Which windows are open, or about to be.
 	d.learn()           // What scale-buffer: auto makes of the last seconds.
 	load := d.ownLoad() // What it carries, by its own stats alone.
 	d.followMove(load)  // Whether traffic is coming, and whether the Revision may turn Ready.
@@ -26,13 +27,17 @@ func Decide(s Snapshot, m Memory, now time.Time) (Decision, Memory) {
 		d.abandon(&sum) // Pods that crash hold no room once another Revision is to serve.
 	case d.keepsStartSize():
 		d.startAsStock(&sum) // Nothing is added before the pods are known to work.
+		d.retry(&sum)        // A Revision that has failed to start gets another chance.
 	default:
 		d.applyAuto(&sum, pods)
 		d.giveWay(&sum)                     // A Revision whose traffic has left frees room that another waits for.
+		d.keepBusyPods(&sum)                // No pod goes from under a request for want of new ones.
 		d.keepUnlessFresh(&sum, pods)       // Nothing shrinks on a signal that is unknown or stale.
 		d.build(&sum, pods, d.floors(pods)) // The largest floor, the buffer on top, and the bound.
+		d.steady(&sum, pods)                // Chance takes no pod away that it would soon ask for again.
 		d.WarmFor = d.warmth()
 	}
+	d.keepFirstPods(&sum)
 	d.concludePods(sum)
 	d.sizeFibers() // The same steps, for a Revision with a fiber template.
 
@@ -53,4 +58,6 @@ type pass struct {
 	leaving bool
 	// need is set while scale-buffer is auto.
 	need auto.Need
+	// promisedFloor is the largest floor of pods that does not yield.
+	promisedFloor int32
 }

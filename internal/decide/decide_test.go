@@ -49,9 +49,12 @@ func (s *Snapshot) succeed(pods float64) {
 
 func TestDecideChangesNeitherArgument(t *testing.T) {
 	everything := cmp.Exporter(func(reflect.Type) bool { return true })
+	schedule := serving(0, map[string]string{"scale-schedule": `[{start: "* * * * *", duration: 5s, min-scale: 3}]`}).Revision.Settings.Floors.Schedule
 	snapshot := func(step int) Snapshot {
 		random := rand.New(rand.NewPCG(uint64(step), 0))
-		s := serving(1+random.Int32N(9), map[string]string{"scale-buffer": "auto", "warm-for-percentage": "50"})
+		s := serving(1+random.Int32N(9), map[string]string{"scale-buffer": "auto", "warm-for-percentage": "50", "scale-on": "queue=1"})
+		s.Revision.Settings.Floors.Schedule, s.Gauges = schedule, []Gauge{{Sum: Measured(20*random.Float64(), "the test", epoch), Pods: 1}}
+		s.Spec.StableWindow = 5 * time.Second
 		if step > 20 {
 			s.succeed(12)
 		}
@@ -97,21 +100,17 @@ func TestNothingShrinksOnASignalThatIsNotFresh(t *testing.T) {
 	}
 }
 
-func TestANewKindOfFloorNeedsOnlyItsLine(t *testing.T) {
-	defer func(kinds []func(pass, replicas) []Floor) { floorKinds = kinds }(floorKinds)
-	noon := epoch.Add(time.Hour)
-	floorKinds = append(slices.Clone(floorKinds), func(pass, replicas) []Floor {
-		return []Floor{{Count: 7, Kind: "lunch", Reason: "lunchtime", Until: noon}, {Count: 5, Kind: "lunch", Reason: "a snack"}}
-	})
-	decision, _ := Decide(serving(2, map[string]string{"scale-buffer": "1"}), Memory{}, epoch)
+func TestAFloorNeedsNoCodeOfItsOwnToBeClaimedAndExplained(t *testing.T) {
+	s := serving(2, map[string]string{"scale-buffer": "1", "scale-schedule": `[{start: "0 1 * * *", duration: 2h, min-scale: 7}, {start: "30 1 * * *", duration: 3h, min-scale: 5}]`})
+	decision, _ := Decide(s, Memory{}, epoch)
 	report := decision.Within(ledger.Unlimited())
-	if got := report.Pods.String(); got != "demand 2, raised to 7 (lunchtime) + buffer 1 (scale-buffer) = 8" || !report.Pods.FloorUntil.Equal(noon) {
+	if got := report.Pods.String(); got != `demand 2, raised to 7 (scale-schedule "0 1 * * *") + buffer 1 (scale-buffer) = 8` || report.Pods.FloorUntil.Format(time.Kitchen) != "3:00AM" {
 		t.Errorf("%s, until %v", got, report.Pods.FloorUntil)
 	}
 	if decision.Claim != (ledger.Claim{Needed: 2, Promised: 5, Spare: 1}) {
 		t.Errorf("it claims %+v", decision.Claim)
 	}
-	if !slices.Contains(report.Notices, Notice{Reason: "Raised", Subject: "lunch pods", Message: "Keeping at least 7 pods: lunchtime"}) {
+	if !slices.Contains(report.Notices, Notice{Reason: "Raised", Subject: "schedule pods", Message: `Keeping at least 7 pods: scale-schedule "0 1 * * *"`}) {
 		t.Errorf("notices = %+v", report.Notices)
 	}
 }

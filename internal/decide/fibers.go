@@ -64,13 +64,14 @@ func (d *pass) sizeFibers() {
 	}
 	d.homeDemand = forRate
 	d.build(&sum, r, floors)
+	d.steady(&sum, r)
 	for _, floor := range floors {
 		forRate = max(forRate, d.homesForRate(floor.Arrivals))
 	}
 	if d.expectsTraffic() && !d.Revision.Failed {
 		d.MinFibers = s.Min
 	}
-	sum.raise(d.MinFibers, boundMinFibers)
+	sum.raise(d.MinFibers, boundMinFibers, "")
 	if d.keepsStartSize() {
 		// One home proves the template, as one pod proves an image.
 		sum.lower(max(d.MinFibers, s.HomeSize()), boundStarting, "proving the first home")

@@ -1,6 +1,9 @@
 package decide
 
-import "time"
+import (
+	"slices"
+	"time"
+)
 
 // Floor is a number of replicas to have, whatever the present load.
 type Floor struct {
@@ -9,20 +12,33 @@ type Floor struct {
 	Arrivals float64
 	// Kind is the same for all floors of one cause, and Reason is for a user.
 	Kind, Reason string
-	// Until is when it ends at the latest, or zero if only a change of settings ends it.
+	// Until is when it ends at the latest, or zero if only a change of settings or of the load ends it.
 	Until time.Time
+	// Yields means that its pods count as spare, because nobody has asked for them.
+	Yields bool
 }
 
-// floorKinds lists all that can raise a Revision above its demand. Of equal floors, the first gives the reason.
-// Each gets a copy of the pass, which keeps the pass itself off the heap.
-var floorKinds = []func(pass, replicas) []Floor{
-	inheritanceFloors,
-	warmFloors,
+// floors lists all that can raise a Revision above its demand. Of equal floors, the first gives the reason.
+// A decision asks at most once for pods and once for fibers, so each kind may keep its own part of the Memory.
+func (d *pass) floors(r replicas) []Floor {
+	return slices.Concat(
+		d.inheritanceFloors(r),
+		d.warmFloors(r),
+		d.scheduleFloors(r),
+		d.serviceFloors(r),
+		d.gaugeFloors(r),
+		d.unreadyFloors(r),
+		d.canaryFloors(r),
+	)
 }
 
-func (d *pass) floors(r replicas) (all []Floor) {
-	for _, kind := range floorKinds {
-		all = append(all, kind(*d, r)...)
+// staysInService reports whether the floors apply that are for a Revision with traffic. One that hands its room over has none.
+func (d *pass) staysInService() bool { return d.expectsTraffic() && !d.Revision.Failed && !d.ceded.any }
+
+// own returns these replicas' part of a count that a user has set. On a fiber Revision that counts fibers, which need one gateway.
+func (r replicas) own(count int32) int32 {
+	if r.buffered {
+		return count
 	}
-	return all
+	return min(count, 1)
 }

@@ -7,7 +7,7 @@ import (
 )
 
 // inheritanceFloors size a Revision for the traffic that it takes over.
-func inheritanceFloors(d pass, r replicas) []Floor {
+func (d *pass) inheritanceFloors(r replicas) []Floor {
 	plan := d.move.plan
 	if !plan.Active() {
 		return nil

@@ -2,22 +2,51 @@ package decide
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/headroom/headroom/pkg/policy/inherit"
 )
 
 // warmFloors keep a Revision ready for a part of its Service's load.
-func warmFloors(d pass, r replicas) []Floor {
+func (d *pass) warmFloors(r replicas) []Floor {
 	load, percent := d.warmLoad()
-	if percent == 0 {
+	if d.Revision.Settings.Inherit.WarmFor == 0 {
 		return nil
 	}
 	return []Floor{{Kind: "warmth", Count: r.countFor(load), Arrivals: load.Arrivals, Reason: fmt.Sprintf("warm-for-percentage %g", percent)}}
 }
 
+// canaryFloors keep both Revisions of a KServe canary ready for the whole load. A promotion or a rollback moves it at once, and unannounced.
+func (d *pass) canaryFloors(r replicas) []Floor {
+	peak := &d.of(r).canary
+	if !d.inCanary() {
+		*peak = recentPeak{}
+		return nil
+	}
+	load := d.canaryLoad()
+	*peak = peak.follow(r.countFor(load), d.Spec.StableWindow, d.now)
+	return []Floor{{Kind: "canary", Count: peak.count(), Arrivals: load.Arrivals, Reason: "warm-for-promotion", Yields: true}}
+}
+
+func (d *pass) canaryLoad() (load inherit.Load) {
+	if d.inCanary() {
+		load, _ = d.warmLoad()
+	}
+	return load
+}
+
+func (d *pass) inCanary() bool {
+	return WarmsCanaries(d.Revision.Settings) && d.staysInService() && slices.ContainsFunc(d.Traffic.Routes, func(route inherit.Route) bool {
+		return route.Canary && route.Spec[d.Traffic.Revision] > 0
+	})
+}
+
 // warmLoad keeps the last load while any is a guess. That is made from ready pods, which this floor adds to.
 func (d *pass) warmLoad() (inherit.Load, float64) {
 	percent := d.Revision.Settings.Inherit.WarmFor
+	if d.inCanary() {
+		percent = 100
+	}
 	if percent == 0 {
 		d.serviceLoad = inherit.Load{}
 	} else if !d.anyLoadIsGuessed() || d.serviceLoad == (inherit.Load{}) {

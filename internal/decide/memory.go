@@ -5,20 +5,30 @@ import (
 
 	"knative.dev/serving/pkg/autoscaler/scaling"
 
+	"github.com/headroom/headroom/internal/ledger"
 	"github.com/headroom/headroom/pkg/policy/auto"
 	"github.com/headroom/headroom/pkg/policy/inherit"
 )
 
 // Memory is all that outlives a decision. Its zero value is that of a Revision about which nothing is known.
 type Memory struct {
-	move     move
-	backlog  inherit.Backlog
-	learning learning
-	cost     cost
-	overdue  overdue
-	stall    stall
-	// podDemand, fiberDemand and homeDemand are those of the last decision.
-	podDemand, fiberDemand, homeDemand int32
+	move             move
+	backlog          inherit.Backlog
+	learning         learning
+	cost             cost
+	overdue          overdue
+	stall            stall
+	dispersion       dispersion
+	timetable        timetable
+	gauged           gauged
+	unready          unready
+	ofPods, ofFibers sizing
+	// homeDemand is that of the last decision.
+	homeDemand int32
+	// startup is how long its pods, or homes, took to start when it last had any.
+	startup time.Duration
+	// retryClaim is the room that has been asked for, to try a failed Revision again.
+	retryClaim ledger.Claim
 	// serviceLoad is what warm-for-percentage is a percentage of.
 	serviceLoad inherit.Load
 	// startedWith is the min-scale that it began with. Knative drops that when a newer Revision is made, but leaves the pods.
@@ -33,6 +43,22 @@ type Memory struct {
 	strandedAt time.Time
 	// abandoned means that its pods crash, and have been given up.
 	abandoned bool
+}
+
+// sizing is the Memory that pods and fibers each have.
+type sizing struct {
+	// demand and total are those of the last decision. The load last asked for that total at neededAt.
+	demand, total int32
+	neededAt      time.Time
+	// delayed follows auto's totals, and canary the replicas for a Service's whole load.
+	demands, delayed, canary recentPeak
+}
+
+func (m *Memory) of(r replicas) *sizing {
+	if r.areFibers {
+		return &m.ofFibers
+	}
+	return &m.ofPods
 }
 
 // State is the part of the Memory that must outlive an autoscaler. Its JSON is a format to keep.

@@ -152,7 +152,7 @@ func (d *pass) notePeak(r replicas) {
 func (d *pass) progress(plan inherit.Plan) inherit.Progress {
 	rev := &d.Revision
 	pods := d.inherited(d.pods(), plan)
-	goal := d.totalFor(d.pods(), pods)
+	goal := d.totalFor(d.pods(), max(pods, d.pods().countFor(d.canaryLoad())))
 	p := inherit.Progress{
 		Goal:     inherit.Capacity{Pods: goal},
 		Possible: inherit.Capacity{Pods: d.Allowance.Soon.Fit(pods, goal)},
@@ -173,7 +173,7 @@ func (d *pass) progress(plan inherit.Plan) inherit.Progress {
 		p.Goal.Pods = max(min(p.Possible.Pods, d.Allowance.Now.Fit(pods, goal)), d.startSize())
 	}
 	if deadline := d.Deployment.ProgressDeadline; deadline > 0 {
-		p.HoldUntil = d.Deployment.Created.Add(time.Duration(holdShare * float64(deadline)))
+		p.HoldUntil = cmp.Or(d.Deployment.Retried, d.Deployment.Created).Add(time.Duration(holdShare * float64(deadline)))
 	}
 	// A lack of room for the rest does not keep its first pods from starting.
 	if d.Allowance.Soon.Fit(pods, goal) < goal && (d.proven || d.Allowance.Admitted < d.startSize()) {

@@ -1,9 +1,9 @@
 package decide
 
 import (
+	"cmp"
 	"time"
 
-	"github.com/headroom/headroom/pkg/policy/buffer"
 	"github.com/headroom/headroom/pkg/policy/inherit"
 )
 
@@ -17,6 +17,11 @@ func (d *pass) watchPods() {
 	if !d.Revision.Initialized {
 		d.startedWith = max(d.startedWith, d.Revision.MinScale)
 	}
+	if fibers, ok := d.fibers(); !ok {
+		d.startup = cmp.Or(d.Revision.Pods.Startup, d.startup)
+	} else if fibers.startup > 0 {
+		d.startup = max(d.Revision.Pods.Startup, fibers.startup)
+	}
 	d.stall = d.stall.follow(&d.Snapshot, d.now)
 	// Knative calls a Revision unreachable while no node takes its pods, whatever the Routes say.
 	d.reachable = d.Spec.Reachable || d.reachable && (d.Revision.Pods.stranded() || d.Allowance.Yield.Evicted && d.now.Sub(d.strandedAt) < statusLag)
@@ -25,6 +30,16 @@ func (d *pass) watchPods() {
 	}
 	d.watchCrashes()
 	d.watchRollout()
+}
+
+// startupTime is how long the Revision takes to serve from zero. Without a measurement it errs towards longer.
+func (d *pass) startupTime() time.Duration {
+	rev, startup, deadline := &d.Revision, d.startup, d.Deployment.ProgressDeadline
+	// A fiber Revision can be Ready before its first home is.
+	if startup == 0 && d.Spec.InitialScale > 0 && !HasFibers(rev.Settings) && rev.InitializedAt.After(d.Deployment.Created) {
+		startup = rev.InitializedAt.Sub(d.Deployment.Created)
+	}
+	return min(cmp.Or(startup, deadline), cmp.Or(deadline, startup))
 }
 
 // keepsStartSize reports whether the Revision has yet to show that its pods work, or is on standby.
@@ -80,13 +95,15 @@ func (d *pass) concludePods(sum Sum) {
 	rev := &d.Revision
 	d.ignoresRoom, d.minScale, d.stockPods = d.keepsStartSize() && !d.addsFirstPod(), rev.MinScale, rev.bound(d.Stock.Pods)
 	d.off, d.unplaced, d.lacks = Off(rev.Settings), rev.Pods.Unplaced, rev.Pods.Lacks
-	d.withdraws = rev.Initialized && rev.Pods.stranded() && !d.Succession.KeepsOne && buffer.Enabled(PodBuffer(rev.Settings))
+	d.withdraws = rev.Initialized && rev.Pods.stranded() && !d.Succession.KeepsOne && BuffersPods(rev.Settings)
 	d.paced = d.paces() && d.move.plan.Duration(d.Traffic) > 0
-	d.descends = rev.Replicas > 1 && !d.abandoned && (d.Stock.Overruled || buffer.Enabled(PodBuffer(rev.Settings)))
+	if last := d.lastPods(); rev.Replicas > last && !d.abandoned && (d.Stock.Overruled || BuffersPods(rev.Settings)) {
+		d.descendsTo = last
+	}
 	if !d.keepsStartSize() && !d.abandoned {
 		d.Steering = sum.Total != d.stockPods
 	}
-	sum.raise(rev.MinScale, boundMinScale)
+	sum.raise(rev.MinScale, boundMinScale, "")
 	d.Pods, d.Claim = sum, d.claim(sum)
 	d.learning.excuse.claim, d.FewActivators = d.Claim, d.fewActivators()
 }

@@ -82,10 +82,7 @@ func (r replicas) countFor(load inherit.Load) int32 {
 
 // keepUnlessFresh is the one rule for missing data: the demand does not fall on a load that is unknown or stale.
 func (d *pass) keepUnlessFresh(sum *Sum, r replicas) {
-	last := &d.podDemand
-	if r.areFibers {
-		last = &d.fiberDemand
-	}
+	last := &d.of(r).demand
 	if !d.trusts(r) && *last > sum.Demand {
 		sum.Demand, sum.DemandReason = *last, "kept while "+r.load.Lack()
 	}
@@ -106,6 +103,9 @@ func (d *pass) build(sum *Sum, r replicas, floors []Floor) {
 	for _, floor := range floors {
 		if floor.Count > largest.Count {
 			largest = floor
+		}
+		if !floor.Yields && !r.areFibers {
+			d.promisedFloor = max(d.promisedFloor, floor.Count)
 		}
 	}
 	sum.Floor, sum.FloorReason, sum.FloorUntil = largest.Count, largest.Reason, largest.Until
@@ -147,6 +147,7 @@ func (d *pass) spare(r replicas, base int32) buffer.Spare {
 		wanted := d.autoSpare(r, base)
 		spare, d.learning.excuse.capped = buffer.Bounded(b, wanted), wanted.Count > b.Max
 	}
+	spare = d.withScheduled(spare, base)
 	// With an initial-scale of 0, a Revision is Ready although none of its pods has ever been.
 	if !r.areFibers && !d.proven && d.Spec.InitialScale == 0 && spare.Count > 0 {
 		return buffer.Spare{Count: max(1-base, 0), Reason: "proving the first pod"}

@@ -20,9 +20,10 @@ type Decision struct {
 	// MinFibers is the lower bound on fibers that is in force.
 	MinFibers int32
 
-	// These are for Within. ignoresRoom means that Knative would ask for these pods anyway, and descends that more than one pod is there by Headroom's doing.
-	ignoresRoom, descends bool
-	minScale, stockPods   int32
+	// These are for Within. ignoresRoom means that Knative would ask for these pods anyway.
+	ignoresRoom bool
+	// descendsTo is the last step before zero, or 0 unless more pods than that are there by Headroom's doing.
+	minScale, stockPods, descendsTo int32
 	// withdraws means that its pods, for which no node has room, are to go at once if none is wanted.
 	withdraws bool
 	// off means that nothing of Headroom's is on, and paced that a rollout waits for room by design. unplaced and lacks are the Snapshot's.
@@ -62,6 +63,11 @@ type Report struct {
 	Room []string
 	// Abandoned means that its pods are to go although Knative still waits for them to start.
 	Abandoned bool
+	// Retrying means that its pods are to start again although Knative has given up on them.
+	Retrying bool
+	// Outlook is zero without a scale-schedule, and Readings is empty without scale-on.
+	Outlook  Outlook
+	Readings []Reading
 	// WarmFor is the warm-for-percentage whose pods are all ready, or 0.
 	WarmFor float64
 	// FewActivators means that only those for its ready pods are to be in its path.
@@ -100,8 +106,8 @@ type Sum struct {
 	// Buffer comes on top.
 	Buffer       int32  `json:"buffer,omitempty"`
 	BufferReason string `json:"bufferReason,omitempty"`
-	// Total is the result. If it differs from the sum, Bound is min-scale, max-scale,
-	// min-fibers or max-fibers, or else room, starting, first pods or last pod with a BoundReason.
+	// Total is the result. If it differs from the sum, Bound is min-scale, max-scale, min-fibers, max-fibers,
+	// activation-scale or scale-down-delay, or else room, starting, first pods, last pod or steady with a BoundReason.
 	Total       int32  `json:"total"`
 	Bound       string `json:"bound,omitempty"`
 	BoundReason string `json:"boundReason,omitempty"`
@@ -112,6 +118,8 @@ const (
 	boundMinFibers, boundMaxFibers = "min-fibers", "max-fibers"
 	boundRoom, boundStarting       = "room", "starting"
 	boundLastPod, boundFirstPods   = "last pod", "first pods"
+	boundActivation, boundDelay    = "activation-scale", "scale-down-delay"
+	boundSteady                    = "steady"
 )
 
 // String spells the sum out on one line.
@@ -155,9 +163,9 @@ func (s *Sum) lower(most int32, bound, reason string) {
 	}
 }
 
-func (s *Sum) raise(least int32, bound string) {
+func (s *Sum) raise(least int32, bound, reason string) {
 	if s.Total < least {
-		s.set(least, bound, "")
+		s.set(least, bound, reason)
 	}
 }
 

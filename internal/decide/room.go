@@ -10,7 +10,7 @@ import (
 // claim ranks the pods of a sum for the ledger.
 func (d *pass) claim(sum Sum) ledger.Claim {
 	rev, moving := &d.Revision, d.move.plan.Active() || d.leaving
-	needed, promised := max(sum.Demand, rev.MinScale), sum.Floor
+	needed, promised := max(sum.Demand, rev.MinScale), d.promisedFloor
 	if d.Succession.KeepsOne && rev.Pods.stranded() {
 		needed = max(needed, 1) // Its min-scale is suspended, and its pod stays.
 	}
@@ -18,6 +18,8 @@ func (d *pass) claim(sum Sum) ledger.Claim {
 		needed = max(needed, d.startSize())
 	}
 	switch {
+	case d.retryClaim.Total() > rev.Replicas:
+		return d.retryClaim
 	case rev.Failed, d.abandoned:
 		return ledger.Claim{Needed: rev.Replicas}
 	case d.addsFirstPod():
@@ -52,9 +54,9 @@ func (d Decision) Within(allowance ledger.Allowance) Report {
 		}
 		if sum.Total == 0 && d.withdraws {
 			report.Abandoned, report.Steering = true, true
-		} else if sum.Total == 0 && d.descends {
+		} else if sum.Total == 0 && d.descendsTo > 0 {
 			// On the way to zero Knative keeps all the pods that it finds for its grace period.
-			sum.set(1, boundLastPod, "the others go first")
+			sum.set(d.descendsTo, boundLastPod, "the others go first")
 			report.Steering = true
 		}
 	}

@@ -32,6 +32,10 @@ type Surroundings struct {
 	Traffic    inherit.Traffic
 	Deployment Deployment
 	Succession Succession
+	// Split is empty without a service-min-scale.
+	Split Split
+	// Gauges has one for each of scale-on's, or none.
+	Gauges []Gauge
 	// Timeout is how long a request may take, or 0 if that is not known.
 	Timeout time.Duration
 	// PanicWindow is known only in observe mode.
@@ -40,9 +44,25 @@ type Surroundings struct {
 	Remote bool
 }
 
+// Split is where the traffic of a Revision's Service is now.
+type Split struct {
+	Revision string
+	Shares   inherit.Shares
+}
+
+// Gauge is a metric of a Revision's ready pods.
+type Gauge struct {
+	// Sum is over so many Pods as have answered lately.
+	Sum  Signal[float64]
+	Pods int32
+	// Failure says why another has not.
+	Failure string
+}
+
 // Deployment is how a Revision's Deployment stands against its progress deadline.
 type Deployment struct {
-	Created time.Time
+	// Retried is when its pods were last tried again, if they were.
+	Created, Retried time.Time
 	// ProgressDeadline is 0 if it is not known.
 	ProgressDeadline time.Duration
 	// Progressing means that it has never had all its pods ready, so that the deadline still applies.
@@ -54,6 +74,8 @@ type Deployment struct {
 type Succession struct {
 	// Pinned means that a Route names it, not just the latest Revision.
 	Pinned bool
+	// Wanted is its minimum, if a Route would send it traffic once it is Ready.
+	Wanted int32
 	// KeepsOne means that Knative would put a pod back if it had none.
 	KeepsOne bool
 	// Newer means that there is a newer Revision whose pods may work. NewerBlocked means that one lacks
@@ -80,6 +102,8 @@ type Signals struct {
 	Seconds []Second
 	// Waits is unknown until a request has come.
 	Waits Signal[Waits]
+	// Irregularity is 0 for arrivals as from a metronome, and 1 or more for independent ones.
+	Irregularity float64
 	// Activators is how many have had requests lately.
 	Activators int32
 	// Brief means that the windows began after the load did, and Deaf that the activators may not have found this autoscaler.
@@ -132,6 +156,8 @@ type Revision struct {
 	Initialized bool
 	// Failed means that Knative gave up waiting for that.
 	Failed bool
+	// These are zero unless it is Initialized, has Failed, or is active by Knative's word.
+	InitializedAt, FailedAt, ActiveSince time.Time
 	// Pool is the Revision's FiberPool. It is empty if there is none yet, and nil if that cannot be known.
 	Pool *v1alpha1.FiberPool
 	// Stored is what an earlier autoscaler left. It is read once.
@@ -143,6 +169,8 @@ type Pods struct {
 	Ready int32
 	// Starting counts those that are on their way to readiness. Crashed ones have failed at that, and Unplaced ones have no node.
 	Starting, Crashed, Unplaced, Terminating int32
+	// Lapsed counts those of them that have been ready, and run on. One is Stuck instead after as long as a request may take.
+	Lapsed, Stuck int32
 	// Startup is how long its pods took from getting a node to readiness, or 0 if none is ready.
 	Startup time.Duration
 	// LastReady is when the latest pod got ready.

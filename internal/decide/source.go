@@ -23,6 +23,9 @@ func (d *pass) ownLoad() inherit.Source {
 		return source
 	}
 	source.Load = inherit.Measure(d.Spec.ScalingMetric, d.Spec.TargetValue, concurrency, rps, rev.Pods.Ready)
+	if pods := float64(min(d.gauged.peak.count(), rev.Pods.Ready)); pods > 0 && source.Load != (inherit.Load{}) {
+		source.Load.Pods, source.Load.Gauged = max(source.Load.Pods, pods), pods
+	}
 	if fibers, ok := d.fibers(); ok && source.Load != (inherit.Load{}) {
 		source.Load.InFlight = min(concurrency, float64(fibers.ready)*fibers.target)
 	}

@@ -20,6 +20,21 @@ func Ready(pod *corev1.Pod) *corev1.PodCondition {
 	return podCondition(pod, corev1.PodReady, corev1.ConditionTrue)
 }
 
+// Lapsed returns since when a Pod has been unready, if it was ready before and its containers have run all along. Otherwise it returns zero.
+func Lapsed(pod *corev1.Pod) time.Time {
+	c := podCondition(pod, corev1.PodReady, corev1.ConditionFalse)
+	if c == nil || pod.DeletionTimestamp != nil || len(pod.Status.ContainerStatuses) == 0 {
+		return time.Time{}
+	}
+	for i := range pod.Status.ContainerStatuses {
+		// The condition of one that has never been ready is older than its containers.
+		if running := pod.Status.ContainerStatuses[i].State.Running; running == nil || !c.LastTransitionTime.After(running.StartedAt.Time) {
+			return time.Time{}
+		}
+	}
+	return c.LastTransitionTime.Time
+}
+
 // Unschedulable returns the scheduler's verdict on a Pod that it cannot place, or nil.
 func Unschedulable(pod *corev1.Pod) *corev1.PodCondition {
 	c := podCondition(pod, corev1.PodScheduled, corev1.ConditionFalse)

@@ -63,6 +63,9 @@ func TestObserveForetellsActive(t *testing.T) {
 		"bursts and auto":       {Template: Template{Settings: buffer("auto")}, Load: random(1, 2*second), story: bursts(5*minute, random(1, 2*second), random(4, 2*second))},
 		"stock goes to zero":    {Template: Template{Settings: buffer("2")}, story: bursts(6*minute, Load{}, random(0.5, second))},
 		"max-scale leaves less": {Template: Template{Settings: Settings{"scale-buffer": "8", "max-scale": "9"}}, Load: random(2.5, 2*second)},
+		"a schedule":            {Template: Template{Settings: Settings{"scale-schedule": `[{start: "*/10 * * * *", duration: 5m, min-scale: 8}]`}}},
+		"service-min-scale":     {Template: Template{Settings: Settings{"service-min-scale": "12"}}, Load: random(2.5, 2*second)},
+		"scale-on":              {Template: engine(Settings{"scale-on": "vllm:kv_cache_usage_perc=0.02"}), Load: mixed(6, 0)},
 		"rollouts":              {Load: steady(6), story: []Event{at(2*minute, Deploy{On: app}), at(10*minute, Deploy{On: app})}},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -81,7 +84,7 @@ func TestObserveForetellsActive(t *testing.T) {
 				foretold = Gain{Waited: foretold.Waited + revision.IfActive.Waited, PodHours: foretold.PodHours + revision.IfActive.PodHours}
 				podHours += active.Revisions[i].Estimated.PodHours
 			}
-			percent := 100 / float64(len(active.Requests))
+			percent := 100 / float64(max(len(active.Requests), 1))
 			waited, estimate := percent*float64(active.WaitedOver(0)), percent*foretold.Waited
 			t.Logf("Active: %.2f%% wait on %.1f pods. Foretold: %.2f%% on %.1f. Under stock %.2f%% wait.",
 				waited, 3*podHours, estimate, 3*foretold.PodHours, percent*float64(observed.WaitedOver(0)))

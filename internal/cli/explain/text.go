@@ -107,6 +107,16 @@ func (t *text) revision(r Revision) {
 			t.note("Waiting", "for homes: %s", pool.WaitingFor)
 		}
 	}
+	for _, g := range d.Gauges {
+		if g.Pods == 0 {
+			t.term("Gauge", "-", "%s from no pod; target %g a pod", g.Name, g.Target)
+		} else {
+			t.term("Gauge", fmt.Sprintf("%.4g", g.Sum), "%s over %s; target %g a pod", g.Name, words.Count(g.Pods, "pod"), g.Target)
+		}
+	}
+	if next := d.Schedule; !next.Opens.IsZero() {
+		t.note("Window", "the next opens on %s; scaling for it begins %s earlier", next.Opens.Local().Format("Mon 2 Jan at 15:04 MST"), span(next.Opens.Sub(next.Begins).Seconds()))
+	}
 	t.gain(d.Gain)
 	if d.Auto != nil {
 		t.learned(d.Auto)
@@ -136,7 +146,7 @@ func (t *text) revision(r Revision) {
 		t.note("Warning", "%s: %s", w.Reason, w.Message)
 	}
 	for _, origin := range d.Settings {
-		t.note("Setting", "%s: %s, from the %s", origin.Name, origin.Value, origin.Level)
+		t.note("Setting", "%s: %s, from the %s", origin.Name, strings.Join(strings.Fields(origin.Value), " "), origin.Level)
 	}
 	if estimate := d.IfActive; estimate != nil {
 		t.line("")
@@ -214,7 +224,11 @@ func until(deadline time.Time) string {
 	if deadline.IsZero() {
 		return ""
 	}
-	return ", until " + deadline.Local().Format(time.TimeOnly) + " at the latest"
+	layout := time.TimeOnly
+	if time.Until(deadline) > 12*time.Hour {
+		layout = "Mon 2 Jan " + layout
+	}
+	return ", until " + deadline.Local().Format(layout) + " at the latest"
 }
 
 // stockReason accounts for the KPA's answer. It keeps its reasons to itself, so this names the possible ones.

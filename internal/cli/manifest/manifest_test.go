@@ -85,6 +85,11 @@ func TestCheck(t *testing.T) {
 			strings.Replace(service(ours+`min-scale: "3"`, ours+`max-scale: "3"`), "{name: app}", "{name: app, annotations: {headroom.dev/scale-buffer: auto}}", 1),
 			[]string{`f:3: Service "app": headroom.dev/scale-buffer: "auto": min-scale and max-scale are both 3`},
 		},
+		"floors above max-scale": {
+			service(ours+`max-scale: "3"`, ours+`service-min-scale: "4"`, ours+`scale-schedule: '[{start: "0 9 * * *", duration: 1h, min-scale: 2, scale-buffer: 2}]'`),
+			[]string{`f:9: Service "app": ` + ours + `service-min-scale: "4": max-scale is 3`, `f:10: Service "app": ` + ours + `scale-schedule: `},
+		},
+		"a bad gauge":              {service(ours + `scale-on: queue`), []string{`f:8: Service "app": ` + ours + `scale-on: "queue": queue needs a target`}},
 		"a setting without effect": {service(ours+`inherit-scale: "false"`, ours+`inherit-scale-surge: "2"`), []string{`f:9: Service "app": ` + ours + `inherit-scale-surge: "2": inherit-scale is false`}},
 		"other kinds":              {"---\napiVersion: v1\nkind: Service\nspec: {template: 3}\n---\n# nothing\n---\n" + configMap("other", "scale-buffer: ten"), nil},
 		"config-autoscaler":        {configMap("config-autoscaler", `scale-buffer: ten, stable-window: soon`), []string{`f:1: ConfigMap "config-autoscaler": failed to parse`, `f:4: ConfigMap "config-autoscaler": scale-buffer: "ten"`}},

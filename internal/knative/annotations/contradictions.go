@@ -1,6 +1,7 @@
 package annotations
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -63,9 +64,21 @@ func (c Cluster) Contradictions(a settings.Annotations) (problems []settings.Pro
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(origins)) {
-		if strings.HasPrefix(name, "inherit-scale-") && !s.Inherit.Enabled {
+		if (strings.HasPrefix(name, "inherit-scale-") || name == "warm-for-promotion" && !s.Inherit.ColdCanary) && !s.Inherit.Enabled {
 			report(name, "inherit-scale is false")
 		}
+	}
+
+	if most > 0 && s.Floors.ServiceMin > most {
+		report("service-min-scale", "%s is %d, so a Revision with all the traffic stays below it", upper, most)
+	}
+	for i, window := range cmp.Or(s.Floors.Schedule, &settings.Schedule{}).Windows {
+		if wanted := window.MinScale + window.Buffer.Of(window.MinScale); most > 0 && wanted > most {
+			report("scale-schedule", "window %d asks for %d, but %s is %d", i+1, wanted, upper, most)
+		}
+	}
+	if s.Floors.ScaleOn != nil && s.Fibers.Template != "" {
+		report("scale-on", "a fiber Revision's pods are gateways, and have none of the program's gauges")
 	}
 	return problems
 }

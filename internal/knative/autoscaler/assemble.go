@@ -33,6 +33,7 @@ import (
 	"github.com/headroom/headroom/internal/knative/cluster"
 	"github.com/headroom/headroom/internal/knative/decision"
 	"github.com/headroom/headroom/internal/knative/scaledown"
+	"github.com/headroom/headroom/internal/knative/scaleon"
 	"github.com/headroom/headroom/internal/knative/scaler"
 	"github.com/headroom/headroom/internal/knative/scrape"
 	"github.com/headroom/headroom/pkg/apis/settings"
@@ -75,8 +76,8 @@ func Assemble(ctx context.Context, watcher configmap.Watcher, meters metric.Mete
 	p.door = newDoorkeeper(kubeclient.Get(ctx).CoreV1(), p.view.Configured)
 
 	p.decisions = decision.NewController(ctx, watcher, p.view, p.deciders)
-	idleFirst := scaledown.NewDeciders(ctx, p.deciders, dynamicclient.Get(ctx), p.view, p.view.Vacancy)
-	p.view.DrainingLoad = idleFirst.KnownDrainingLoad
+	idleFirst := scaledown.NewDeciders(ctx, p.deciders, dynamicclient.Get(ctx), p.view, p.view.Vacancy, p.view.Mends)
+	p.view.DrainingLoad, p.view.ReadGauges = idleFirst.KnownDrainingLoad, scaleon.NewScraper(ctx).Read
 	pods := kpa.NewController(p.view.WithReplicaCounts(p.view.WithPodIndex(p.view.WithHolds(ctx))), watcher, activators.Deciders{Deciders: idleFirst, Report: p.deciders.Report})
 	pods.Concurrency = scalingWorkers
 	p.Controllers = []*controller.Impl{pods, metricreconciler.NewController(ctx, watcher, p.deciders.Collector()), p.decisions}

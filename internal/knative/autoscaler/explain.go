@@ -1,6 +1,7 @@
 package autoscaler
 
 import (
+	"cmp"
 	"encoding/json"
 	"net/http"
 	"strings"
@@ -36,6 +37,8 @@ func (e explainer) decision(key types.NamespacedName) *explanation.Decision {
 	}
 	d := &explanation.Decision{Pods: report.Pods, Fibers: report.Fibers, WaitingFor: report.Waiting, Room: report.Room, WarmFor: report.WarmFor, Parked: e.scalers.Parked(key)}
 	d.Gain, d.Auto, d.Mode = gain(report), learned(report), report.Mode.String()
+	ahead := cmp.Or(report.IfActive, report)
+	d.Schedule, d.Gauges = ahead.Outlook, ahead.Readings
 	if estimate := report.IfActive; estimate != nil {
 		d.IfActive = &explanation.Estimate{Pods: estimate.Pods, Fibers: estimate.Fibers, Gain: gain(estimate)}
 	}

@@ -25,7 +25,6 @@ import (
 	"github.com/headroom/headroom/internal/kube"
 	"github.com/headroom/headroom/internal/ledger"
 	"github.com/headroom/headroom/internal/ledger/nodes"
-	"github.com/headroom/headroom/pkg/policy/buffer"
 )
 
 const (
@@ -214,10 +213,10 @@ func (v *View) claimOf(key types.NamespacedName, remote bool, now time.Time) (cl
 	switch {
 	case pa == nil:
 		return claim, false
-	case !buffer.Enabled(decide.PodBuffer(v.parse(pa).settings)):
-		return ledger.Claim{Needed: v.replicas(pa)}, false
 	case remote && v.parse(pa).claim != nil && v.OursToWrite(key, state.Claim.Key):
 		return *v.parse(pa).claim, false
+	case !decide.BuffersPods(v.parse(pa).settings):
+		return ledger.Claim{Needed: v.replicas(pa)}, false
 	}
 	return claim, true
 }

@@ -10,10 +10,12 @@ import (
 	"k8s.io/utils/ptr"
 	"knative.dev/networking/pkg/apis/networking"
 	netv1alpha1 "knative.dev/networking/pkg/apis/networking/v1alpha1"
+	autoscalingv1alpha1 "knative.dev/serving/pkg/apis/autoscaling/v1alpha1"
 	"knative.dev/serving/pkg/apis/serving"
 	servingv1 "knative.dev/serving/pkg/apis/serving/v1"
 
 	"github.com/headroom/headroom/internal/base/plausible"
+	"github.com/headroom/headroom/internal/decide"
 	"github.com/headroom/headroom/internal/knative/rollout"
 	"github.com/headroom/headroom/internal/kube"
 	"github.com/headroom/headroom/pkg/policy/inherit"
@@ -96,7 +98,7 @@ func fractions(targets []servingv1.TrafficTarget, revision func(*servingv1.Traff
 
 // shares reads a Route on behalf of the Revision that is being sized, which may be nil.
 func (v *View) shares(route *servingv1.Route, sized *servingv1.Revision) inherit.Route {
-	r := inherit.Route{Name: route.Name, Status: statusShares(route), Before: v.sharesBefore(route), Ready: route.IsReady()}
+	r := inherit.Route{Name: route.Name, Status: statusShares(route), Before: v.sharesBefore(route), Ready: route.IsReady(), Canary: isCanary(route)}
 	r.Spec = fractions(route.Spec.Traffic, func(target *servingv1.TrafficTarget) string {
 		if target.RevisionName != "" {
 			return target.RevisionName
@@ -113,6 +115,27 @@ func (v *View) shares(route *servingv1.Route, sized *servingv1.Revision) inherit
 		}
 	}
 	return r
+}
+
+// isCanary reports whether a Route's spec is what KServe makes of a canaryTrafficPercent.
+func isCanary(route *servingv1.Route) bool {
+	targets := route.Spec.Traffic
+	return len(targets) == 2 && ptr.Deref(targets[0].Percent, 0) > 0 && ptr.Deref(targets[1].Percent, 0) > 0 &&
+		slices.ContainsFunc(targets, func(t servingv1.TrafficTarget) bool { return t.RevisionName == "" }) &&
+		slices.ContainsFunc(targets, func(t servingv1.TrafficTarget) bool { return t.RevisionName != "" && t.Tag == "prev" })
+}
+
+// split returns the shares on the Route of a Revision's Service. Without a Service, the Route that gives it the most stands in.
+func (v *View) split(pa *autoscalingv1alpha1.PodAutoscaler) decide.Split {
+	s, service := decide.Split{Revision: pa.Name}, pa.Labels[serving.ServiceLabelKey]
+	routes := v.routesBy(byRevision, pa.Namespace, pa.Name)
+	slices.SortFunc(routes, func(a, b *servingv1.Route) int { return cmp.Compare(a.Name, b.Name) })
+	for _, route := range routes {
+		if shares := statusShares(route); (service == "" || service == route.Name) && shares[pa.Name] > s.Shares[pa.Name] {
+			s.Shares = shares
+		}
+	}
+	return s
 }
 
 // routedLatest returns the newest Revision of a Configuration that has traffic as its latest, or nil.

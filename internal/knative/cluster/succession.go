@@ -30,6 +30,9 @@ func (v *View) succession(revision *servingv1.Revision, pa *autoscalingv1alpha1.
 		return s // The usual case, in which the rest does not matter.
 	}
 	s.KeepsOne, s.Still = v.keepsOne(pa, len(routes) > 0), true
+	if failed(pa) {
+		s.Wanted = v.wanted(revision, pa, s.Pinned)
+	}
 	own, lacks := map[types.NamespacedName]bool{}, ""
 	for _, sibling := range v.siblings(revision.Namespace, configurationOf(revision)) {
 		key, theirs := keyOf(sibling), v.Autoscaler(keyOf(sibling))
@@ -55,6 +58,18 @@ func (v *View) succession(revision *servingv1.Revision, pa *autoscalingv1alpha1.
 		s.Rivals = lacks != "" && v.waitsBeside(lacks, own) || v.refusedBeside(revision.Namespace, own)
 	}
 	return s
+}
+
+// wanted returns the minimum of a Revision that a Route would send traffic to once it is Ready, and otherwise 0.
+func (v *View) wanted(revision *servingv1.Revision, pa *autoscalingv1alpha1.PodAutoscaler, pinned bool) int32 {
+	namespace, configuration := revision.Namespace, configurationOf(revision)
+	superseded := slices.ContainsFunc(v.siblings(namespace, configuration), func(sibling *servingv1.Revision) bool {
+		return kube.Generation(sibling) > kube.Generation(revision)
+	})
+	if !pinned && (superseded || len(v.routesBy(byConfiguration, namespace, configuration)) == 0) {
+		return 0
+	}
+	return max(v.routedMinScale(pa), min(v.parse(pa).settings.Floors.ServiceMin, 1))
 }
 
 // refusedBeside reports whether a quota refuses the pods of a Revision other than the given ones.

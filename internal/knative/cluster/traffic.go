@@ -162,13 +162,13 @@ func (v *View) plan(pa *autoscalingv1alpha1.PodAutoscaler) inherit.Plan {
 
 // Watched reports whether a Revision that another replica scales needs this one's load.
 func (v *View) Watched(key types.NamespacedName) bool {
-	watcher := func(name string, gains bool) bool {
+	watcher := func(name string, mayGain bool) bool {
 		other := types.NamespacedName{Namespace: key.Namespace, Name: name}
 		if v.scalers.Owns(other) {
 			return false
 		}
 		pa := v.Autoscaler(other)
-		return pa != nil && v.parse(pa).followsTraffic() && (gains || starting(pa) || pa.Annotations[warmAnnotation] != "" || v.plan(pa).Active())
+		return pa != nil && v.parse(pa).followsTraffic() && (mayGain || starting(pa) || pa.Annotations[warmAnnotation] != "" || v.plan(pa).Active())
 	}
 	revision := v.Revision(key)
 	if revision == nil {
@@ -185,7 +185,7 @@ func (v *View) Watched(key types.NamespacedName) bool {
 	for _, route := range routes {
 		shares := v.shares(route, nil)
 		for name, share := range shares.Spec {
-			if watcher(name, share > shares.Status[name] || shares.Before != nil && share > shares.Before[name]) {
+			if watcher(name, shares.Canary || share > shares.Status[name] || shares.Before != nil && share > shares.Before[name]) {
 				return true
 			}
 		}

@@ -57,6 +57,8 @@ type Scalers interface {
 type View struct {
 	// DrainingLoad, if set before the informers start, tells the load on a Revision's terminating pods.
 	DrainingLoad func(types.NamespacedName) float64
+	// ReadGauges, if set before then, tells the gauges of scale-on over some pods.
+	ReadGauges func([]*corev1.Pod, settings.Floors, time.Time) []decide.Gauge
 
 	// Pools, quotas and nodes need rights that stock Knative lacks, so they may be unreadable.
 	Pools  *kube.Cache[v1alpha1.FiberPool]

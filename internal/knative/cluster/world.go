@@ -3,26 +3,22 @@ package cluster
 import (
 	"cmp"
 	"math"
-	"slices"
-	"strings"
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/ptr"
+	"knative.dev/pkg/apis"
 	autoscalingv1alpha1 "knative.dev/serving/pkg/apis/autoscaling/v1alpha1"
 	deploymentconfig "knative.dev/serving/pkg/deployment"
 
 	"github.com/headroom/headroom/internal/base/plausible"
 	"github.com/headroom/headroom/internal/decide"
-	"github.com/headroom/headroom/internal/knative/placement"
 	"github.com/headroom/headroom/internal/knative/scaler"
 	"github.com/headroom/headroom/internal/kube"
 	"github.com/headroom/headroom/internal/ledger"
 	"github.com/headroom/headroom/pkg/apis/headroom/v1alpha1"
 	"github.com/headroom/headroom/pkg/apis/settings"
-	"github.com/headroom/headroom/pkg/policy/buffer"
 	"github.com/headroom/headroom/pkg/policy/room"
 )
 
@@ -43,7 +39,8 @@ func (v *View) World(key types.NamespacedName) scaler.World {
 
 // Look implements scaler.World.
 func (w *world) Look(now time.Time) decide.Surroundings {
-	around := decide.Surroundings{Revision: decide.Revision{Pods: summarize(w.Pods(w.key), now)}}
+	pods := w.Pods(w.key)
+	around := decide.Surroundings{Revision: decide.Revision{Pods: summarize(pods, now)}}
 	pa := w.Autoscaler(w.key)
 	if around.Gone = pa == nil; around.Gone {
 		return around
@@ -54,7 +51,8 @@ func (w *world) Look(now time.Time) decide.Surroundings {
 	rev.MinScale, rev.MaxScale = pa.ScaleBounds(w.config.Load().knative)
 	rev.Concurrency = int32(plausible.Within(pa.Spec.ContainerConcurrency, plausible.LargestLoad))
 	rev.Initialized, rev.Failed = pa.Status.IsScaleTargetInitialized(), failed(pa)
-	if buffer.Enabled(decide.PodBuffer(s)) && w.DrainingLoad != nil {
+	noteTimes(rev, pa, now)
+	if decide.BuffersPods(s) && w.DrainingLoad != nil {
 		rev.Pods.DrainingLoad = w.DrainingLoad(w.key)
 	}
 	if decide.HasFibers(s) && w.Pools.Err() == nil {
@@ -66,6 +64,7 @@ func (w *world) Look(now time.Time) decide.Surroundings {
 	}
 	if revision := w.Revision(w.key); revision != nil {
 		around.Timeout = seconds(ptr.Deref(revision.Spec.TimeoutSeconds, 0))
+		rev.Pods.Lapsed, rev.Pods.Stuck = countLapsed(pods, rev.Pods, around.Timeout, now)
 		if parsed.followsTraffic() {
 			around.Traffic = w.traffic(revision, parsed.chosen, now)
 		}
@@ -73,7 +72,38 @@ func (w *world) Look(now time.Time) decide.Surroundings {
 			around.Succession = w.succession(revision, pa, rev.Pods, now)
 		}
 	}
+	if chosen := parsed.chosen; chosen.Mode != settings.Stock {
+		if chosen.Floors.ServiceMin > 0 {
+			around.Split = w.split(pa)
+		}
+		if decide.ScalesOnGauges(chosen) && w.ReadGauges != nil && w.scalers.Owns(w.key) {
+			around.Gauges = w.ReadGauges(ownPods(pa, pods), chosen.Floors, now)
+		}
+	}
 	return around
+}
+
+// noteTimes reads when the PodAutoscaler's conditions last changed.
+func noteTimes(rev *decide.Revision, pa *autoscalingv1alpha1.PodAutoscaler, now time.Time) {
+	if rev.Initialized {
+		rev.InitializedAt = changedAt(pa, autoscalingv1alpha1.PodAutoscalerConditionScaleTargetInitialized, now)
+	}
+	if at := changedAt(pa, autoscalingv1alpha1.PodAutoscalerConditionActive, now); rev.Failed {
+		rev.FailedAt = at
+	} else if pa.Status.IsActive() {
+		rev.ActiveSince = at
+	}
+}
+
+// changedAt is zero for a time that is false, since one that moved with the present would never pass.
+func changedAt(pa *autoscalingv1alpha1.PodAutoscaler, kind apis.ConditionType, now time.Time) time.Time {
+	// GetCondition would copy it, on every tick.
+	for i := range pa.Status.Conditions {
+		if c := &pa.Status.Conditions[i]; c.Type == kind && c.LastTransitionTime.Inner.Sub(now) < plausible.Skew {
+			return c.LastTransitionTime.Inner.Time
+		}
+	}
+	return time.Time{}
 }
 
 // progress reads a Revision's Deployment, which the cache may not have yet.
@@ -87,6 +117,9 @@ func (v *View) progress(pa *autoscalingv1alpha1.PodAutoscaler, now time.Time) de
 		if completed, known := kube.Completed(deployment); known {
 			d.Progressing = !completed
 		}
+	}
+	if at := changedAt(pa, autoscalingv1alpha1.PodAutoscalerConditionActive, now); starting(pa) && at.Sub(d.Created) > d.ProgressDeadline {
+		d.Retried = at
 	}
 	return d
 }
@@ -106,7 +139,7 @@ func seconds(n int64) time.Duration {
 	return time.Duration(plausible.Within(n, math.MaxInt32)) * time.Second
 }
 
-// Buffered returns the replica count and bounds of a Revision that has a buffer of pods, and false for any other.
+// Buffered returns the replica count and bounds of a Revision, and whether it has a buffer of pods.
 func (v *View) Buffered(key types.NamespacedName) (replicas, minScale, maxScale int32, ok bool) {
 	pa := v.Autoscaler(key)
 	if pa == nil {
@@ -114,7 +147,13 @@ func (v *View) Buffered(key types.NamespacedName) (replicas, minScale, maxScale 
 	}
 	s, _ := v.Settings(pa)
 	minScale, maxScale = pa.ScaleBounds(v.config.Load().knative)
-	return v.replicas(pa), minScale, maxScale, buffer.Enabled(decide.PodBuffer(s))
+	return v.replicas(pa), minScale, maxScale, decide.BuffersPods(s)
+}
+
+// Mends reports whether Headroom corrects stock Knative's faults for a Revision.
+func (v *View) Mends(key types.NamespacedName) bool {
+	pa := v.Autoscaler(key)
+	return pa != nil && decide.Mends(v.parse(pa).settings)
 }
 
 func (v *View) replicas(pa *autoscalingv1alpha1.PodAutoscaler) int32 {
@@ -132,54 +171,4 @@ func failed(pa *autoscalingv1alpha1.PodAutoscaler) bool {
 // starting reports whether the Revision has yet to turn Ready for the first time, and still can.
 func starting(pa *autoscalingv1alpha1.PodAutoscaler) bool {
 	return pa != nil && !pa.Status.IsScaleTargetInitialized() && !failed(pa)
-}
-
-func summarize(pods []*corev1.Pod, now time.Time) decide.Pods {
-	var summary decide.Pods
-	var startups []time.Duration
-	for _, pod := range pods {
-		ready, unschedulable := kube.Ready(pod), kube.Unschedulable(pod)
-		switch {
-		case kube.Finished(pod):
-		case pod.DeletionTimestamp != nil:
-			summary.Terminating++
-		case ready != nil:
-			summary.Ready++
-		case unschedulable != nil:
-			summary.Unplaced, summary.Unschedulable = summary.Unplaced+1, max(summary.Unschedulable, unschedulable.Message)
-		case slices.ContainsFunc(pod.Status.ContainerStatuses, crashed) || slices.ContainsFunc(pod.Status.InitContainerStatuses, crashed):
-			summary.Crashed++
-		default:
-			summary.Starting++
-		}
-		if ready == nil {
-			continue
-		}
-		if ready.LastTransitionTime.After(summary.LastReady) {
-			summary.LastReady = plausible.NotAfter(ready.LastTransitionTime.Time, now)
-		}
-		// A pod that got ready a second time says nothing about starting.
-		const longestStartup = time.Hour
-		// The time until a node took it was a wait for room.
-		took := ready.LastTransitionTime.Sub(cmp.Or(pod.Status.StartTime, &pod.CreationTimestamp).Time)
-		if took < longestStartup && !slices.ContainsFunc(pod.Status.ContainerStatuses, restarted) {
-			startups = append(startups, max(took, time.Second))
-		}
-	}
-	if summary.Unplaced > 0 {
-		summary.Lacks = strings.Join(placement.Lacks(summary.Unschedulable), " and ")
-	}
-	if len(startups) > 0 {
-		slices.Sort(startups)
-		summary.Startup = startups[(len(startups)-1)/2]
-	}
-	return summary
-}
-
-func restarted(status corev1.ContainerStatus) bool { return status.RestartCount > 0 }
-
-// crashed includes a container that cannot begin to start. Its pod holds its room all the same.
-func crashed(status corev1.ContainerStatus) bool {
-	waiting := cmp.Or(status.State.Waiting, &corev1.ContainerStateWaiting{}).Reason
-	return !status.Ready && restarted(status) || slices.Contains([]string{"ImagePullBackOff", "InvalidImageName", "CreateContainerConfigError"}, waiting)
 }

@@ -42,6 +42,14 @@ func Notices(view *cluster.View, pa *autoscalingv1alpha1.PodAutoscaler, report *
 			notices = append(notices, fibersUnavailable(err))
 		}
 	}
+	if estimate := report.IfActive; estimate != nil {
+		// A gauge that cannot be read is the one thing that an estimate finds wrong with the real Revision.
+		for _, notice := range estimate.Notices {
+			if notice.Reason == decide.GaugeUnavailable {
+				notices = append(notices, notice)
+			}
+		}
+	}
 	return append(notices, report.Notices...)
 }
 

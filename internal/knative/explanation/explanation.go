@@ -46,6 +46,9 @@ type Decision struct {
 	Room []string `json:"room,omitempty"`
 	Gain
 	Auto *Auto `json:"auto,omitempty"`
+	// Schedule tells of the next window of scale-schedule, and Gauges of scale-on.
+	Schedule decide.Outlook   `json:"schedule,omitzero"`
+	Gauges   []decide.Reading `json:"gauges,omitempty"`
 	// WarmFor is the warm-for-percentage whose pods are all ready.
 	WarmFor  float64   `json:"warmFor,omitempty"`
 	Parked   bool      `json:"parked,omitempty"`

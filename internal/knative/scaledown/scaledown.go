@@ -1,6 +1,5 @@
-// Package scaledown makes a Revision with a buffer give up its idle pods first.
-// Kubernetes would as readily remove one that is hours into a request, which
-// then holds its GPU while it drains and leaves the buffer one short.
+// Package scaledown makes a Revision give up its idle pods first. Kubernetes would as readily remove
+// one that is hours into a request, which then holds its GPU while it drains and may be cut off.
 package scaledown
 
 import (
@@ -41,7 +40,7 @@ const (
 
 // Revisions is what this package needs to know of the cluster.
 type Revisions interface {
-	// Buffered returns the replica count and bounds of a Revision that has a buffer of pods, and false for any other.
+	// Buffered returns the replica count and bounds of a Revision, and whether it has a buffer of pods.
 	Buffered(types.NamespacedName) (replicas, minScale, maxScale int32, ok bool)
 	Pods(types.NamespacedName) []*corev1.Pod
 }
@@ -56,8 +55,10 @@ type Deciders struct {
 	client    dynamic.Interface
 	revisions Revisions
 	vacancies Vacancies
-	scrape    func(context.Context, *corev1.Pod) (asmetrics.Stat, error)
-	inform    func(types.NamespacedName)
+	// alsoFor tells the Revisions without a buffer whose idle pods go first too.
+	alsoFor func(types.NamespacedName) bool
+	scrape  func(context.Context, *corev1.Pod) (asmetrics.Stat, error)
+	inform  func(types.NamespacedName)
 
 	// choices maps a Revision to its current choice.
 	choices *cache.Expiring
@@ -74,9 +75,9 @@ type choice struct {
 }
 
 // NewDeciders wraps the Deciders of Knative's reconciler. Its work ends with the context.
-func NewDeciders(ctx context.Context, inner kparesources.Deciders, client dynamic.Interface, revisions Revisions, vacancies Vacancies) *Deciders {
+func NewDeciders(ctx context.Context, inner kparesources.Deciders, client dynamic.Interface, revisions Revisions, vacancies Vacancies, alsoFor func(types.NamespacedName) bool) *Deciders {
 	d := &Deciders{
-		Deciders: inner, ctx: ctx, client: client, revisions: revisions, vacancies: vacancies, scrape: scrapeQueueProxy,
+		Deciders: inner, ctx: ctx, client: client, revisions: revisions, vacancies: vacancies, alsoFor: alsoFor, scrape: scrapeQueueProxy,
 		choices: cache.NewExpiring(), draining: map[types.NamespacedName]*drain{},
 	}
 	if injected := scrape.From(ctx); injected != nil {
@@ -103,7 +104,7 @@ func (d *Deciders) Get(ctx context.Context, namespace, name string) (*scaling.De
 		d.watchDrain(key)
 	}
 	keep := min(max(decider.Status.DesiredScale, least), cmp.Or(most, math.MaxInt32))
-	if !buffered || decider.Status.DesiredScale < 0 || keep == 0 || keep >= replicas {
+	if decider.Status.DesiredScale < 0 || keep == 0 || keep >= replicas || !buffered && !d.alsoFor(key) {
 		return decider, nil
 	}
 	// Kubernetes takes the pods that are not ready first, whatever their cost.

@@ -52,7 +52,7 @@ func setUp(t *testing.T, metadata ...string) (*fixture, *Deciders, kubetest.Clie
 	}
 	f.pods.Store(&pods)
 	client := kubetest.New(t, texts...)
-	d := NewDeciders(t.Context(), f, client, f, f.Vacancy)
+	d := NewDeciders(t.Context(), f, client, f, f.Vacancy, func(types.NamespacedName) bool { return false })
 	d.inform = func(types.NamespacedName) {}
 	d.scrape = func(ctx context.Context, pod *corev1.Pod) (stat asmetrics.Stat, err error) {
 		switch {

@@ -95,7 +95,7 @@ func (d *Deciders) newEntry(decider *scaling.Decider) error {
 			return // No listener could find the Report.
 		}
 		// The MultiScaler only notices changes from one tick to the next, and only of the count.
-		if previous.State.Plan.HoldsReadiness() != current.State.Plan.HoldsReadiness() ||
+		if previous.State.Plan.HoldsReadiness() != current.State.Plan.HoldsReadiness() || previous.Retrying != current.Retrying ||
 			(previous.Steering || current.Steering) && previous.Pods.Total != current.Pods.Total {
 			d.Inform(key)
 		}

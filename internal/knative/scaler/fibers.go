@@ -29,7 +29,7 @@ func (s *Scaler) keepFiberKPAs(now time.Time) {
 		pool, start := rev.Pool.Spec, func(spec scaling.DeciderSpec, ready, needed int32) *kpa {
 			return newKPA(attribute.NewSet(), noop.NewMeterProvider(), s.options.Key, spec, ready, needed, now)
 		}
-		needed, forRate := withoutBuffer(rev.Settings.Buffer, pool.Fibers), int32(0)
+		needed, forRate := withoutBuffer(rev, pool.Fibers, now), int32(0)
 		if (pool.Homes-1)*pool.HomeSize >= pool.Fibers {
 			forRate = pool.Homes
 		}
@@ -46,8 +46,13 @@ func (s *Scaler) tickFibers(now time.Time, signals decide.Signals) {
 	}
 	// Homes come whole, so more slots are ready than were asked for.
 	slots, rate, status := s.fibers.slots, s.fibers.rate, rev.Pool.Status
-	slots.tick(quiet, now, decide.FiberSpec(s.spec, rev.Settings.Fibers), signals.Concurrency, min(status.ReadyFibers, slots.base+slots.spare))
-	rate.tick(quiet, now, decide.HomeSpec(s.spec, rev), signals.RPS, min(status.ReadyHomes, rate.demand))
+	slotSpec, rateSpec := decide.FiberSpec(s.spec, rev.Settings.Fibers), decide.HomeSpec(s.spec, rev)
+	if decide.Mends(rev.Settings) {
+		slots.followDelay(slotSpec)
+		rate.followDelay(rateSpec)
+	}
+	slots.tick(quiet, now, slotSpec, signals.Concurrency, min(status.ReadyFibers, slots.base+slots.spare))
+	rate.tick(quiet, now, rateSpec, signals.RPS, min(status.ReadyHomes, rate.demand))
 	if !signals.Concurrency.Known() && rev.Replicas == 0 {
 		slots.demand, rate.demand = 0, 0
 	}

@@ -2,6 +2,7 @@ package scaler
 
 import (
 	"math"
+	"sync"
 	"time"
 
 	"go.opentelemetry.io/otel/attribute"
@@ -18,7 +19,13 @@ import (
 // Headroom. It removes at most half of the ready replicas at a time and panics
 // relative to their number, so spare ones would hold it up and keep it calm.
 type kpa struct {
-	stock scaling.UniScaler
+	// stock was made by start, with this scale-down-delay. mu guards its replacement against close, which comes from outside a decision.
+	stock  scaling.UniScaler
+	start  func(scaling.DeciderSpec)
+	delay  time.Duration
+	mu     sync.Mutex
+	closed bool
+
 	// The stock KPA reads these two back through the methods at the end of this file.
 	load  decide.Signal[decide.Averages]
 	shown int32
@@ -41,8 +48,33 @@ func newKPA(attributes attribute.Set, meters metric.MeterProvider, key types.Nam
 	if needed == 1 && ready > 1 {
 		k.keepOneUntil = now.Add(spec.StableWindow)
 	}
-	k.stock = scaling.New(attributes, meters, key.Namespace, key.Name, k, k, &spec)
+	k.start = func(spec scaling.DeciderSpec) {
+		k.stock, k.delay = scaling.New(attributes, meters, key.Namespace, key.Name, k, k, &spec), spec.ScaleDownDelay
+	}
+	k.start(spec)
 	return k
+}
+
+// followDelay replaces the stock KPA, which reads scale-down-delay only when it is made. The new one keeps the last answer for a stable window.
+func (k *kpa) followDelay(spec scaling.DeciderSpec) {
+	if spec.ScaleDownDelay == k.delay {
+		return
+	}
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	if !k.closed {
+		k.stock.OnDelete()
+		k.shown = k.demand
+		k.start(spec)
+	}
+}
+
+// close removes the stock KPA's gauges.
+func (k *kpa) close() {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	k.closed = true
+	k.stock.OnDelete()
 }
 
 func (k *kpa) tick(logger *zap.SugaredLogger, now time.Time, spec scaling.DeciderSpec, load decide.Signal[decide.Averages], ready int32) scaling.ScaleResult {

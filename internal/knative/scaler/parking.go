@@ -1,6 +1,7 @@
 package scaler
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -9,6 +10,7 @@ import (
 	asmetrics "knative.dev/serving/pkg/autoscaler/metrics"
 	"knative.dev/serving/pkg/autoscaler/scaling"
 
+	"github.com/headroom/headroom/internal/decide"
 	"github.com/headroom/headroom/pkg/policy/auto"
 )
 
@@ -63,7 +65,7 @@ func (d *Deciders) sweep(ctx context.Context, key types.NamespacedName) {
 			d.collector.pause(key) // A change of its Metric alone has resumed it.
 		}
 		// What auto remembers must go on ageing.
-		if !resting || now.Sub(e.checkedAt) >= recheckPeriod || e.latest().State.Learned != (auto.Summary{}) {
+		if report := e.latest(); !resting || now.Sub(e.checkedAt) >= recheckPeriod || report.State.Learned != (auto.Summary{}) || windowIsNear(report, now) {
 			e.checkedAt = now
 			// Get decides, and wakes it if need be. The sweep must not wait for that.
 			go func() { _, _ = d.Get(ctx, key.Namespace, key.Name) }()
@@ -118,12 +120,18 @@ func (d *Deciders) startTicker(ctx context.Context, decider *scaling.Decider) {
 	_, _ = d.multi.Update(ctx, decider)
 }
 
+// windowIsNear reports whether scale-schedule may ask for pods before a later sweep could wake the Revision.
+func windowIsNear(report *decide.Report, now time.Time) bool {
+	begins := cmp.Or(report.IfActive, report).Outlook.Begins
+	return !begins.IsZero() && begins.Sub(now) <= 2*sweepPeriod
+}
+
 // noteRest follows a decision. Only a tick counts towards rest, and anything may end it.
 func (s *Scaler) noteRest(now time.Time, ticks int) {
 	empty := func(r reading) bool { return errors.Is(r.err, asmetrics.ErrNoData) || r == reading{} }
 	rev, report := &s.around.Revision, s.Report()
 	if rev.Replicas == 0 && rev.Pods.Ready == 0 && s.pods.demand == 0 && report.Pods.Total == 0 && s.claim.Total() == 0 && !s.steering && (s.shadow == nil || s.shadow.rests()) &&
-		(report.Fibers == nil || report.Fibers.Homes == 0) && !report.State.Plan.Active() && rev.Settings.Inherit.WarmFor == 0 &&
+		(report.Fibers == nil || report.Fibers.Homes == 0) && !report.State.Plan.Active() && rev.Settings.Inherit.WarmFor == 0 && !windowIsNear(report, now) &&
 		empty(s.meter.concurrency) && empty(s.meter.rps) && now.Sub(s.meter.heardAt) > s.spec.StableWindow+bucketSlack {
 		s.restingTicks = min(s.restingTicks+ticks, ticksToRest)
 	} else {

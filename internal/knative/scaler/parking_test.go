@@ -169,7 +169,7 @@ func TestParkingChangesNoDecision(t *testing.T) {
 	for seed := range uint64(40) {
 		synctest.Test(t, func(t *testing.T) {
 			random := rand.New(rand.NewPCG(seed, 2))
-			l := newLot(t, nil, func(r *rig) { r.spec = randomSpec(random); r.spec.Reachable = true })
+			l := newLot(t, set{"inherit-scale": "false"}, func(r *rig) { r.spec = randomSpec(random); r.spec.Reachable = true })
 			windows := asmetrics.NewMetricCollector(noScraper, quiet)
 			l.check(nil, windows.CreateOrUpdate(l.metric))
 			defer windows.Delete(parkedKey.Namespace, parkedKey.Name)

@@ -19,7 +19,6 @@ import (
 	"github.com/headroom/headroom/internal/base/plausible"
 	"github.com/headroom/headroom/internal/decide"
 	"github.com/headroom/headroom/internal/ledger"
-	"github.com/headroom/headroom/pkg/apis/settings"
 	"github.com/headroom/headroom/pkg/policy/buffer"
 	"github.com/headroom/headroom/pkg/policy/inherit"
 )
@@ -94,29 +93,32 @@ func New(o Options, now time.Time) *Scaler {
 	if rev.Initialized && rev.Pods.Ready > 0 {
 		s.meter.briefUntil, s.meter.deafUntil = now.Add(o.Spec.StableWindow), now.Add(decide.ReconnectTime)
 	}
-	s.pods = newKPA(o.Attributes, o.Meters, o.Key, o.Spec, rev.Pods.Ready, unbuffered(rev, rev.Pods.Ready), now)
-	s.pods.demand = unbuffered(rev, rev.Replicas)
+	s.pods = newKPA(o.Attributes, o.Meters, o.Key, o.Spec, rev.Pods.Ready, unbuffered(rev, rev.Pods.Ready, now), now)
+	s.pods.demand = unbuffered(rev, rev.Replicas, now)
 	s.guard(func() { s.decide(now, s.meter.take(now, rev, &s.spec)) })
 	return s
 }
 
 // unbuffered returns how many of the pods found at start-up stand for demand.
-func unbuffered(rev *decide.Revision, pods int32) int32 {
+func unbuffered(rev *decide.Revision, pods int32, now time.Time) int32 {
 	switch {
 	case rev.Stored.Plan.HoldsReadiness():
 		return 0
 	case !rev.Initialized:
 		return buffer.Without(decide.PodBuffer(rev.Settings), pods)
+	case decide.HasFibers(rev.Settings):
+		return pods
 	}
-	return withoutBuffer(decide.PodBuffer(rev.Settings), pods)
+	return withoutBuffer(rev, pods, now)
 }
 
 // withoutBuffer allows for a bound, under which all replicas may look spare. A buffer that is released when idle has some demand under it.
-func withoutBuffer(b settings.Buffer, replicas int32) int32 {
-	if b.ReleaseWhenIdle {
-		return max(buffer.Without(b, replicas), min(replicas, 1))
+func withoutBuffer(rev *decide.Revision, replicas int32, now time.Time) int32 {
+	left := buffer.Without(rev.Settings.Buffer, replicas)
+	if rev.Settings.Buffer.ReleaseWhenIdle {
+		left = max(left, min(replicas, 1))
 	}
-	return buffer.Without(b, replicas)
+	return min(left, decide.WithoutScheduled(rev, replicas, now))
 }
 
 // Record takes a stat as the collector does.
@@ -158,6 +160,9 @@ func (s *Scaler) Scale(logger *zap.SugaredLogger, now time.Time) scaling.ScaleRe
 		signals = s.meter.take(now, rev, &s.spec)
 		load, s.memory = decide.ForKPA(s.snapshot(signals), s.memory, now)
 	})
+	if decide.Mends(rev.Settings) {
+		s.pods.followDelay(s.spec)
+	}
 	result := s.pods.tick(logger, now, s.spec, load, rev.Pods.Ready)
 	if result.ScaleValid {
 		s.excess = result.ExcessBurstCapacity
@@ -234,7 +239,7 @@ func (s *Scaler) Update(spec *scaling.DeciderSpec) {
 }
 
 // OnDelete implements scaling.UniScaler.
-func (s *Scaler) OnDelete() { s.pods.stock.OnDelete() }
+func (s *Scaler) OnDelete() { s.pods.close() }
 
 func (s *Scaler) publish(report *decide.Report) {
 	if previous := s.report.Swap(report); s.options.OnReport != nil {

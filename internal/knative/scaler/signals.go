@@ -131,7 +131,7 @@ func (m *meter) take(now time.Time, rev *decide.Revision, spec *scaling.DeciderS
 	inFlight, lastArrivals := m.reporters.sum(now, decide.SignalLife)
 	signals := decide.Signals{
 		Concurrency: m.signal(m.concurrency), RPS: m.signal(m.rps), Seconds: m.seconds,
-		Waits: m.waits.signal(now), Activators: int32(len(m.waits.queues)),
+		Waits: m.waits.signal(now), Activators: int32(len(m.waits.queues)), Irregularity: m.waits.irregularity.Value(),
 		// InFlight is a second's mean, and so has only half of that second's arrivals.
 		InFlight: inFlight, Arrived: m.arrived - lastArrivals/2,
 		Silent: silent, Deaf: deaf, Brief: now.Before(m.briefUntil),

@@ -81,7 +81,9 @@ func TestBufferIsStockPlusBuffer(t *testing.T) {
 		stock := r.stock(func() int32 { return stockPods })
 		for step := range 100 {
 			if random.IntN(4) == 0 {
-				r.randomLoad(random)
+				if r.randomLoad(random); r.spec.ScalingMetric == "rps" {
+					r.concurrency = reading{} // Requests that still run would keep their pods, where stock's go.
+				}
 			}
 			pods := r.step()
 			if stockPods = stock.Scale(quiet, r.now).DesiredPodCount; pods != stockPods+7 {

@@ -112,8 +112,8 @@ func (v *supervisor) refresh(now time.Time) (int32, bool) {
 	}
 	a, _ := supervise(v, func(s *Scaler) (a answer) {
 		a.pods, a.steering = s.Refresh(now)
-		if s.around.Revision.Failed && !s.pods.answered {
-			// Stock would have no answer for it. Given one, even 0, Knative would start its min-scale and fail it again, for ever.
+		if s.around.Revision.Failed && !s.pods.answered && !s.Report().Retrying {
+			// Stock would have no answer for it. Given one, even 0, Knative would start its min-scale and fail it again, without a pause.
 			return answer{noAnswer, true}
 		}
 		return a

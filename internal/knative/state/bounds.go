@@ -63,7 +63,7 @@ func boundPlan(p inherit.Plan) inherit.Plan {
 }
 
 func boundLoad(l inherit.Load) inherit.Load {
-	for _, x := range []*float64{&l.Pods, &l.Concurrency, &l.RPS, &l.InFlight, &l.Arrivals} {
+	for _, x := range []*float64{&l.Pods, &l.Concurrency, &l.RPS, &l.InFlight, &l.Arrivals, &l.Gauged} {
 		*x = plausible.Load(*x)
 	}
 	return l

@@ -55,8 +55,9 @@ func RunLampyr(requests []Request, o Options) (*LampyrResult, error) {
 	r := &lampyrReplay{startup: o.Startup.Seconds(), warmup: o.Warmup.Seconds(), servesAt: math.Inf(-1), tokens: fibers.ClonesPerSecond}
 	r.options = lampyr.Options{Limit: lampyr.DefaultLimit, Annotations: annotations, Calm: lampyr.DefaultCalm}
 	r.options.Knative, _ = asconfig.NewConfigFromMap(nil)
-	defaults, _ := settings.FromConfigMap(nil)
-	r.options.Settings, _ = defaults.WithAnnotations(annotations)
+	if r.options.Settings, err = o.settings(annotations); err != nil {
+		return nil, err
+	}
 	if limit, err := strconv.ParseInt(autoscaling.MaxScaleAnnotation.Value(annotations), 10, 32); err == nil && limit > 0 {
 		r.options.Limit = int32(limit)
 	}

@@ -3,6 +3,7 @@ package simulator
 import (
 	"errors"
 	"fmt"
+	"math"
 	"time"
 
 	"go.opentelemetry.io/otel/attribute"
@@ -22,7 +23,6 @@ import (
 	"github.com/headroom/headroom/internal/knative/scaler"
 	"github.com/headroom/headroom/pkg/apis/headroom/v1alpha1"
 	"github.com/headroom/headroom/pkg/apis/settings"
-	"github.com/headroom/headroom/pkg/policy/buffer"
 )
 
 const (
@@ -48,11 +48,11 @@ type revision struct {
 
 	minScale, maxScale int32
 	// desired is the UniScaler's last valid answer, or -1. Replicas is what Knative made of it.
-	desired, replicas   int32
-	initialized         bool
-	lastReady           time.Time
-	activeAt, idleSince time.Time
-	pool                v1alpha1.FiberPool
+	desired, replicas        int32
+	initialized              bool
+	lastReady, initializedAt time.Time
+	activeAt, idleSince      time.Time
+	pool                     v1alpha1.FiberPool
 	// resizedAt is when a pod or a home last came or went.
 	resizedAt float64
 }
@@ -60,13 +60,14 @@ type revision struct {
 // addRevision makes a Revision. The first is Ready from the start.
 func (r *replay) addRevision(first bool) (*revision, error) {
 	v := &revision{replay: r, key: types.NamespacedName{Name: fmt.Sprint("revision-", len(r.revisions)+1)}, desired: -1, initialized: first}
+	v.nextClone = math.Inf(-1)
 	v.config, _ = asconfig.NewConfigFromMap(nil)
 	v.pa = &autoscalingv1alpha1.PodAutoscaler{ObjectMeta: metav1.ObjectMeta{Name: v.key.Name, Annotations: r.annotations}}
 	v.pa.Spec.ContainerConcurrency = int64(r.options.Concurrency)
-	defaults, _ := settings.FromConfigMap(nil)
-	v.settings, _ = defaults.WithAnnotations(r.annotations)
-	v.settings = decide.InForce(v.settings)
-	switch {
+	var err error
+	switch v.settings, err = r.options.settings(r.annotations); {
+	case err != nil:
+		return nil, err
 	case v.pa.Class() != autoscaling.KPA:
 		return nil, errors.New("only the KPA class can be simulated")
 	case v.fibers() && r.options.Stock:
@@ -98,7 +99,9 @@ func (r *replay) addRevision(first bool) (*revision, error) {
 		v.headroom = scaler.New(scaler.Options{
 			Key: v.key, Spec: v.spec, World: world{v}, Metrics: r.collector, Meters: noop.NewMeterProvider(), Logger: quiet,
 		}, r.clock())
-		v.uniScaler = v.headroom
+		if v.uniScaler = v.headroom; first {
+			v.startWithFloors()
+		}
 	}
 	if !first {
 		v.reconcile()
@@ -142,7 +145,7 @@ func (v *revision) clonesEachRequest() bool {
 }
 
 func (v *revision) sparesBusyPods() bool {
-	return v.headroom != nil && buffer.Enabled(v.settings.Buffer)
+	return v.headroom != nil && decide.Mends(v.settings)
 }
 
 // readyPods is the number of the Revision's own pods. Gateways start at once, as far as a replay can tell.
@@ -252,7 +255,7 @@ func (v *revision) apply() {
 	}
 	held := v.headroom != nil && v.headroom.Report().State.Plan.HoldsReadiness()
 	if !v.initialized && !held && v.readyPods() >= max(v.minScale, v.spec.InitialScale, 1) {
-		v.initialized, v.activeAt = true, r.clock()
+		v.initialized, v.initializedAt, v.activeAt = true, r.clock(), r.clock()
 		r.serving.setReachable(false)
 		r.serving = v
 	}

@@ -30,6 +30,9 @@ func (v *revision) restsUntil(nextEvent float64) float64 {
 		if report.State.Plan.Active() {
 			return 0
 		}
+		if changes := report.Outlook.Changes; !changes.IsZero() {
+			until = min(until, changes.Sub(epoch).Seconds())
+		}
 		if report.Learner != nil {
 			until = min(until, r.now+report.Learner.Rests(r.clock()).Seconds())
 		}

@@ -42,6 +42,8 @@ type Options struct {
 	RolloutAt time.Duration
 	// Points is the most points in the Result's Timeline.
 	Points int
+	// Start is the date of the first arrival. Only scale-schedule needs it.
+	Start time.Time
 }
 
 // Result is the outcome of a replay. Its figures leave out the warm-up, and end at the last arrival.

@@ -20,8 +20,8 @@ var sidecarAtWork = []metav1.Condition{{Type: v1alpha1.ConditionReady, Status: m
 func (w world) ReadyCount() (int, error)    { return int(w.readyPods()), nil }
 func (w world) NotReadyCount() (int, error) { return int(w.replicas - w.readyPods()), nil }
 
-func (w world) Look(time.Time) decide.Surroundings {
-	return decide.Surroundings{Revision: w.state(), Traffic: w.traffic()}
+func (w world) Look(now time.Time) decide.Surroundings {
+	return decide.Surroundings{Revision: w.state(), Traffic: w.traffic(), Split: w.split(), Gauges: w.gauges(now)}
 }
 
 func (world) Claim(ledger.Claim, time.Time) ledger.Allowance { return ledger.Unlimited() }
@@ -30,6 +30,7 @@ func (w world) state() decide.Revision {
 	rev := decide.Revision{
 		Settings: w.settings, MinScale: w.minScale, MaxScale: w.maxScale, Replicas: w.replicas, Initialized: w.initialized,
 		Concurrency: int32(w.pa.Spec.ContainerConcurrency), Pods: decide.Pods{Ready: w.readyPods(), LastReady: w.lastReady},
+		InitializedAt: w.initializedAt, ActiveSince: w.activeAt,
 	}
 	var startup time.Duration
 	if w.ready > 0 {
@@ -41,7 +42,7 @@ func (w world) state() decide.Revision {
 			HomeStartupSeconds: int64(startup.Seconds()), Conditions: sidecarAtWork,
 		}
 		rev.Pool = &w.pool
-	} else if rev.Pods.Startup = startup; w.sparesBusyPods() {
+	} else if rev.Pods.Startup = startup; w.headroom != nil && decide.BuffersPods(w.settings) {
 		rev.Pods.DrainingLoad = float64(w.onDraining)
 	}
 	return rev

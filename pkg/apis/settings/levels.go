@@ -77,7 +77,7 @@ func (a Annotations) Origins(configMap map[string]string) []Origin {
 		for key, value := range values {
 			name, prefixed := strings.CutPrefix(key, level.prefix())
 			value = strings.TrimSpace(value)
-			if f, known := fields[name]; prefixed && known && (level == OnRevision || !f.annotationOnly) && f.set(&Settings{}, value) {
+			if f, known := fields[name]; prefixed && known && (level == OnRevision || !f.annotationOnly) && f.apply(&Settings{}, value) == nil {
 				origins[name] = Origin{name, value, level}
 			}
 		}

@@ -1,6 +1,7 @@
 package settings
 
 import (
+	"errors"
 	"fmt"
 	"maps"
 	"math"
@@ -12,11 +13,23 @@ import (
 	"github.com/headroom/headroom/pkg/apis/headroom/v1alpha1"
 )
 
-// field is one setting. Its set function changes nothing when it refuses a value.
+// field is one setting. Its functions change nothing when they refuse a value.
 type field struct {
 	allowed        string
 	annotationOnly bool
 	set            func(s *Settings, text string) bool
+	// parse takes the place of set and allowed where a value can be wrong in many ways.
+	parse func(s *Settings, text string) error
+}
+
+func (f field) apply(s *Settings, text string) error {
+	if f.parse != nil {
+		return f.parse(s, text)
+	}
+	if !f.set(s, text) {
+		return errors.New("it must be " + f.allowed)
+	}
+	return nil
 }
 
 var fields = map[string]field{
@@ -34,6 +47,12 @@ var fields = map[string]field{
 	"inherit-scale-surge":   amount(func(s *Settings, a Amount) { s.Inherit.Surge = &a }),
 	"inherit-scale-pace":    either("true", "false", func(s *Settings, off bool) { s.Inherit.Unpaced = off }),
 	"warm-for-percentage":   {allowed: "a number from 0 to 100", annotationOnly: true, set: setWarmFor},
+	"warm-for-promotion":    either("true", "false", func(s *Settings, off bool) { s.Inherit.ColdCanary = off }),
+
+	"service-min-scale": count(0, largestCount, func(s *Settings) *int32 { return &s.Floors.ServiceMin }),
+	"scale-schedule":    {parse: setSchedule},
+	"scale-on":          {parse: setScaleOn},
+	"scale-on-endpoint": {parse: setEndpoint},
 
 	"fiber-template":     {allowed: "an image pinned by digest, as registry/path@sha256:…, whose registry has a dot or a port", annotationOnly: true, set: setTemplate},
 	"min-fibers":         count(0, FiberLimit, func(s *Settings) *int32 { return &s.Fibers.Min }),
@@ -94,8 +113,10 @@ func (s *Settings) apply(values map[string]string, prefix string) []Problem {
 			}
 		case f.annotationOnly && prefix != Prefix:
 			report("it can only be set on a Revision, as %s", Prefix+name)
-		case !f.set(s, strings.TrimSpace(values[key])):
-			report("it must be %s", f.allowed)
+		default:
+			if err := f.apply(s, strings.TrimSpace(values[key])); err != nil {
+				report("%v", err)
+			}
 		}
 	}
 	return problems

@@ -30,6 +30,17 @@ type Settings struct {
 	Inherit Inherit
 	Fibers  Fibers
 	Mode    Mode
+	Floors  Floors
+}
+
+// Floors are replicas to have whatever the requests at once.
+type Floors struct {
+	// ServiceMin is for all the Revisions of a Service together.
+	ServiceMin int32
+	// Schedule and ScaleOn are nil unless they are set.
+	Schedule *Schedule
+	ScaleOn  *ScaleOn
+	Endpoint Endpoint
 }
 
 // Mode says whether the other settings apply.
@@ -89,6 +100,8 @@ type Inherit struct {
 	Unpaced bool
 	// WarmFor is the percentage of its Service's load that the Revision is kept sized for.
 	WarmFor float64
+	// ColdCanary sizes the two Revisions of a KServe canary for their shares alone, and not for a promotion or a rollback.
+	ColdCanary bool
 }
 
 // Fibers governs fiberd capacity.

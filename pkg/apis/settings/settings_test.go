@@ -2,6 +2,7 @@ package settings
 
 import (
 	"math"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -149,6 +150,11 @@ func TestOtherNamesAreNoNearMiss(t *testing.T) {
 func FuzzAnnotation(f *testing.F) {
 	for i, value := range []string{"10", "25%", "10 %%", "1e9", "64Mi", "90s", "reuse", "a.com/b" + digest} {
 		f.Add(uint8(i), value)
+	}
+	for name, value := range map[string]string{
+		"scale-schedule": `[{start: "*/5 9-17 * * MON", duration: 1h, timeZone: Asia/Tokyo, min-scale: 1, scale-buffer: 5%}]`, "scale-on": "a:b=4, c=0.8", "scale-on-endpoint": ":8000/metrics",
+	} {
+		f.Add(uint8(slices.Index(sortedNames, name)), value)
 	}
 	untouched, _ := parse(nil, nil)
 	f.Fuzz(func(t *testing.T, index uint8, value string) {

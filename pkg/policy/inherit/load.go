@@ -21,6 +21,8 @@ type Load struct {
 	// and scale-buffer: auto, and tell a backlog from growth.
 	InFlight float64 `json:"inFlight,omitempty"`
 	Arrivals float64 `json:"arrivals,omitempty"`
+	// Gauged is the pods that the gauges of scale-on ask for.
+	Gauged float64 `json:"gauged,omitempty"`
 	// Capped means that far more came than the ready pods could carry, so the true load is higher by an unknown amount.
 	Capped bool `json:"capped,omitempty"`
 }
@@ -46,7 +48,7 @@ func Measure(metric string, target, concurrency, rps float64, ready int32) Load 
 // PodsAt returns how many pods serve the load, each at the given target.
 func (l Load) PodsAt(metric string, target float64) int32 {
 	if value := *l.of(metric); value > 0 {
-		return round.Up(value / target)
+		return round.Up(max(value/target, l.Gauged))
 	}
 	return round.Up(l.Pods)
 }
@@ -68,7 +70,7 @@ func (l Load) combine(o Load, f func(a, b float64) float64) Load {
 	pods := f(l.Pods, o.Pods)
 	return Load{
 		Pods: pods, Concurrency: f(l.Concurrency, o.Concurrency), RPS: f(l.RPS, o.RPS),
-		InFlight: f(l.InFlight, o.InFlight), Arrivals: f(l.Arrivals, o.Arrivals),
+		InFlight: f(l.InFlight, o.InFlight), Arrivals: f(l.Arrivals, o.Arrivals), Gauged: f(l.Gauged, o.Gauged),
 		Capped: pods > 0 && (l.Capped || o.Capped),
 	}
 }

@@ -38,6 +38,8 @@ type Route struct {
 	// Sibling means that the Route serves some Revision of the same Configuration.
 	Sibling bool
 	Ready   bool
+	// Canary means that the spec is KServe's for a canary: a share for the latest Revision, and the rest for one with the tag prev.
+	Canary bool
 	// Gradual is set when rollout-duration paces the move to the Revision being sized.
 	Gradual *Gradual
 }

@@ -22,5 +22,5 @@ type (
 // NewDeciders wraps the Deciders of Knative's reconciler. Its work ends with the context.
 func NewDeciders(ctx context.Context, inner kparesources.Deciders, client dynamic.Interface, revisions Revisions) *Deciders {
 	anywhere := func(types.NamespacedName) nodes.Vacancy { return nodes.Vacancy{} }
-	return scaledown.NewDeciders(ctx, inner, client, revisions, anywhere)
+	return scaledown.NewDeciders(ctx, inner, client, revisions, anywhere, func(types.NamespacedName) bool { return false })
 }

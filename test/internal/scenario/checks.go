@@ -216,7 +216,8 @@ func (s Scenario) Off() bool {
 	}
 	for _, service := range s.Services {
 		for _, t := range s.Templates(service) {
-			if t.Settings["inherit-scale"] != "false" || t.Settings["scale-buffer"] != "" || t.Settings["warm-for-percentage"] != "" || t.HasFibers() {
+			on := []string{"scale-buffer", "warm-for-percentage", "fiber-template", "service-min-scale", "scale-schedule", "scale-on"}
+			if t.Settings["inherit-scale"] != "false" || slices.ContainsFunc(on, func(name string) bool { return t.Settings[name] != "" }) {
 				return false
 			}
 		}

@@ -60,7 +60,23 @@ func Generate(seed uint64) Scenario {
 	if fibers := (dice{rand.New(rand.NewPCG(seed, 2))}); !off && fibers.chance(20) {
 		fibers.addFibers(&s)
 	}
+	if !off {
+		dice{rand.New(rand.NewPCG(seed, 3))}.addFloors(&s)
+	}
 	return s
+}
+
+// addFloors draws windows that open once, since one that recurs would never let a Service settle.
+func (d dice) addFloors(s *Scenario) {
+	for _, service := range s.Services {
+		d.maybe(service.Settings, 12, "service-min-scale", 1, 3, 4)
+		d.maybe(service.Settings, 12, "scale-on", "vllm:num_requests_running=0.5", "vllm:num_requests_waiting=4, vllm:kv_cache_usage_perc=0.6", "no_such_gauge=1")
+		if d.chance(12) {
+			start, _ := s.Daily(d.seconds(-60, 0, 60))
+			service.Settings["scale-schedule"] = fmt.Sprintf("[{start: %q, duration: %s, %s}]",
+				start, oneOf(d, "30s", "2m", "12h"), oneOf(d, "min-scale: 3", "min-scale: 6", "scale-buffer: 2", "min-scale: 2, scale-buffer: 50%"))
+		}
+	}
 }
 
 func (d dice) addRoutes(s *Scenario) {

@@ -103,6 +103,25 @@ func (s Split) Targets(service Service) (targets []servingv1.TrafficTarget) {
 	return targets
 }
 
+// Targets returns the Canary as KServe writes it.
+func (c Canary) Targets(service Service) []servingv1.TrafficTarget {
+	targets := Split{Percent: map[int]int{Latest: c.Percent, c.Prev: 100 - c.Percent}}.Targets(service)
+	targets[1].Tag = "prev"
+	return targets
+}
+
+// Start is the time at which a run begins. The virtual clock then shows midnight in UTC.
+func (s Scenario) Start() time.Duration {
+	p := s.Prelude()
+	return -(time.Second + p.Starting + p.Primed + p.Unprimed).Round(time.Second)
+}
+
+// Daily returns a cron expression for the first whole minute after a time, and that minute to within a second.
+func (s Scenario) Daily(after time.Duration) (cron string, at time.Duration) {
+	minute := (after - s.Start()).Truncate(time.Minute) + time.Minute
+	return fmt.Sprintf("%d %d * * *", minute%time.Hour/time.Minute, minute/time.Hour), minute + s.Start()
+}
+
 // Prelude is how the Services come to run steadily. Its parts follow each other, and end at time 0.
 type Prelude struct {
 	// Starting is from the creation of the Services to the first request.

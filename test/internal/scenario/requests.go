@@ -26,6 +26,8 @@ func source(seed uint64, purpose ...any) rand.Source {
 // Arrival is one request.
 type Arrival struct {
 	At, Work time.Duration
+	// Size is what it takes of an engine's cache.
+	Size int
 	// Split and Endpoint are the chances that decide its way through the ingress.
 	Split, Endpoint float64
 }
@@ -51,7 +53,11 @@ func (s Scenario) Arrivals(service Service, from time.Duration) func() Arrival {
 			}
 			if !changed {
 				at = next
-				return Arrival{At: at, Work: work, Split: random.Float64(), Endpoint: random.Float64()}
+				arrival := Arrival{At: at, Work: work, Size: 1, Split: random.Float64(), Endpoint: random.Float64()}
+				if load.Heavy > 0 && random.Float64() < load.Heavy {
+					arrival.Size = 100
+				}
+				return arrival
 			}
 		}
 	}

@@ -71,9 +71,13 @@ type Template struct {
 	Timeout, ProgressDeadline time.Duration
 	// DefaultProbe leaves the readiness probe to Knative, so that the kubelet looks every 10 s in place of every second.
 	DefaultProbe bool
-	Flaw         Flaw
-	Settings     Settings
-	Annotations  map[string]string
+	// UnreadyWhileBusy makes a pod fail its probe while it has a request.
+	UnreadyWhileBusy bool
+	// Cache, if it is set, makes each pod an engine. That runs requests while their Sizes fit into it, and lets the rest wait.
+	Cache       int
+	Flaw        Flaw
+	Settings    Settings
+	Annotations map[string]string
 }
 
 // Settings are autoscaling annotations without their prefix.
@@ -98,6 +102,8 @@ type Load struct {
 	Work      time.Duration
 	// Random makes the arrivals a Poisson process, and lets the work vary by half.
 	Random bool
+	// Heavy is the share of requests whose Size is 100 in place of 1.
+	Heavy float64
 }
 
 // Event is something that happens at a time.
@@ -139,6 +145,24 @@ type (
 		Namespace bool
 		Settings  Settings
 	}
+	// Canary is KServe's Split: a percentage for the latest Revision, and the rest for one with the tag prev.
+	Canary struct {
+		On
+		Prev, Percent int
+	}
+	// Edit changes the settings of a Revision that runs.
+	Edit struct {
+		On
+		Revision int
+		Settings Settings
+	}
+	// Cure takes a Revision's Flaw from the pods that start from now on.
+	Cure struct {
+		On
+		Revision int
+	}
+	// StickPod makes the oldest pod of the Service fail its probe for good, while it runs on.
+	StickPod struct{ On }
 	// SetLoad changes the load.
 	SetLoad struct {
 		On
@@ -208,6 +232,7 @@ func (t Template) With(o Template) Template {
 		Startup: cmp.Or(o.Startup, t.Startup), Spread: cmp.Or(o.Spread, t.Spread), Concurrency: cmp.Or(o.Concurrency, t.Concurrency),
 		GPUs: cmp.Or(o.GPUs, t.GPUs), Timeout: cmp.Or(o.Timeout, t.Timeout), ProgressDeadline: cmp.Or(o.ProgressDeadline, t.ProgressDeadline),
 		DefaultProbe: o.DefaultProbe || t.DefaultProbe, Flaw: o.Flaw, HomeStartup: cmp.Or(o.HomeStartup, t.HomeStartup),
+		UnreadyWhileBusy: o.UnreadyWhileBusy || t.UnreadyWhileBusy, Cache: cmp.Or(o.Cache, t.Cache),
 		Settings: union(t.Settings, o.Settings), Annotations: union(t.Annotations, o.Annotations),
 	}
 }

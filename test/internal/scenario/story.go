@@ -71,6 +71,8 @@ func (t Template) String() string {
 	p.add(t.Timeout > 0, "timeout %v", t.Timeout)
 	p.add(t.ProgressDeadline > 0, "progress-deadline %v", t.ProgressDeadline)
 	p.add(t.DefaultProbe, "the default probe")
+	p.add(t.UnreadyWhileBusy, "unready while busy")
+	p.add(t.Cache > 0, "an engine with a cache of %d", t.Cache)
 	all := union(t.Settings, t.Annotations)
 	for _, name := range slices.Sorted(maps.Keys(all)) {
 		p.add(true, "%s %s", name, all[name])
@@ -84,6 +86,7 @@ func (l Load) String() string {
 	}
 	p := phrases{fmt.Sprintf("%g requests a second of %v", l.PerSecond, l.Work)}
 	p.add(l.Random, "at random")
+	p.add(l.Heavy > 0, "%g%% of them heavy", 100*l.Heavy)
 	return p.String()
 }
 
@@ -102,6 +105,16 @@ func (a Annotate) String() string {
 	return fmt.Sprintf("set %v on the %s", Template{Settings: a.Settings}, map[bool]string{false: "Service", true: "Namespace"}[a.Namespace])
 }
 
+func (c Canary) String() string {
+	return fmt.Sprintf("send %d%% to the latest, and the rest to v%d with the tag prev", c.Percent, c.Prev)
+}
+
+func (e Edit) String() string {
+	return fmt.Sprintf("set %v on v%d", Template{Settings: e.Settings}, e.Revision)
+}
+
+func (c Cure) String() string        { return fmt.Sprintf("the new pods of v%d work", c.Revision) }
+func (StickPod) String() string      { return "a pod turns unready for good" }
 func (s SetLoad) String() string     { return s.Load.String() }
 func (h Hang) String() string        { return fmt.Sprintf("v%d hangs on every request", h.Revision) }
 func (KillPod) String() string       { return "a pod is killed" }

@@ -126,8 +126,7 @@ func run(t *testing.T, s scenario.Scenario, wire wiring, patience func(service s
 	synctest.Test(t, func(t *testing.T) {
 		// Steps keep clear of whole seconds, to which the API and the metric windows round.
 		time.Sleep(step/2 + phase(s.Seed, "story"))
-		prelude := s.Prelude()
-		start := -(time.Second + prelude.Starting + prelude.Primed + prelude.Unprimed).Round(time.Second)
+		start := s.Start()
 		ctx, stop := context.WithCancel(t.Context())
 		defer stopAll(stop)
 		c := &cluster{
@@ -136,7 +135,7 @@ func run(t *testing.T, s scenario.Scenario, wire wiring, patience func(service s
 			events: map[time.Duration][]func(){},
 		}
 		c.install()
-		c.beginServices(prelude)
+		c.beginServices(s.Prelude())
 		c.runUntil(func() bool { return c.now >= s.Length && c.settled(patience) || c.now >= s.Length+longestEpilogue })
 		outcome.End = c.now
 		c.deleteServices()

@@ -36,7 +36,8 @@ type pod struct {
 	unschedulable string
 	// healthy is what the queue-proxy answers to probes, and ready what the kubelet has made of that.
 	running, healthy, ready, crashed, terminating, drained, gone bool
-	placedAt, runningAt, readyAt                                 time.Duration
+	// readyAt is when ready last changed.
+	placedAt, runningAt, readyAt time.Duration
 	// dirty means that the API has yet to show a change. shownReady is what it shows.
 	dirty, shownReady bool
 
@@ -65,7 +66,7 @@ func (c *cluster) later(p *pod, d time.Duration, change func()) {
 // run follows the start of a pod's containers.
 func (c *cluster) run(p *pod) {
 	r := p.revision
-	p.running, p.runningAt = true, c.now
+	p.running, p.runningAt, p.readyAt = true, c.now, p.placedAt
 	p.startQueueProxy(c.clock())
 	p.changed()
 	c.later(p, r.Startup+time.Duration(float64(r.Spread)*scenario.Chance(c.Seed, "start-up", r.key, p.ordinal)), func() { c.finishStartup(p) })
@@ -202,6 +203,9 @@ func (c *cluster) podStatus(p *pod) corev1.PodStatus {
 	}
 	status.Phase, status.PodIP, status.StartTime = corev1.PodRunning, p.ip, ptr.To(c.apiTime(p.placedAt))
 	status.Conditions = []corev1.PodCondition{{Type: corev1.PodReady, Status: conditionStatus(p.ready), LastTransitionTime: c.apiTime(p.readyAt)}}
+	status.ContainerStatuses = []corev1.ContainerStatus{{
+		Name: "user-container", Ready: p.ready, State: corev1.ContainerState{Running: &corev1.ContainerStateRunning{StartedAt: c.apiTime(p.runningAt)}},
+	}}
 	if p.crashed {
 		status.ContainerStatuses = []corev1.ContainerStatus{{
 			Name: "user-container", RestartCount: 1, LastTerminationState: corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{ExitCode: 1}},

@@ -59,8 +59,10 @@ func (c *cluster) work(q *request) {
 	if r := q.revision; c.usesFibers(r) {
 		r.unserved = append(r.unserved, q)
 		c.serveFibers(r)
-	} else {
-		c.begin(q)
+	} else if r.Cache > 0 {
+		c.runEngine(q.pod)
+	} else if c.begin(q); r.UnreadyWhileBusy {
+		c.setHealthy(q.pod, false)
 	}
 }
 
@@ -79,6 +81,10 @@ func (c *cluster) leaveQueueProxy(q *request) {
 	p.stats.HandleEvent(netstats.ReqEvent{Time: c.clock(), Type: q.event(netstats.ProxiedOut, netstats.ReqOut)})
 	if concurrency > 0 && len(p.requests) >= concurrency && p.requests[concurrency-1].began == scenario.Never && !p.gone {
 		c.work(p.requests[concurrency-1])
+	} else if q.revision.Cache > 0 && !p.gone {
+		c.runEngine(p)
+	} else if q.revision.UnreadyWhileBusy && len(p.requests) == 0 {
+		c.setHealthy(p, true)
 	}
 	c.exitIfIdle(p)
 }

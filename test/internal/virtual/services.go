@@ -17,6 +17,7 @@ import (
 	"knative.dev/serving/pkg/apis/serving"
 	servingv1 "knative.dev/serving/pkg/apis/serving/v1"
 
+	"github.com/headroom/headroom/internal/knative/annotations"
 	"github.com/headroom/headroom/pkg/apis/settings"
 	"github.com/headroom/headroom/test/internal/fakeapi"
 	"github.com/headroom/headroom/test/internal/scenario"
@@ -129,6 +130,17 @@ func (c *cluster) act(s *service, action scenario.Action) {
 		if slices.Max(slices.Collect(maps.Keys(action.Percent))) <= len(s.revisions) {
 			c.apply(s, func(object *servingv1.Service) { object.Spec.Traffic = action.Targets(s.Service) })
 		}
+	case scenario.Canary:
+		c.apply(s, func(object *servingv1.Service) { object.Spec.Traffic = action.Targets(s.Service) })
+	case scenario.Edit:
+		if object := fakeapi.Get[*servingv1.Revision](c.api, s.Namespace(), s.RevisionName(action.Revision)).DeepCopy(); object != nil {
+			maps.Copy(object.Annotations, annotations.Prefixed(action.Settings))
+			c.api.Put(object)
+		}
+	case scenario.Cure:
+		if action.Revision <= len(s.revisions) {
+			s.revisions[action.Revision-1].Flaw = ""
+		}
 	case scenario.Annotate:
 		c.annotate(s, action)
 	case scenario.Hang:
@@ -136,8 +148,12 @@ func (c *cluster) act(s *service, action scenario.Action) {
 			s.revisions[action.Revision-1].hangs = true
 		}
 	case scenario.KillPod:
-		if i := slices.IndexFunc(s.revisions, func(r *revision) bool { return len(r.livePods()) > 0 }); i >= 0 {
-			c.removePod(s.revisions[i].livePods()[0])
+		if p := s.oldestPod(); p != nil {
+			c.removePod(p)
+		}
+	case scenario.StickPod:
+		if p := s.oldestPod(); p != nil {
+			c.setHealthy(p, false)
 		}
 	case scenario.KillHome:
 		if h := s.oldestHome(); h != nil {
@@ -151,6 +167,15 @@ func (c *cluster) act(s *service, action scenario.Action) {
 	default:
 		c.t.Errorf("The virtual cluster cannot play %q", action)
 	}
+}
+
+func (s *service) oldestPod() *pod {
+	for _, r := range s.revisions {
+		for _, p := range r.livePods() {
+			return p
+		}
+	}
+	return nil
 }
 
 func (c *cluster) annotate(s *service, action scenario.Annotate) {

@@ -1,0 +1,35 @@
+package decide
+
+import (
+	"time"
+
+	"github.com/headroom/headroom/internal/ledger"
+)
+
+const firstRetry, longestRetry = 30 * time.Second, time.Hour
+
+// retry starts a Revision again that Knative has given up on, while it has a minimum and a Route wants it.
+func (d *pass) retry(sum *Sum) {
+	rev, claimed := &d.Revision, d.retryClaim
+	if d.retryClaim = (ledger.Claim{}); !rev.Failed || d.Succession.Wanted == 0 || !Mends(rev.Settings) {
+		return
+	}
+	// A wait that grows with the Revision's age needs no count of the tries, and so outlasts a restart.
+	due := rev.FailedAt.Add(min(max(rev.FailedAt.Sub(d.Deployment.Created)/2, firstRetry), longestRetry))
+	tell := func(subject, message string) {
+		d.notice(Notice{Warning: true, Reason: "Retrying", Subject: subject, Message: "Its first pods did not get ready, and are tried again " + message})
+	}
+	if d.now.Before(due) {
+		tell(due.String(), "at "+due.UTC().Format("15:04:05 MST"))
+		return
+	}
+	// Knative asks for all of them on any answer, so there must be room for all first.
+	d.retryClaim = ledger.Claim{Spare: max(d.Succession.Wanted, d.startSize())}
+	switch pods := d.retryClaim.Spare; {
+	case rev.Replicas > 0 || claimed == d.retryClaim && d.Allowance.Pods(claimed) >= pods:
+		sum.set(pods, boundStarting, "trying again")
+		d.Steering, d.Retrying = true, true
+	case claimed == d.retryClaim:
+		tell("room", "once there is room: "+d.Allowance.Cause)
+	}
+}
