@@ -31,6 +31,8 @@ const (
 	DefaultCalm = 30 * time.Minute
 	// Aftermath is how long after an outage the load is still made of its retries.
 	Aftermath = 10 * time.Second
+	// longestResize stands in for a measured start-up, so that the outage is over when a window of scale-schedule opens.
+	longestResize = 2 * time.Minute
 	// largestLoad is far more than any limit has room for.
 	largestLoad = 1e6
 )
@@ -106,8 +108,9 @@ func (g *Governor) Observe(s Sample, now time.Time) limit.Move {
 		return limit.Move{To: g.options.Limit, Reason: "Headroom failed"}
 	}
 	var move limit.Move
+	ceiling := min(g.options.Settings.Fibers.Max, settings.HomeLimit)
 	move, g.memory = g.memory.Decide(limit.Snapshot{
-		Limit: g.options.Limit, Floor: min(g.options.Settings.Fibers.Min, settings.HomeLimit), Ceiling: min(g.options.Settings.Fibers.Max, settings.HomeLimit),
+		Limit: g.options.Limit, Floor: min(max(g.options.Settings.Fibers.Min, wanted.Floor), ceiling), Ceiling: ceiling,
 		Wanted: wanted.Total, Buffer: wanted.Buffer, Busy: s.Busy, Idle: s.InFlight <= g.options.IdleRequests, Calm: g.options.Calm,
 	}, now)
 	return move
@@ -117,7 +120,10 @@ func (g *Governor) Observe(s Sample, now time.Time) limit.Move {
 type world struct{ *Governor }
 
 func (w world) Look(time.Time) decide.Surroundings {
-	return decide.Surroundings{Revision: decide.Revision{Settings: w.options.Settings, Replicas: 1, Pods: decide.Pods{Ready: 1}, Initialized: true, Pool: &w.pool}}
+	return decide.Surroundings{
+		Revision:   decide.Revision{Settings: w.options.Settings, Replicas: 1, Pods: decide.Pods{Ready: 1}, Initialized: true, Pool: &w.pool},
+		Deployment: decide.Deployment{ProgressDeadline: longestResize},
+	}
 }
 
 func (world) Claim(ledger.Claim, time.Time) ledger.Allowance { return ledger.Unlimited() }

@@ -21,6 +21,7 @@ import (
 	corelisters "k8s.io/client-go/listers/core/v1"
 	"k8s.io/client-go/tools/cache"
 	netconfig "knative.dev/networking/pkg/config"
+	netheader "knative.dev/networking/pkg/http/header"
 	autoscalingv1alpha1 "knative.dev/serving/pkg/apis/autoscaling/v1alpha1"
 	"knative.dev/serving/pkg/apis/serving"
 	asmetrics "knative.dev/serving/pkg/autoscaler/metrics"
@@ -57,6 +58,9 @@ func TestMain(m *testing.M) {
 			}
 			go func() {
 				_ = http.Serve(listener, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+					if port != enginePort {
+						w.Header().Set("Content-Type", netheader.ProtobufMIMEType)
+					}
 					w.Header().Set("Content-Length", fmt.Sprint(len(body)))
 					_, _ = w.Write(body)
 				}))
@@ -133,6 +137,7 @@ func measureScrapes(b *testing.B, period time.Duration, revisions [][]*corev1.Po
 			for at := period * time.Duration(i) / time.Duration(len(revisions)); at < warmUp+length; at += period {
 				if time.Sleep(time.Until(start.Add(at))); !scrape() && at > warmUp {
 					b.Errorf("Revision %d has no whole answer at %v", i, at)
+					return
 				}
 			}
 		})

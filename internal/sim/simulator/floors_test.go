@@ -44,6 +44,16 @@ func TestSilenceHidesNoWindow(t *testing.T) {
 	}
 }
 
+func TestLampyrsLimitRisesBeforeAWindow(t *testing.T) {
+	r, err := simulator.RunLampyr(slices.Concat(even(1, 1, 0, 1), even(100, 3, 3600, 3660)), simulator.Options{
+		Startup: 30 * time.Second, Start: time.Date(2026, 3, 2, 8, 0, 0, 0, time.UTC),
+		Settings: map[string]string{"max-fibers": "1000", "scale-schedule": `[{start: "0 9 * * *", duration: 1h, min-scale: 400}]`},
+	})
+	if err != nil || r.LostPercent > 0 || r.Changes != 1 {
+		t.Errorf("got %+v, %v", r, err)
+	}
+}
+
 func TestOtherFloors(t *testing.T) {
 	for name, c := range map[string]struct {
 		simulator.Options
