@@ -28,6 +28,7 @@ func Decide(s Snapshot, m Memory, now time.Time) (Decision, Memory) {
 	case d.keepsStartSize():
 		d.startAsStock(&sum) // Nothing is added before the pods are known to work.
 		d.retry(&sum)        // A Revision that has failed to start gets another chance.
+		d.endRetry()
 	default:
 		d.applyAuto(&sum, pods)
 		d.giveWay(&sum)                     // A Revision whose traffic has left frees room that another waits for.

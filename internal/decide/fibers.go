@@ -93,7 +93,7 @@ func (d *pass) layout(count, forRate int32) fibers.Layout {
 }
 
 func (d *pass) homesFor(r replicas, load inherit.Load) int32 {
-	count := max(d.totalFor(r, r.countFor(load)), d.Revision.Settings.Fibers.Min)
+	count := max(d.totalFor(r, max(r.countFor(load), d.scheduled(r))), d.Revision.Settings.Fibers.Min)
 	return d.layout(count, d.homesForRate(load.Arrivals)).Homes
 }
 

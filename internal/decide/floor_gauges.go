@@ -7,12 +7,13 @@ import (
 
 	"github.com/headroom/headroom/internal/base/round"
 	"github.com/headroom/headroom/internal/base/words"
+	"github.com/headroom/headroom/pkg/policy/buffer"
 )
 
 const (
 	// effectTime is how long new pods take to show in the gauges.
 	effectTime = 30 * time.Second
-	// smoothingTime evens out small rises. Each pod's gauge is of one moment, and not of the same as another's.
+	// smoothingTime evens out small rises. A gauge tells of one moment.
 	smoothingTime = 15 * time.Second
 	// mostGauged bounds what a pod can ask for by the number that it exports.
 	mostGauged = 10000
@@ -39,6 +40,15 @@ type gauged struct {
 	settlesAt time.Time
 }
 
+// recallGauged takes the pods that a new autoscaler finds for those that the gauges have asked for.
+func recallGauged(rev *Revision, now time.Time) gauged {
+	m := gauged{ready: rev.Pods.Ready, settled: rev.Pods.Ready}
+	if rev.Initialized && rev.Pods.Ready > 0 {
+		m.peak.latest = datedCount{min(buffer.Without(rev.Settings.Buffer, rev.Replicas), WithoutScheduled(rev, rev.Replicas, now)), now}
+	}
+	return m
+}
+
 // Reading is one gauge of scale-on. Its JSON is a format to keep.
 type Reading struct {
 	Name   string  `json:"name"`
@@ -62,7 +72,7 @@ func (d *pass) gaugeFloors(r replicas) []Floor {
 	}
 	last := m.peak.count()
 	count := m.restrain(m.smooth(need, d.now), r, d.now)
-	if m.ready, m.at = r.ready, d.now; count >= last {
+	if m.ready, m.at = r.ready, d.now; count >= last || m.reason == "" {
 		m.reason = reason
 	}
 	m.peak = m.peak.follow(max(count, min(last, round.Up(possible))), d.Spec.StableWindow+d.Spec.ScaleDownDelay, d.now)
@@ -74,10 +84,12 @@ func (d *pass) readGauges(ready int32) (need, possible float64, reason string) {
 	if !ScalesOnGauges(d.Revision.Settings) {
 		return 0, 0, ""
 	}
+	pods := &d.Revision.Pods
+	restarting := max(pods.Crashed, pods.Lapsed) // A pod can be both.
 	for i, measured := range d.Gauges {
 		gauge := d.Revision.Settings.Floors.ScaleOn.Gauges[i]
 		sum, _ := measured.Sum.Value()
-		silent := max(ready-measured.Pods, 0)
+		silent := max(ready-measured.Pods, 0) + restarting
 		if sum/gauge.Target > need || reason == "" {
 			need, reason = sum/gauge.Target, fmt.Sprintf("scale-on %s=%g", gauge.Name, gauge.Target)
 		}
@@ -87,7 +99,7 @@ func (d *pass) readGauges(ready int32) (need, possible float64, reason string) {
 		d.Readings = append(d.Readings, Reading{gauge.Name, gauge.Target, sum, measured.Pods})
 		if measured.Failure != "" {
 			d.notice(Notice{Warning: true, Reason: GaugeUnavailable, Subject: gauge.Name, Message: fmt.Sprintf(
-				"%s is unknown for %d of %s: %s", gauge.Name, max(silent, 1), words.Count(max(ready, 1), "pod"), measured.Failure)})
+				"%s is unknown for %d of %s: %s", gauge.Name, max(ready-measured.Pods, 1), words.Count(max(ready, 1), "pod"), measured.Failure)})
 		}
 	}
 	return need, possible, reason

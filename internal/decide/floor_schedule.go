@@ -22,8 +22,9 @@ type timetable struct {
 // opening is the earliest of a window that is not over, and next the one after it. Either is zero if none is in sight.
 type opening struct {
 	at, next time.Time
-	// begun means that its pods have been asked for. They stay, although they may show that less lead would have done.
-	begun bool
+	// begun means that its pods have been asked for. If that was by a measured start-up it is firm:
+	// they stay, although they may show that less lead would have done.
+	begun, firm bool
 }
 
 // Outlook is what scale-schedule will do. Its JSON is a format to keep.
@@ -35,7 +36,7 @@ type Outlook struct {
 	Changes time.Time `json:"-"`
 }
 
-func (t timetable) follow(schedule *settings.Schedule, lead time.Duration, now time.Time) timetable {
+func (t timetable) follow(schedule *settings.Schedule, lead time.Duration, measured bool, now time.Time) timetable {
 	if t.text != schedule.Text {
 		t = timetable{schedule.Text, make([]opening, len(schedule.Windows))}
 	}
@@ -45,7 +46,8 @@ func (t timetable) follow(schedule *settings.Schedule, lead time.Duration, now t
 			o = opening{at: w.Opens.Next(now.Add(-w.Duration))}
 			o.next = w.Opens.Next(cmp.Or(o.at, now))
 		}
-		if o.begun = o.begun || !o.at.IsZero() && !now.Before(o.at.Add(-lead)); o != t.openings[i] {
+		o.begun = o.firm || !o.at.IsZero() && !now.Before(o.at.Add(-lead))
+		if o.firm = o.begun && measured; o != t.openings[i] {
 			t.openings = slices.Clone(t.openings)
 			t.openings[i] = o
 		}
@@ -61,7 +63,7 @@ func (d *pass) followSchedule() {
 		return
 	}
 	lead := leadFor(d.startupTime())
-	if d.timetable = d.timetable.follow(schedule, lead, d.now); !d.staysInService() {
+	if d.timetable = d.timetable.follow(schedule, lead, d.startup > 0, d.now); !d.staysInService() {
 		return
 	}
 	for i, o := range d.timetable.openings {
@@ -105,6 +107,18 @@ func (d *pass) scheduleFloors(r replicas) (floors []Floor) {
 	return floors
 }
 
+// scheduled is the largest of the scheduleFloors.
+func (d *pass) scheduled(r replicas) (count int32) {
+	for _, floor := range d.scheduleFloors(r) {
+		count = max(count, floor.Count)
+	}
+	return count
+}
+
+func (t timetable) anyBegun() bool {
+	return slices.ContainsFunc(t.openings, func(o opening) bool { return o.begun })
+}
+
 // withScheduled returns the largest of a buffer and those of the windows that have begun.
 func (d *pass) withScheduled(spare buffer.Spare, base int32) buffer.Spare {
 	for i, o := range d.timetable.openings {
@@ -121,7 +135,7 @@ func windowName(w *settings.Window) string { return fmt.Sprintf("scale-schedule 
 func WithoutScheduled(rev *Revision, replicas int32, now time.Time) int32 {
 	left := replicas
 	if schedule := rev.Settings.Floors.Schedule; schedule != nil {
-		for i, o := range (timetable{}).follow(schedule, leadFor(rev.Pods.Startup), now).openings {
+		for i, o := range (timetable{}).follow(schedule, leadFor(rev.Pods.Startup), true, now).openings {
 			if o.begun {
 				left = min(left, buffer.Without(settings.Buffer{Size: schedule.Windows[i].Buffer, Max: replicas}, replicas))
 			}

@@ -65,6 +65,14 @@ func TestAStartupThatIsNotMeasuredErrsTowardsLonger(t *testing.T) {
 	}
 }
 
+func TestAGuessedLeadEndsWithAMeasurement(t *testing.T) {
+	c := &course{T: t, now: epoch.Truncate(time.Hour), Snapshot: serving(1, map[string]string{"scale-schedule": `[{start: "5 1 * * *", duration: 1h, min-scale: 8}]`})}
+	c.Revision.Pods.Startup, c.Deployment.ProgressDeadline = 0, 10*time.Minute
+	c.after(2*time.Second, 8)
+	c.Revision.Pods.Startup = 10 * time.Second
+	c.after(2*time.Second, 1)
+}
+
 func TestARestartTakesAWindowsSparePodsForSpare(t *testing.T) {
 	s := serving(9, map[string]string{"scale-schedule": `[{start: "0 1 * * *", duration: 1h, scale-buffer: 6}]`})
 	if open, shut := WithoutScheduled(&s.Revision, 9, epoch), WithoutScheduled(&s.Revision, 9, epoch.Add(time.Hour)); open != 3 || shut != 9 {
@@ -131,6 +139,27 @@ func TestAPodThatDoesNotAnswerIsNotIdle(t *testing.T) {
 	c.has(6, 0, 0.5)
 	c.Gauges[1].Pods = 4
 	c.after(2*time.Minute, 1+2)
+	c.has(1, 0, 0.5)
+	c.Revision.Pods.Crashed = 2
+	c.after(10*time.Minute, 1+2)
+}
+
+func TestARestartKeepsThePodsThatGaugesAskedFor(t *testing.T) {
+	c := gauging(t, 4)
+	c.has(4, 32, 0)
+	c.Revision.Replicas = 8
+	c.memory = Recall(c.Revision, c.Spec, c.now)
+	for range 30 {
+		c.after(2*time.Second, 8)
+	}
+}
+
+func TestAnIdlePodThatFlapsDoesNotKeepARevisionFromZero(t *testing.T) {
+	c := &course{T: t, now: epoch, Snapshot: serving(1, nil)}
+	c.Timeout, c.Revision.Pods = time.Minute, Pods{Starting: 1, Lapsed: 1}
+	c.after(2*time.Second, 2)
+	c.measure(0, c.now)
+	c.after(3*time.Minute, 0)
 }
 
 func TestAQueueThatStandsAsksForMoreOnlyStepByStep(t *testing.T) {

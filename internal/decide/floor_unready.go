@@ -12,6 +12,8 @@ type unready struct {
 	peak recentPeak
 	// since is from when requests have waited with no pod ready.
 	since time.Time
+	// loadedAt is when a request was last seen, or when nothing was known of any.
+	loadedAt time.Time
 }
 
 // unreadyFloors make up for pods that Knative counts as capacity although they are none.
@@ -27,7 +29,10 @@ func (d *pass) unreadyFloors(r replicas) []Floor {
 	// Each may be busy with a request, and an activator counts that against the pods that are ready too.
 	lapsed, length := rev.Pods.Lapsed, d.Spec.StableWindow
 	count := lapsed + min(d.occupiedPods(), lapsed+1)
-	if lapsed == 0 {
+	if m.loadedAt.IsZero() || d.busy() > 0 {
+		m.loadedAt = d.now
+	}
+	if lapsed == 0 || d.now.Sub(m.loadedAt) > d.Timeout {
 		count = 0
 	} else {
 		length = max(length, d.Timeout) // Kubernetes would remove the busy ones first.

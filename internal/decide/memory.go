@@ -78,8 +78,12 @@ func (m Memory) WithLearningOf(other Memory) Memory {
 }
 
 // Recall returns the Memory with which an autoscaler takes a Revision up.
-func Recall(rev Revision, spec scaling.DeciderSpec) Memory {
+func Recall(rev Revision, spec scaling.DeciderSpec, now time.Time) Memory {
 	// More pods than it started with are not taken back for want of a proof.
 	grown := rev.Replicas > max(rev.MinScale, spec.InitialScale, 1) && (rev.Initialized || rev.Stored.Plan.Active())
-	return Memory{move: move{plan: rev.Stored.Plan}, proven: grown}
+	m := Memory{move: move{plan: rev.Stored.Plan}, proven: grown}
+	if ScalesOnGauges(rev.Settings) {
+		m.gauged = recallGauged(&rev, now)
+	}
+	return m
 }

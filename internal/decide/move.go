@@ -151,7 +151,7 @@ func (d *pass) notePeak(r replicas) {
 
 func (d *pass) progress(plan inherit.Plan) inherit.Progress {
 	rev := &d.Revision
-	pods := d.inherited(d.pods(), plan)
+	pods := max(d.inherited(d.pods(), plan), d.scheduled(d.pods()))
 	goal := d.totalFor(d.pods(), max(pods, d.pods().countFor(d.canaryLoad())))
 	p := inherit.Progress{
 		Goal:     inherit.Capacity{Pods: goal},

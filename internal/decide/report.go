@@ -63,8 +63,8 @@ type Report struct {
 	Room []string
 	// Abandoned means that its pods are to go although Knative still waits for them to start.
 	Abandoned bool
-	// Retrying means that its pods are to start again although Knative has given up on them.
-	Retrying bool
+	// Retrying means that its pods are to start again although Knative has given up on them, and RetryOver that they have had their time.
+	Retrying, RetryOver bool
 	// Outlook is zero without a scale-schedule, and Readings is empty without scale-on.
 	Outlook  Outlook
 	Readings []Reading

@@ -6,7 +6,19 @@ import (
 	"github.com/headroom/headroom/internal/ledger"
 )
 
-const firstRetry, longestRetry = 30 * time.Second, time.Hour
+const (
+	firstRetry, longestRetry = 30 * time.Second, time.Hour
+	// retryGrace is beyond the progress deadline. Knative ends a try whose pods crash by itself, after 30 s.
+	retryGrace = 40 * time.Second
+)
+
+// endRetry gives a try up that Knative would not. A Deployment that has been at zero has no progress deadline any more.
+func (d *pass) endRetry() {
+	rev, deployment := &d.Revision, &d.Deployment
+	late := !deployment.Retried.IsZero() && d.now.Sub(deployment.Retried) > deployment.ProgressDeadline+retryGrace
+	// With an answer from the KPA, Knative would start the pods again at once, as it does on stock.
+	d.RetryOver = (late || rev.Failed && !d.Retrying) && rev.Replicas > 0 && !rev.Initialized && !d.Stock.Answered && Mends(rev.Settings)
+}
 
 // retry starts a Revision again that Knative has given up on, while it has a minimum and a Route wants it.
 func (d *pass) retry(sum *Sum) {

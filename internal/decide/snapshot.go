@@ -140,6 +140,8 @@ type Stock struct {
 	PanicLoad float64
 	// Overruled means that Knative has been given another answer than the KPA's, and may still act on it.
 	Overruled bool
+	// Answered means that the KPA for pods has had metrics.
+	Answered bool
 }
 
 // Revision is the state of the Revision that is being scaled.

@@ -38,6 +38,9 @@ func (d *pass) passOn(source inherit.Source) inherit.Source {
 	if d.stall.hangs {
 		source.Trouble = inherit.Hanging
 	}
+	if source.Load == (inherit.Load{}) && source.Quality != inherit.Guessed && d.timetable.anyBegun() && d.Revision.Pods.Ready > 0 && !d.move.awaitsTraffic() {
+		source.Load.Pods = 1 // In a window it does not count as idle, so that a successor is held until it has the window's pods.
+	}
 	if !d.learning.on() || source.Quality == inherit.Guessed || d.move.awaitsTraffic() {
 		return source
 	}

@@ -123,6 +123,15 @@ func (c Client[T]) Replace(ctx context.Context, name, field string, value any) e
 	return err
 }
 
+// UpdateStatus writes a status that has other writers too. It fails with a conflict if the object has changed.
+func (c Client[T]) UpdateStatus(ctx context.Context, object *T) error {
+	u, err := c.kind.Unstructured(object)
+	if err == nil {
+		_, err = c.raw.UpdateStatus(ctx, u, metav1.UpdateOptions{})
+	}
+	return err
+}
+
 // Annotate sets annotations, and removes those whose value is empty.
 func (c Client[T]) Annotate(ctx context.Context, name string, annotations map[string]string) (*T, error) {
 	return c.AnnotateVersion(ctx, name, "", annotations)

@@ -86,9 +86,9 @@ func BenchmarkScrapes(b *testing.B) {
 	}
 	revisions := make([][]*corev1.Pod, scrapedPods/podsEach)
 	for i := range scrapedPods {
-		name := fmt.Sprint("pod-", i)
+		name, revision := fmt.Sprint("pod-", i), fmt.Sprint("app-", i/podsEach)
 		revisions[i/podsEach] = append(revisions[i/podsEach], &corev1.Pod{
-			ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: name, UID: types.UID(name), Labels: map[string]string{serving.RevisionLabelKey: "app"}},
+			ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: name, UID: types.UID(name), Labels: map[string]string{serving.RevisionLabelKey: revision}},
 			Status: corev1.PodStatus{
 				Phase: corev1.PodRunning, PodIP: podAddress(i), StartTime: &metav1.Time{}, Conditions: []corev1.PodCondition{{Type: corev1.PodReady, Status: corev1.ConditionTrue}},
 			},
@@ -101,7 +101,8 @@ func BenchmarkScrapes(b *testing.B) {
 			for _, pod := range pods {
 				_ = index.Add(pod)
 			}
-			scraper := asmetrics.NewStatsScraper(&autoscalingv1alpha1.Metric{}, "app", resources.NewPodAccessor(corelisters.NewPodLister(index), "shop", "app"),
+			revision := pods[0].Labels[serving.RevisionLabelKey]
+			scraper := asmetrics.NewStatsScraper(&autoscalingv1alpha1.Metric{}, revision, resources.NewPodAccessor(corelisters.NewPodLister(index), "shop", revision),
 				false, netconfig.MeshCompatibilityModeDisabled, zap.NewNop().Sugar(), noop.NewMeterProvider())
 			return func() bool {
 				stat, err := scraper.Scrape(time.Minute)

@@ -11,6 +11,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/ptr"
+	"knative.dev/serving/pkg/apis/serving"
 	servingv1 "knative.dev/serving/pkg/apis/serving/v1"
 
 	"github.com/headroom/headroom/test/internal/kit"
@@ -24,6 +25,10 @@ func sizes(s *kit.Space, revision string, since time.Time) (all []int32) {
 		all = append(all, m.Asked)
 	}
 	return slices.Compact(all)
+}
+
+func asks(s *kit.Space, revision string, pods int32) func() error {
+	return func() error { return kit.Equal("the pods asked for", s.State(revision).Asked, pods) }
 }
 
 func probed(template servingv1.RevisionTemplateSpec) servingv1.RevisionTemplateSpec {
@@ -51,13 +56,26 @@ func TestReport16223AFailedFirstStartIsTriedAgain(t *testing.T) {
 	long(t)
 	s := moving(t)
 	template := kit.Sleeper(0, kit.Settings{"min-scale": "1"}, fmt.Sprint("-broken-until=", time.Now().Add(75*time.Second).Unix()))
-	template.Annotations["serving.knative.dev/progress-deadline"] = "30s"
+	template.Annotations[serving.ProgressDeadlineAnnotationKey] = "30s"
 	revision := s.Deploy(template)
-	s.Eventually(patience, func() error { return kit.Equal("the pods asked for", s.State(revision).Asked, 1) })
-	s.Eventually(patience, s.Has(revision, 0))
+	s.Eventually(patience, asks(s, revision, 1))
+	s.Eventually(patience, asks(s, revision, 0))
 	s.AwaitServing(revision)
 	s.Check(s.Get(s.Context(), kit.Name, 0).Err)
 	s.AwaitEvent("Retrying", "tried again at")
+}
+
+func TestReport16223ATryThatHangsEnds(t *testing.T) {
+	long(t)
+	s := moving(t)
+	template := kit.Sleeper(time.Hour, kit.Settings{"min-scale": "1"})
+	template.Annotations[serving.ProgressDeadlineAnnotationKey] = "10s"
+	revision := s.Deploy(template)
+	for _, pods := range []int32{1, 0, 1, 0} {
+		s.Eventually(patience, asks(s, revision, pods))
+	}
+	time.Sleep(20 * time.Second)
+	s.Check(asks(s, revision, 0)())
 }
 
 func TestReport10355ScaleDownDelayHoldsForInitialScale(t *testing.T) {

@@ -55,6 +55,15 @@ func init() {
 		Startup: second, HomeStartup: 40 * second, Concurrency: Unlimited, Settings: Settings{"fiber-template": Zygote, "fibers-per-home": "5"},
 	}, "min-scale: 10", oneRequest(-minute, 2*minute)...)
 
+	named["a deploy in a window leaves no gap"] = Scenario{
+		Services: []Service{{Name: app, Template: slow.With(Template{Settings: Settings{"scale-schedule": `[{start: "0 0 * * *", duration: 12h, min-scale: 10}]`}})}},
+		Story:    []Event{at(0, Deploy{On: app})}, Length: 4 * minute,
+		Expect: func(t Trial) error {
+			v2 := t.Headroom.Services[app].Revisions[1]
+			return faultIf(v2.At(v2.RoutedAt()).ReadyPods != 10, "v2 is routed with %v", v2.At(v2.RoutedAt()))
+		},
+	}
+
 	split := []Event{at(0, Deploy{On: app}), at(30*second, Split{On: app, Percent: map[int]int{1: 50, 2: 50}})}
 	named["a split holds service-min-scale once, and min-scale twice"] = Scenario{
 		Services: []Service{

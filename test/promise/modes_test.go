@@ -66,7 +66,10 @@ func TestObserveForetellsActive(t *testing.T) {
 		"a schedule":            {Template: Template{Settings: Settings{"scale-schedule": `[{start: "*/10 * * * *", duration: 5m, min-scale: 8}]`}}},
 		"service-min-scale":     {Template: Template{Settings: Settings{"service-min-scale": "12"}}, Load: random(2.5, 2*second)},
 		"scale-on":              {Template: engine(Settings{"scale-on": "vllm:kv_cache_usage_perc=0.02"}), Load: mixed(6, 0)},
-		"rollouts":              {Load: steady(6), story: []Event{at(2*minute, Deploy{On: app}), at(10*minute, Deploy{On: app})}},
+		"scale-on, and a fall": {
+			Template: engine(Settings{"scale-on": "vllm:kv_cache_usage_perc=0.01"}), Load: mixed(6, 0), story: []Event{at(2*minute, SetLoad{On: app, Load: mixed(1, 0)})},
+		},
+		"rollouts": {Load: steady(6), story: []Event{at(2*minute, Deploy{On: app}), at(10*minute, Deploy{On: app})}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

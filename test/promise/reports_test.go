@@ -67,21 +67,23 @@ func init() {
 		})
 	}
 
-	report("#16223: a first start that has failed is tried again", Scenario{
-		Services: fresh(Template{Flaw: Crashes, ProgressDeadline: 30 * second, Settings: Settings{"min-scale": "1"}}),
-		Story:    []Event{at(7*minute, Cure{On: app, Revision: 1})}, Length: 12 * minute,
-	}, func(h *History) error {
-		var pauses []time.Duration
-		v1 := h.Revisions[0]
-		for start := 10 * second; start != Never; {
-			end := v1.First(start, func(s State) bool { return s.Asked == 0 })
-			if start = v1.First(end, func(s State) bool { return s.Asked > 0 }); start != Never {
-				pauses = append(pauses, start-end)
+	for _, flaw := range []Flaw{Crashes, NeverStarts, MissingVolume} {
+		report("#16223: a Revision "+string(flaw)+" is tried again", Scenario{
+			Services: fresh(Template{Flaw: flaw, ProgressDeadline: 30 * second, Settings: Settings{"min-scale": "1"}}),
+			Story:    []Event{at(8*minute, Cure{On: app, Revision: 1})}, Length: 14 * minute,
+		}, func(h *History) error {
+			var pauses []time.Duration
+			v1 := h.Revisions[0]
+			for start := 10 * second; start != Never; {
+				end := v1.First(start, func(s State) bool { return s.Asked == 0 })
+				if start = v1.First(end, func(s State) bool { return s.Asked > 0 }); start != Never {
+					pauses = append(pauses, start-end)
+				}
 			}
-		}
-		return faultIf(v1.RoutedAt() == Never || len(pauses) < 3 || pauses[0] < 25*second || pauses[2] < 2*pauses[0], "it is routed at %v, after pauses of %v", v1.RoutedAt(), pauses)
-	})
-	named["#16223: a Revision that is tried again is sized for its traffic"] = Scenario{
+			return faultIf(v1.RoutedAt() == Never || len(pauses) < 3 || pauses[0] < 25*second || pauses[2] < 2*pauses[0], "it is routed at %v, after pauses of %v", v1.RoutedAt(), pauses)
+		})
+	}
+	named["#16223: one that is tried again is sized for its traffic"] = Scenario{
 		Services: service(Template{ProgressDeadline: minute, Settings: Settings{"min-scale": "1"}}, steady(5)),
 		Story:    []Event{at(0, Deploy{On: app, With: Template{Flaw: Crashes}}), at(100*second, Cure{On: app, Revision: 2})}, Length: 4 * minute,
 		Expect: func(t Trial) error {

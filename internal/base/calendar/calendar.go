@@ -40,6 +40,10 @@ func Parse(expression string, zone *time.Location) (Times, error) {
 	if err != nil {
 		return Times{}, fmt.Errorf("%.120s", err)
 	}
+	// A lone comma passes for a field, and the search for its next time would go through years minute by minute.
+	if spec, ok := schedule.(*cron.SpecSchedule); !ok || spec.Minute == 0 || spec.Hour == 0 {
+		return Times{}, errors.New("it names no minute, or no hour")
+	}
 	if schedule.Next(time.Unix(0, 0).UTC()).IsZero() {
 		return Times{}, errors.New("that day never comes")
 	}

@@ -27,10 +27,18 @@ import (
 )
 
 // These are in bytes. longestKept is for the lines of the wanted gauges together.
-const longestAnswer, longestLine, longestKept, longestHeader = 2 << 20, 64 << 10, 64 << 10, 16 << 10
+const longestAnswer, longestLine, longestKept, longestHeader = 2 << 20, 64 << 10, 32 << 10, 16 << 10
+
+// mostLabels is for one series. The parser's time grows with the square of their number.
+const mostLabels = 20
 
 // transport has no proxy. Used without a client, it follows no redirect.
-var transport = &http.Transport{MaxIdleConnsPerHost: 1, IdleConnTimeout: 2 * period, DisableCompression: true, MaxResponseHeaderBytes: longestHeader}
+var transport = &http.Transport{
+	DialContext:         (&net.Dialer{Timeout: timeout}).DialContext, // A dial outlives its request's context.
+	MaxIdleConnsPerHost: 1, IdleConnTimeout: 2 * period, DisableCompression: true, MaxResponseHeaderBytes: longestHeader,
+}
+
+var errFormat = errors.New("the answer is not in Prometheus' text format")
 
 var buffers = sync.Pool{New: func() any { return new([longestLine]byte) }}
 
@@ -92,7 +100,12 @@ func openOverHTTP(ctx context.Context, pod *corev1.Pod, endpoint settings.Endpoi
 }
 
 // parse gives Prometheus' parser only the lines of the wanted gauges. An engine's histograms would take a hundred times as long.
-func parse(body io.Reader, wanted []settings.Gauge) (map[string]*dto.MetricFamily, error) {
+func parse(body io.Reader, wanted []settings.Gauge) (families map[string]*dto.MetricFamily, err error) {
+	defer func() {
+		if recover() != nil { // What a tenant's pod sends must not end the process.
+			families, err = nil, errFormat
+		}
+	}()
 	buffer := buffers.Get().(*[longestLine]byte)
 	defer buffers.Put(buffer)
 	limited := &io.LimitedReader{R: body, N: longestAnswer + 1}
@@ -100,23 +113,28 @@ func parse(body io.Reader, wanted []settings.Gauge) (map[string]*dto.MetricFamil
 	lines.Buffer(buffer[:], longestLine)
 	var kept bytes.Buffer
 	for lines.Scan() && kept.Len() <= longestKept {
-		if concerns(lines.Bytes(), wanted) {
-			kept.Write(lines.Bytes())
-			kept.WriteByte('\n')
+		if !concerns(lines.Bytes(), wanted) {
+			continue
 		}
+		if bytes.Count(lines.Bytes(), []byte("=")) > mostLabels {
+			return nil, fmt.Errorf("a series has more than the limit of %d labels", mostLabels)
+		}
+		kept.Write(lines.Bytes())
+		kept.WriteByte('\n')
 	}
 	switch {
 	case limited.N == 0:
 		return nil, fmt.Errorf("the answer is longer than the limit of %d MiB", longestAnswer>>20)
-	case kept.Len() > longestKept || errors.Is(lines.Err(), bufio.ErrTooLong):
-		return nil, fmt.Errorf("one line, or the gauges' lines together, exceed the limit of %d KiB", longestLine>>10)
+	case kept.Len() > longestKept:
+		return nil, fmt.Errorf("the gauges' lines are longer than the limit of %d KiB", longestKept>>10)
+	case errors.Is(lines.Err(), bufio.ErrTooLong):
+		return nil, fmt.Errorf("a line is longer than the limit of %d KiB", longestLine>>10)
 	case lines.Err() != nil:
 		return nil, errors.New("the answer broke off")
 	}
 	parser := expfmt.NewTextParser(model.LegacyValidation)
-	families, err := parser.TextToMetricFamilies(&kept)
-	if err != nil {
-		return nil, errors.New("the answer is not in Prometheus' text format")
+	if families, err = parser.TextToMetricFamilies(&kept); err != nil {
+		return nil, errFormat
 	}
 	return families, nil
 }

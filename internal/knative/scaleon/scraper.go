@@ -3,13 +3,14 @@ package scaleon
 
 import (
 	"context"
-	"hash/fnv"
+	"hash/crc32"
 	"slices"
 	"sync"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"knative.dev/serving/pkg/apis/serving"
 
 	"github.com/headroom/headroom/internal/decide"
 	"github.com/headroom/headroom/internal/knative/scrape"
@@ -70,12 +71,12 @@ func (s *Scraper) Read(pods []*corev1.Pod, floors settings.Floors, now time.Time
 	sums, all := make([]float64, len(wanted)), make([]decide.Gauge, len(wanted))
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for _, pod := range pods {
+	for n, pod := range pods {
 		t := s.targets[pod.UID]
 		if t == nil || t.endpoint != floors.Endpoint || !slices.EqualFunc(t.gauges, wanted, sameName) {
 			t = &target{gauges: wanted, endpoint: floors.Endpoint}
 			s.targets[pod.UID] = t
-			go s.follow(pod.UID, t)
+			go s.follow(pod.UID, t, phase(pod, n))
 		}
 		t.pod, t.askedAt = pod, now
 		for i, v := range t.values {
@@ -96,8 +97,9 @@ func (s *Scraper) Read(pods []*corev1.Pod, floors settings.Floors, now time.Time
 
 func sameName(a, b settings.Gauge) bool { return a.Name == b.Name }
 
-func (s *Scraper) follow(uid types.UID, t *target) {
-	timer := time.NewTimer(s.phase(t))
+func (s *Scraper) follow(uid types.UID, t *target, phase time.Duration) {
+	untilNext := func() time.Duration { return time.Until(time.Now().Add(-phase).Truncate(period).Add(period + phase)) }
+	timer := time.NewTimer(untilNext())
 	defer timer.Stop()
 	for {
 		select {
@@ -105,7 +107,7 @@ func (s *Scraper) follow(uid types.UID, t *target) {
 			return
 		case <-timer.C:
 		}
-		timer.Reset(period)
+		timer.Reset(untilNext())
 		pod, wanted := s.stillWanted(uid, t)
 		if !wanted {
 			return
@@ -117,13 +119,11 @@ func (s *Scraper) follow(uid types.UID, t *target) {
 	}
 }
 
-// phase spreads the pods' scrapes over the period.
-func (s *Scraper) phase(t *target) time.Duration {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	hash := fnv.New64a()
-	_, _ = hash.Write([]byte(t.pod.Name))
-	return time.Duration(hash.Sum64() % uint64(period))
+// phase is when in the period a Revision's nth pod is scraped. Pods that are asked together give a sum of one moment, and cost fewer wake-ups.
+func phase(pod *corev1.Pod, n int) time.Duration {
+	const phases, together = 16, 64
+	hash := crc32.ChecksumIEEE([]byte(pod.Namespace + "/" + pod.Labels[serving.RevisionLabelKey]))
+	return time.Duration((hash+uint32(n/together))%phases) * period / phases
 }
 
 func (s *Scraper) stillWanted(uid types.UID, t *target) (*corev1.Pod, bool) {

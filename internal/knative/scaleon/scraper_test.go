@@ -72,7 +72,8 @@ func TestAnswers(t *testing.T) {
 		"malformed":            {text(name + " secret\n"), "not in Prometheus' text format"},
 		"endless":              {endless("other 1\n"), "limit of 2 MiB"},
 		"an endless line":      {endless("secret"), "limit of 64 KiB"},
-		"endless series":       {endless(name + " 1\n"), "limit of 64 KiB"},
+		"endless series":       {endless(name + " 1\n"), "limit of 32 KiB"},
+		"many labels":          {text(name + "{" + strings.Repeat(`a="",`, 9000) + "} 1\n"), "limit of 20 labels"},
 		"a redirect": {func(w http.ResponseWriter, r *http.Request) {
 			if r.URL.Path != "/metrics" {
 				t.Error("The redirect was followed")

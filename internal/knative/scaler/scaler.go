@@ -89,7 +89,7 @@ func New(o Options, now time.Time) *Scaler {
 	s.guard(func() { s.look(now) })
 
 	rev := &s.around.Revision
-	s.memory = decide.Recall(*rev, o.Spec)
+	s.memory = decide.Recall(*rev, o.Spec, now)
 	if rev.Initialized && rev.Pods.Ready > 0 {
 		s.meter.briefUntil, s.meter.deafUntil = now.Add(o.Spec.StableWindow), now.Add(decide.ReconnectTime)
 	}
@@ -217,7 +217,7 @@ func (s *Scaler) decide(now time.Time, signals decide.Signals) bool {
 
 func (s *Scaler) snapshot(signals decide.Signals) decide.Snapshot {
 	shown, _ := s.pods.load.Value()
-	stock := decide.Stock{Pods: s.pods.demand, PanicLoad: shown.Panic, Overruled: s.steering}
+	stock := decide.Stock{Pods: s.pods.demand, PanicLoad: shown.Panic, Overruled: s.steering, Answered: s.pods.answered}
 	if s.fibers != nil {
 		stock.Fibers, stock.Homes = s.fibers.slots.demand, s.fibers.rate.demand
 	}

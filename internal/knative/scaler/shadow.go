@@ -2,6 +2,7 @@ package scaler
 
 import (
 	"cmp"
+	"slices"
 	"time"
 
 	"go.opentelemetry.io/otel/metric/noop"
@@ -66,6 +67,13 @@ func (s *shadow) Look(now time.Time) decide.Surroundings {
 	rev.Pods = decide.Pods{Ready: s.pods.ready, Starting: s.pods.asked() - s.pods.ready, Terminating: s.pods.leaving.count(), LastReady: s.pods.lastReady}
 	if s.pods.ready > 0 {
 		rev.Pods.Startup = s.pods.startup
+	}
+	// The real pods that answer stand for all of the shadow's.
+	around.Gauges = slices.Clone(around.Gauges)
+	for i := range around.Gauges {
+		if gauge := &around.Gauges[i]; gauge.Pods >= s.actual.Revision.Pods.Ready && gauge.Pods > 0 {
+			gauge.Pods = s.pods.ready
+		}
 	}
 	if rev.Pool != nil {
 		pool := *rev.Pool

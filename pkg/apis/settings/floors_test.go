@@ -51,6 +51,7 @@ func TestABadFloorNamesItsCause(t *testing.T) {
 			window("0 9", "0 0 9"):                             `window 1: start "0 0 9 * * *": it must have five fields`,
 			window("0 9 * * *", "TZ=UTC\\t9\\t*\\t*\\t*"):      "it must have five fields",
 			window("0 9", "0 25"):                              "above maximum (23)",
+			window("0 9", ", 9"):                               "it names no minute",
 			window("* * *", "30 2 *"):                          "that day never comes",
 			window("1h", "8"):                                  `duration "8": it must be from 1s to 744h`,
 			window("1h", "1h, timeZone: Berlin"):               `timeZone "Berlin": it must be an IANA name`,
