@@ -59,6 +59,6 @@ type pass struct {
 	leaving bool
 	// need is set while scale-buffer is auto.
 	need auto.Need
-	// promisedFloor is the largest floor of pods that does not yield.
-	promisedFloor int32
+	// floorOfRank is the largest floor of pods of each Rank.
+	floorOfRank [Spare + 1]int32
 }

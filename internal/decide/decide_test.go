@@ -107,7 +107,7 @@ func TestAFloorNeedsNoCodeOfItsOwnToBeClaimedAndExplained(t *testing.T) {
 	if got := report.Pods.String(); got != `demand 2, raised to 7 (scale-schedule "0 1 * * *") + buffer 1 (scale-buffer) = 8` || report.Pods.FloorUntil.Format(time.Kitchen) != "3:00AM" {
 		t.Errorf("%s, until %v", got, report.Pods.FloorUntil)
 	}
-	if decision.Claim != (ledger.Claim{Needed: 2, Promised: 5, Spare: 1}) {
+	if decision.Claim != (ledger.Claim{Needed: 2, Promised: 5, Standing: 5, Spare: 1}) {
 		t.Errorf("it claims %+v", decision.Claim)
 	}
 	if !slices.Contains(report.Notices, Notice{Reason: "Raised", Subject: "schedule pods", Message: `Keeping at least 7 pods: scale-schedule "0 1 * * *"`}) {

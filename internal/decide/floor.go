@@ -14,9 +14,20 @@ type Floor struct {
 	Kind, Reason string
 	// Until is when it ends at the latest, or zero if only a change of settings or of the load ends it.
 	Until time.Time
-	// Yields means that its pods count as spare, because nobody has asked for them.
-	Yields bool
+	Rank  Rank
 }
+
+// Rank is how firmly a floor's pods keep their room.
+type Rank int
+
+const (
+	// Firm pods never give way on the nodes.
+	Firm Rank = iota
+	// Standing ones do, after spare ones. They may be there for weeks, and must not keep a neighbour or a successor from its first pod.
+	Standing
+	// Spare ones count as a buffer's, because nobody has asked for them.
+	Spare
+)
 
 // floors lists all that can raise a Revision above its demand. Of equal floors, the first gives the reason.
 // A decision asks at most once for pods and once for fibers, so each kind may keep its own part of the Memory.

@@ -76,7 +76,7 @@ func (d *pass) gaugeFloors(r replicas) []Floor {
 		m.reason = reason
 	}
 	m.peak = m.peak.follow(max(count, min(last, round.Up(possible))), d.Spec.StableWindow+d.Spec.ScaleDownDelay, d.now)
-	return []Floor{{Kind: "scale-on", Count: m.peak.count(), Reason: m.reason}}
+	return []Floor{{Kind: "scale-on", Rank: Standing, Count: m.peak.count(), Reason: m.reason}}
 }
 
 // readGauges returns the pods that the largest gauge needs, and those that one may need if the pods that have not answered are at its target.

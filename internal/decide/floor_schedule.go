@@ -95,7 +95,7 @@ func (d *pass) scheduleFloors(r replicas) (floors []Floor) {
 			continue
 		}
 		w := &d.Revision.Settings.Floors.Schedule.Windows[i]
-		floor := Floor{Kind: "schedule", Count: r.own(w.MinScale), Reason: windowName(w), Until: o.at.Add(w.Duration)}
+		floor := Floor{Kind: "schedule", Rank: Standing, Count: r.own(w.MinScale), Reason: windowName(w), Until: o.at.Add(w.Duration)}
 		if !r.buffered && w.Buffer.Of(0) > 0 {
 			floor.Count = 1 // Spare fibers need a gateway too.
 		}

@@ -12,7 +12,7 @@ func (d *pass) serviceFloors(r replicas) []Floor {
 		return nil
 	}
 	percent, part := d.Split.part(whole)
-	return []Floor{{Kind: "service-min-scale", Count: r.own(part), Reason: fmt.Sprintf("%d%% of service-min-scale %d", percent, whole)}}
+	return []Floor{{Kind: "service-min-scale", Rank: Standing, Count: r.own(part), Reason: fmt.Sprintf("%d%% of service-min-scale %d", percent, whole)}}
 }
 
 // part divides a count by the largest remainders, so that the parts add up to it. The later name wins a tie.

@@ -25,7 +25,7 @@ func (d *pass) canaryFloors(r replicas) []Floor {
 	}
 	load := d.canaryLoad()
 	*peak = peak.follow(r.countFor(load), d.Spec.StableWindow, d.now)
-	return []Floor{{Kind: "canary", Count: peak.count(), Arrivals: load.Arrivals, Reason: "warm-for-promotion", Yields: true}}
+	return []Floor{{Kind: "canary", Count: peak.count(), Arrivals: load.Arrivals, Reason: "warm-for-promotion", Rank: Spare}}
 }
 
 func (d *pass) canaryLoad() (load inherit.Load) {

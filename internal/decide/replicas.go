@@ -104,8 +104,8 @@ func (d *pass) build(sum *Sum, r replicas, floors []Floor) {
 		if floor.Count > largest.Count {
 			largest = floor
 		}
-		if !floor.Yields && !r.areFibers {
-			d.promisedFloor = max(d.promisedFloor, floor.Count)
+		if !r.areFibers {
+			d.floorOfRank[floor.Rank] = max(d.floorOfRank[floor.Rank], floor.Count)
 		}
 	}
 	sum.Floor, sum.FloorReason, sum.FloorUntil = largest.Count, largest.Reason, largest.Until

@@ -10,7 +10,7 @@ import (
 // claim ranks the pods of a sum for the ledger.
 func (d *pass) claim(sum Sum) ledger.Claim {
 	rev, moving := &d.Revision, d.move.plan.Active() || d.leaving
-	needed, promised := max(sum.Demand, rev.MinScale), d.promisedFloor
+	needed, promised := max(sum.Demand, rev.MinScale), d.floorOfRank[Firm]
 	if d.Succession.KeepsOne && rev.Pods.stranded() {
 		needed = max(needed, 1) // Its min-scale is suspended, and its pod stays.
 	}
@@ -40,8 +40,11 @@ func (d *pass) claim(sum Sum) ledger.Claim {
 		needed = max(needed, rev.Pods.Ready+rev.Pods.Starting)
 	}
 	needed = min(needed, sum.Total)
-	promised = min(max(promised, needed), sum.Total)
-	return ledger.Claim{Needed: needed, Promised: promised - needed, Spare: sum.Total - promised, Moving: moving}
+	firm := max(promised, needed, 1) // Knative calls a Revision failed while its only pod has no node.
+	if promised = min(max(promised, needed, d.floorOfRank[Standing]), sum.Total); rev.Settings.Buffer.KeepsRoom {
+		firm = promised
+	}
+	return ledger.Claim{Needed: needed, Promised: promised - needed, Standing: max(promised-firm, 0), Spare: sum.Total - promised, Moving: moving}
 }
 
 // Within returns the Report of a Decision whose Claim has been answered.

@@ -14,6 +14,8 @@ type Claim struct {
 	Needed   int32 `json:"needed"`
 	Promised int32 `json:"promised,omitempty"`
 	Spare    int32 `json:"spare,omitempty"`
+	// Standing is the part of Promised that a setting asks for without an end. On full nodes it gives way after the spare pods.
+	Standing int32 `json:"standing,omitempty"`
 	// Moving means that traffic is moving to or from the Revision. Its quota is then full by design,
 	// so even a needed pod is asked for only once it would be admitted.
 	Moving bool `json:"-"`
@@ -75,6 +77,9 @@ func (a Allowance) OnNodes(c Claim, wait Wait, yield Yield) Allowance {
 	if a.Wait = wait; yield.Resource != "" && yield.Ceiling < a.Now.Spare {
 		before := a.Pods(c)
 		a.Now.Spare, a.Soon.Spare = yield.Ceiling, min(a.Soon.Spare, yield.Ceiling)
+		if c.Standing > 0 {
+			a.Now.Promised = min(a.Now.Promised, max(yield.Ceiling, c.Needed+c.Promised-c.Standing))
+		}
 		yield.Pods = before - a.Pods(c)
 		if a.Yield, a.Cause = yield, "the nodes have too little "+yield.Resource; yield.To != "" {
 			a.Cause = yield.To + " waits for " + yield.Resource

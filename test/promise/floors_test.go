@@ -94,6 +94,34 @@ func init() {
 		},
 	}
 
+	gpu := func(name string, from time.Duration, settings Settings) Service {
+		return Service{Name: name, From: from, Template: Template{Startup: 5 * second, GPUs: 1, Settings: settings}}
+	}
+	for name, autoscalers := range map[string]int{"a floor gives way after the buffers, and only to pods that are needed": 1, "a floor gives way across replicas": 3} {
+		named[name] = Scenario{
+			Cluster: Cluster{GPUs: []int{7}, Autoscalers: autoscalers},
+			Services: []Service{
+				gpu(app, 0, Settings{"service-min-scale": "5"}), gpu("idle/app", 0, Settings{"scale-buffer": "2", "min-scale": "1"}),
+				gpu("lab/first", minute, Settings{"min-scale": "1"}), gpu("lab/second", 3*minute, Settings{"min-scale": "2", "service-min-scale": "4"}),
+			},
+			Length: 10 * minute,
+			Expect: func(t Trial) error {
+				ready := func(service string, at time.Duration) int32 {
+					return t.Headroom.Services[service].Revisions[0].At(at).ReadyPods
+				}
+				got := fmt.Sprint(ready(app, 170*second), ready("idle/app", 170*second), ready(app, t.Length), ready("lab/second", t.Length))
+				return faultIf(got != "5 1 3 2", "the floor, the buffer, the floor and the last neighbour have %s", got)
+			},
+		}
+	}
+	named["a floor that fills the nodes lets its own successor start"] = Scenario{
+		Cluster: Cluster{GPUs: []int{4}}, Services: []Service{gpu(app, 0, Settings{"service-min-scale": "4"})}, Story: []Event{at(0, Deploy{On: app})}, Length: 4 * minute,
+		Expect: func(t Trial) error {
+			v2 := t.Headroom.Services[app].Revisions[1].At(t.Length)
+			return faultIf(v2.Percent != 100 || v2.ReadyPods != 4, "v2 ends with %v", v2)
+		},
+	}
+
 	heavy := Load{PerSecond: 3, Work: 10 * second, Heavy: 1}
 	named["scale-on grows from zero, passes its size on, and goes back to zero"] = Scenario{
 		Services: []Service{{Name: app, Template: engine(Settings{"scale-on": "vllm:kv_cache_usage_perc=0.7"})}},

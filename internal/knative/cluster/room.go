@@ -32,7 +32,7 @@ func (w *world) Claim(claim ledger.Claim, now time.Time) ledger.Allowance {
 		w.nodes.claims.Delete(w.key) // The deletion has been heard of already.
 	}
 
-	publish := onNodes.Shared && pa != nil && (claim.Spare > 0 || decide.BuffersPods(w.parse(pa).settings))
+	publish := onNodes.Shared && pa != nil && (claim.Spare+claim.Standing > 0 || decide.BuffersPods(w.parse(pa).settings))
 	if quotas := w.quotas.List(w.key.Namespace); len(quotas) > 0 && w.quotas.Err() == nil {
 		b := w.book(w.key.Namespace)
 		b.mu.Lock()

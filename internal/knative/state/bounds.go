@@ -78,6 +78,7 @@ func boundClaim(c ledger.Claim) ledger.Claim {
 	for _, pods := range []*int32{&c.Needed, &c.Promised, &c.Spare} {
 		*pods = plausible.Within(*pods, plausible.LargestLoad)
 	}
+	c.Standing = plausible.Within(c.Standing, c.Promised)
 	return c
 }
 

@@ -30,6 +30,8 @@ type occupant struct {
 	Answer
 	// spare counts the placed pods that it can still give up, and giving those that it is to.
 	spare, giving int32
+	// standing counts those of the spare ones that are a floor's, and go last.
+	standing int32
 	// lacking is its Requests of what it Lacks.
 	lacking Amounts
 }
@@ -99,10 +101,12 @@ func (r *round) count(census Census) []occupant {
 		}
 		return r.Book.sites[name]
 	}
-	occupants := make([]occupant, len(census.Occupants))
+	occupants, contested := make([]occupant, len(census.Occupants)), contestedResources(census)
 	for i := range occupants {
 		o := &occupants[i]
-		o.Occupant = &census.Occupants[i]
+		if o.Occupant = &census.Occupants[i]; o.Claim.Standing > 0 && o.holds(contested) != "" {
+			o.countFloorAsSpare()
+		}
 		if o.Unranked {
 			r.unranked = append(r.unranked, o)
 		} else if o.Claim.Spare > 0 {
@@ -128,6 +132,35 @@ func (r *round) count(census Census) []occupant {
 		}
 	}
 	return occupants
+}
+
+// contestedResources are those that other pods than spare and standing ones wait for.
+func contestedResources(census Census) (resources []string) {
+	for i := range census.Occupants {
+		if o := &census.Occupants[i]; o.Unplaced > 0 && int32(len(o.Placed)) < o.unbuffered()-o.Claim.Standing {
+			for _, resource := range o.Lacks {
+				if !slices.Contains(resources, resource) {
+					resources = append(resources, resource)
+				}
+			}
+		}
+	}
+	return resources
+}
+
+// countFloorAsSpare lasts for one Census. Standing pods that wait then take no room, so two floors never evict each other.
+func (o *occupant) countFloorAsSpare() {
+	demoted := *o.Occupant
+	c := &demoted.Claim
+	o.standing = c.Standing
+	c.Promised, c.Spare, c.Standing = c.Promised-c.Standing, c.Spare+c.Standing, 0
+	o.Occupant = &demoted
+}
+
+// eagerness orders Revisions by who gives the next pod, after so many have gone: the largest buffer, and only then the largest floor.
+func (o *occupant) eagerness(gone int32) int64 {
+	left := o.spare - gone
+	return int64(max(left-o.standing, 0))<<32 + int64(left)
 }
 
 // waiters brings the efforts up to date, and returns who waits in the order of their turns: needed

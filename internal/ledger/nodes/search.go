@@ -29,11 +29,11 @@ type option struct {
 
 // better takes the fewest pods, and those from the largest buffer.
 func (o option) better(than option) bool {
-	largest := func(o option) int32 {
+	largest := func(o option) int64 {
 		if len(o.givers) == 0 {
 			return 0
 		}
-		return o.givers[0].spare
+		return o.givers[0].eagerness(0)
 	}
 	return than.site == nil || cmp.Or(cmp.Compare(len(o.givers), len(than.givers)), cmp.Compare(largest(than), largest(o))) < 0
 }

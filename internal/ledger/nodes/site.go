@@ -152,7 +152,7 @@ func (s *site) givers(need Amounts) (givers []*occupant, enough bool) {
 	for ; len(missing) > 0; missing = short(givers) {
 		best := -1
 		for i, o := range pods {
-			if left := o.spare - gone[o]; left > 0 && o.holds(missing) != "" && (best < 0 || left > pods[best].spare-gone[pods[best]]) {
+			if o.spare > gone[o] && o.holds(missing) != "" && (best < 0 || o.eagerness(gone[o]) > pods[best].eagerness(gone[pods[best]])) {
 				best = i
 			}
 		}
