@@ -11,9 +11,9 @@ import (
 	"github.com/headroom/headroom/test/internal/virtual"
 )
 
-// sizes returns the replica counts of a Service's first Revision, in their order.
-func sizes(h *History, from, until time.Duration) (all []int32) {
-	for _, m := range h.Revisions[0].Between(from, until) {
+// sizes returns the replica counts of a Service's first Revision from time 0 on, in their order.
+func sizes(h *History, until time.Duration) (all []int32) {
+	for _, m := range h.Revisions[0].Between(0, until) {
 		all = append(all, m.Asked)
 	}
 	return slices.Compact(all)
@@ -63,7 +63,7 @@ func init() {
 			Services: fresh(Template{Concurrency: 10, Settings: Settings{"activation-scale": fmt.Sprint(pods), "initial-scale": fmt.Sprint(pods)}}),
 			Story:    slices.Concat(oneRequest(30*second, second), oneRequest(4*minute, second)), Length: 7 * minute,
 		}, func(h *History) error {
-			return faultIf(!slices.Equal(sizes(h, 0, Never), []int32{0, pods, 0, pods, 0}), "its sizes are %v", sizes(h, 0, Never))
+			return faultIf(!slices.Equal(sizes(h, Never), []int32{0, pods, 0, pods, 0}), "its sizes are %v", sizes(h, Never))
 		})
 	}
 
@@ -179,7 +179,7 @@ var (
 )
 
 func flaps(h *History) error {
-	all := sizes(h, 0, 110*second)
+	all := sizes(h, 110*second)
 	return faultIf(len(all) > 3, "its sizes are %v", all)
 }
 
@@ -189,7 +189,7 @@ func TestALoadNearTheTargetDoesNotFlap(t *testing.T) {
 	var ours, stock []int
 	for seed := range uint64(runs) {
 		trial := virtual.PlayModes(t, Scenario{Services: []Service{{Name: app, Template: hovering, Load: hoveringLoad}}, Length: 110 * second, Seed: *firstSeed + seed}, "active")[0]
-		ours, stock = append(ours, len(sizes(trial.Headroom.Services[app], 0, trial.Length))-1), append(stock, len(sizes(trial.Stock.Services[app], 0, trial.Length))-1)
+		ours, stock = append(ours, len(sizes(trial.Headroom.Services[app], trial.Length))-1), append(stock, len(sizes(trial.Stock.Services[app], trial.Length))-1)
 	}
 	slices.Sort(ours)
 	slices.Sort(stock)

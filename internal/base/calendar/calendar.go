@@ -38,7 +38,7 @@ func Parse(expression string, zone *time.Location) (Times, error) {
 	}
 	schedule, err := fiveFields.Parse(expression)
 	if err != nil {
-		return Times{}, fmt.Errorf("%.120s", err)
+		return Times{}, fmt.Errorf("%.120s", err.Error())
 	}
 	// A lone comma passes for a field, and the search for its next time would go through years minute by minute.
 	if spec, ok := schedule.(*cron.SpecSchedule); !ok || spec.Minute == 0 || spec.Hour == 0 {
