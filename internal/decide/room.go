@@ -18,7 +18,7 @@ func (d *pass) claim(sum Sum) ledger.Claim {
 		needed = max(needed, d.startSize())
 	}
 	switch {
-	case d.retryClaim.Total() > rev.Replicas:
+	case rev.Failed && d.retryClaim.Total() > rev.Replicas:
 		return d.retryClaim
 	case rev.Failed, d.abandoned:
 		return ledger.Claim{Needed: rev.Replicas}
