@@ -7,7 +7,6 @@ import (
 
 	"github.com/headroom/headroom/internal/base/round"
 	"github.com/headroom/headroom/internal/base/words"
-	"github.com/headroom/headroom/pkg/policy/buffer"
 )
 
 const (
@@ -44,7 +43,7 @@ type gauged struct {
 func recallGauged(rev *Revision, now time.Time) gauged {
 	m := gauged{ready: rev.Pods.Ready, settled: rev.Pods.Ready}
 	if rev.Initialized && rev.Pods.Ready > 0 {
-		m.peak.latest = datedCount{min(buffer.Without(rev.Settings.Buffer, rev.Replicas), WithoutScheduled(rev, rev.Replicas, now)), now}
+		m.peak.latest = datedCount{WithoutBuffer(rev, rev.Replicas, now), now}
 	}
 	return m
 }

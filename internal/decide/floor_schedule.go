@@ -130,16 +130,3 @@ func (d *pass) withScheduled(spare buffer.Spare, base int32) buffer.Spare {
 }
 
 func windowName(w *settings.Window) string { return fmt.Sprintf("scale-schedule %q", w.Start) }
-
-// WithoutScheduled returns how many of the replicas that a new autoscaler finds are not a window's spare ones.
-func WithoutScheduled(rev *Revision, replicas int32, now time.Time) int32 {
-	left := replicas
-	if schedule := rev.Settings.Floors.Schedule; schedule != nil {
-		for i, o := range (timetable{}).follow(schedule, leadFor(rev.Pods.Startup), true, now).openings {
-			if o.begun {
-				left = min(left, buffer.Without(settings.Buffer{Size: schedule.Windows[i].Buffer, Max: replicas}, replicas))
-			}
-		}
-	}
-	return left
-}

@@ -75,7 +75,7 @@ func TestAGuessedLeadEndsWithAMeasurement(t *testing.T) {
 
 func TestARestartTakesAWindowsSparePodsForSpare(t *testing.T) {
 	s := serving(9, map[string]string{"scale-schedule": `[{start: "0 1 * * *", duration: 1h, scale-buffer: 6}]`})
-	if open, shut := WithoutScheduled(&s.Revision, 9, epoch), WithoutScheduled(&s.Revision, 9, epoch.Add(time.Hour)); open != 3 || shut != 9 {
+	if open, shut := WithoutBuffer(&s.Revision, 9, epoch), WithoutBuffer(&s.Revision, 9, epoch.Add(time.Hour)); open != 3 || shut != 9 {
 		t.Errorf("of 9 pods, %d are demand in the window and %d after it", open, shut)
 	}
 }

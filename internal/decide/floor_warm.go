@@ -9,10 +9,10 @@ import (
 
 // warmFloors keep a Revision ready for a part of its Service's load.
 func (d *pass) warmFloors(r replicas) []Floor {
-	load, percent := d.warmLoad()
 	if d.Revision.Settings.Inherit.WarmFor == 0 {
 		return nil
 	}
+	load, percent := d.warmLoad()
 	return []Floor{{Kind: "warmth", Count: r.countFor(load), Arrivals: load.Arrivals, Reason: fmt.Sprintf("warm-for-percentage %g", percent)}}
 }
 
@@ -23,7 +23,7 @@ func (d *pass) canaryFloors(r replicas) []Floor {
 		*peak = recentPeak{}
 		return nil
 	}
-	load := d.canaryLoad()
+	load, _ := d.warmLoad()
 	*peak = peak.follow(r.countFor(load), d.Spec.StableWindow, d.now)
 	return []Floor{{Kind: "canary", Count: peak.count(), Arrivals: load.Arrivals, Reason: "warm-for-promotion", Rank: Spare}}
 }
@@ -36,7 +36,7 @@ func (d *pass) canaryLoad() (load inherit.Load) {
 }
 
 func (d *pass) inCanary() bool {
-	return WarmsCanaries(d.Revision.Settings) && d.staysInService() && slices.ContainsFunc(d.Traffic.Routes, func(route inherit.Route) bool {
+	return warmsCanaries(d.Revision.Settings) && d.staysInService() && slices.ContainsFunc(d.Traffic.Routes, func(route inherit.Route) bool {
 		return route.Canary && route.Spec[d.Traffic.Revision] > 0
 	})
 }

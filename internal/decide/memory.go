@@ -6,7 +6,9 @@ import (
 	"knative.dev/serving/pkg/autoscaler/scaling"
 
 	"github.com/headroom/headroom/internal/ledger"
+	"github.com/headroom/headroom/pkg/apis/settings"
 	"github.com/headroom/headroom/pkg/policy/auto"
+	"github.com/headroom/headroom/pkg/policy/buffer"
 	"github.com/headroom/headroom/pkg/policy/inherit"
 )
 
@@ -86,4 +88,21 @@ func Recall(rev Revision, spec scaling.DeciderSpec, now time.Time) Memory {
 		m.gauged = recallGauged(&rev, now)
 	}
 	return m
+}
+
+// WithoutBuffer returns how many of the replicas that a new autoscaler finds are not spare, by scale-buffer or by an open window.
+// It allows for a bound, under which all may look spare. A buffer that is released when idle has some demand under it.
+func WithoutBuffer(rev *Revision, replicas int32, now time.Time) int32 {
+	left := buffer.Without(rev.Settings.Buffer, replicas)
+	if rev.Settings.Buffer.ReleaseWhenIdle {
+		left = max(left, min(replicas, 1))
+	}
+	if schedule := rev.Settings.Floors.Schedule; schedule != nil {
+		for i, o := range (timetable{}).follow(schedule, leadFor(rev.Pods.Startup), true, now).openings {
+			if o.begun {
+				left = min(left, buffer.Without(settings.Buffer{Size: schedule.Windows[i].Buffer, Max: replicas}, replicas))
+			}
+		}
+	}
+	return left
 }

@@ -150,9 +150,9 @@ func (d *pass) notePeak(r replicas) {
 }
 
 func (d *pass) progress(plan inherit.Plan) inherit.Progress {
-	rev := &d.Revision
-	pods := max(d.inherited(d.pods(), plan), d.scheduled(d.pods()))
-	goal := d.totalFor(d.pods(), max(pods, d.pods().countFor(d.canaryLoad())))
+	rev, r := &d.Revision, d.pods()
+	pods := max(d.inherited(r, plan), d.scheduled(r))
+	goal := d.totalFor(r, max(pods, r.countFor(d.canaryLoad())))
 	p := inherit.Progress{
 		Goal:     inherit.Capacity{Pods: goal},
 		Possible: inherit.Capacity{Pods: d.Allowance.Soon.Fit(pods, goal)},

@@ -36,8 +36,8 @@ func BuffersPods(s settings.Settings) bool {
 // ScalesOnGauges reports whether scale-on applies. A gateway has none of the program's gauges.
 func ScalesOnGauges(s settings.Settings) bool { return s.Floors.ScaleOn != nil && !HasFibers(s) }
 
-// WarmsCanaries reports whether warm-for-promotion applies. A warm-for-percentage takes its place.
-func WarmsCanaries(s settings.Settings) bool {
+// warmsCanaries reports whether warm-for-promotion applies. A warm-for-percentage takes its place.
+func warmsCanaries(s settings.Settings) bool {
 	return s.Inherit.Enabled && !s.Inherit.ColdCanary && s.Inherit.WarmFor == 0
 }
 

@@ -66,14 +66,11 @@ func (t Times) Next(after time.Time) time.Time {
 			return next
 		}
 		_, change := from.In(t.zone).ZoneBounds()
+		if !change.IsZero() && !change.After(from) {
+			change = from.Add(24 * time.Hour) // On the last day of a leap year, ZoneBounds gives an end that has passed.
+		}
 		if change.IsZero() || next.Before(change) {
 			return next.Add(t.ahead).UTC()
-		}
-		if !change.After(from) {
-			// On the last day of a leap year, ZoneBounds gives an end that has passed.
-			if change = from.Add(24 * time.Hour); next.Before(change) {
-				return next.Add(t.ahead).UTC()
-			}
 		}
 		if _, later := change.In(t.zone).Zone(); next.Sub(change) < time.Duration(later-offset)*time.Second {
 			return change.Add(t.ahead).UTC()

@@ -99,7 +99,7 @@ func openOverHTTP(ctx context.Context, pod *corev1.Pod, endpoint settings.Endpoi
 	return response.Body, nil
 }
 
-// parse gives Prometheus' parser only the lines of the wanted gauges. An engine's histograms would take a hundred times as long.
+// parse gives Prometheus' parser only the lines of the wanted gauges. Nearly all of an engine's answer is histograms.
 func parse(body io.Reader, wanted []settings.Gauge) (families map[string]*dto.MetricFamily, err error) {
 	defer func() {
 		if recover() != nil { // What a tenant's pod sends must not end the process.

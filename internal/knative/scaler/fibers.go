@@ -29,7 +29,7 @@ func (s *Scaler) keepFiberKPAs(now time.Time) {
 		pool, start := rev.Pool.Spec, func(spec scaling.DeciderSpec, ready, needed int32) *kpa {
 			return newKPA(attribute.NewSet(), noop.NewMeterProvider(), s.options.Key, spec, ready, needed, now)
 		}
-		needed, forRate := withoutBuffer(rev, pool.Fibers, now), int32(0)
+		needed, forRate := decide.WithoutBuffer(rev, pool.Fibers, now), int32(0)
 		if (pool.Homes-1)*pool.HomeSize >= pool.Fibers {
 			forRate = pool.Homes
 		}

@@ -109,16 +109,7 @@ func unbuffered(rev *decide.Revision, pods int32, now time.Time) int32 {
 	case decide.HasFibers(rev.Settings):
 		return pods
 	}
-	return withoutBuffer(rev, pods, now)
-}
-
-// withoutBuffer allows for a bound, under which all replicas may look spare. A buffer that is released when idle has some demand under it.
-func withoutBuffer(rev *decide.Revision, replicas int32, now time.Time) int32 {
-	left := buffer.Without(rev.Settings.Buffer, replicas)
-	if rev.Settings.Buffer.ReleaseWhenIdle {
-		left = max(left, min(replicas, 1))
-	}
-	return min(left, decide.WithoutScheduled(rev, replicas, now))
+	return decide.WithoutBuffer(rev, pods, now)
 }
 
 // Record takes a stat as the collector does.
