@@ -5,7 +5,7 @@ root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 tools=${XDG_CACHE_HOME:-$HOME/.cache}/headroom/tools
 # Last on PATH, so that the user's own programs win.
 PATH=$PATH:/usr/sbin:/sbin
-for env in ko kubernetes kubectl lint protobuf prometheus; do PATH=$PATH:$tools/$env/bin; done
+for env in ko kubernetes kubectl lint protobuf prometheus helm traefik; do PATH=$PATH:$tools/$env/bin; done
 export PATH
 
 # The exit status that means "this machine cannot do it", as opposed to "it failed".
@@ -59,4 +59,10 @@ await() {
     ((SECONDS < deadline)) || die "timed out on: $*"$'\n'"$output"
     sleep 0.25
   done
+}
+
+# archive FOLDER [ENTRY]: a tarball on standard output with no trace of the time or the user. The folder goes.
+archive() {
+  tar --create --directory "$1" --sort=name --mtime=@0 --owner=0 --group=0 --numeric-owner --mode=go-w "${2:-.}"
+  rm -r "$1"
 }

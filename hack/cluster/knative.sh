@@ -1,37 +1,39 @@
 # shellcheck shell=bash
-# Builds the images and installs Knative Serving from the Go modules that go.mod pins.
+# Builds the images and installs Knative Serving and an ingress.
 
 HEADROOM_IMAGES=dev.local # Knative resolves no tags under this name, so no registry is needed.
 inside=(env)
 kube() { "${inside[@]}" kubectl "$@"; }
 
 build_programs() {
-  say "Building Knative and Headroom (minutes the first time)"
+  say "Building Knative $knative_version and Headroom (minutes the first time)"
+  [[ $ingress != traefik ]] || from_conda traefik traefik 'traefik=3.7'
+  build_knative
   (
     cd "$root" || exit
     export CGO_ENABLED=0
     go mod download # Inside the node there is no network.
     go build -o bin/ ./test/cmd/image ./cmd/headroom
     export GOOS=linux
-    go build -ldflags='-s -w' -o bin/knative/ knative.dev/serving/cmd/{activator,autoscaler,controller,queue,webhook}
     go build -ldflags='-s -w' -o bin/images/ ./cmd/{autoscaler,fiber-gateway,grant-sidecar,lampyr-autoscaler} ./test/images/...
   )
 }
 
 load_images() {
   local program
-  for program in "$root"/bin/knative/*; do load_image "$program" "knative-${program##*/}"; done
+  for program in "$knative_programs"/*; do load_image "$program" "knative-${program##*/}"; done
+  [[ $ingress != traefik ]] || load_image "$(command -v traefik)" traefik
   for program in "$root"/bin/images/* ${more_images:+"$more_images"/*}; do load_image "$program" "${program##*/}"; done
 }
 
-module_config() { echo "$(cd "$root" && go list -mod=readonly -m -f '{{.Dir}}' "knative.dev/$1")/config"; }
-
-# render FILE...: the manifests with our images, and CPU requests that fit two cores.
+# render FILE...: the manifests with our images, the version label that a release has, and CPU requests that fit two cores.
 render() {
   local file
   for file; do
     sed -E -e "s#ko://knative.dev/serving/cmd/([a-z]+)#$HEADROOM_IMAGES/knative-\1:test#" \
       -e "s#ko://github.com/.*/([a-z-]+)\$#$HEADROOM_IMAGES/\1:test#" \
+      -e "s#image: traefik\$#image: $HEADROOM_IMAGES/traefik:test#" \
+      -e "s#(app.kubernetes.io/version): devel#\1: $knative_version#" \
       -e 's#cpu: 100m$#cpu: 30m#; s#cpu: 300m$#cpu: 100m#' "$file"
     printf '\n---\n'
   done
@@ -48,9 +50,10 @@ knative_workloads() {
   local serving
   serving=$(module_config serving)/core
   render "$serving"/200-serviceaccount.yaml "$serving"/200-roles/*.yaml \
-    "$serving"/deployments/{activator,autoscaler,controller,webhook}.yaml "$serving"/webhooks/*.yaml \
-    "$root"/test/config/ingress.yaml
+    "$serving"/deployments/{activator,autoscaler,controller,webhook}.yaml "$serving"/webhooks/*.yaml
 }
+
+ingress_workloads() { render "$root/test/config/$ingress.yaml"; }
 
 install_knative_definitions() {
   knative_definitions | kube apply --server-side -f - >/dev/null
@@ -62,11 +65,14 @@ install_knative_definitions() {
 
 install_knative() {
   install_knative_definitions
-  # When one probe of a pod times out, the activator would assume a mesh, and from then on send that
-  # Revision's requests to pods at random, busy or not. It reads this only when it starts.
-  kube -n knative-serving patch configmap config-network --type merge \
-    --patch '{"data": {"mesh-compatibility-mode": "disabled"}}' >/dev/null
-  knative_workloads | kube apply --server-side -f - >/dev/null
+  # The activator and the controller read these only when they start.
+  local network="\"mesh-compatibility-mode\": \"$mesh_mode\""
+  [[ $ingress != traefik ]] || network+=', "ingress-class": "traefik.ingress.networking.knative.dev"'
+  kube -n knative-serving patch configmap config-network --type merge --patch "{\"data\": {$network}}" >/dev/null
+  HEADROOM_KNATIVE_MANIFESTS=$state/knative.yaml
+  knative_workloads >"$HEADROOM_KNATIVE_MANIFESTS"
+  ingress_workloads | cat "$HEADROOM_KNATIVE_MANIFESTS" - | kube apply --server-side -f - >/dev/null
+  kube -n knative-serving scale deployment activator --replicas "$activators" >/dev/null
   await 300 kube -n knative-serving wait --for=condition=Available deployment --all --timeout=10s
   # The first write that passes also shows that the webhook answers.
   await 60 kube -n knative-serving patch configmap config-deployment --type merge \

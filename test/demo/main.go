@@ -2,6 +2,7 @@
 package main
 
 import (
+	"flag"
 	"fmt"
 	"os"
 	"text/tabwriter"
@@ -11,10 +12,24 @@ import (
 )
 
 func main() {
+	only := flag.String("only", "", "show one part: rollout, burst or fibers")
+	runs := flag.Int("runs", 1, "how often each autoscaler makes the rollout")
+	flag.Parse()
 	c := kit.ConnectProgram()
-	rollout(c)
-	burst(c)
-	fibers(c)
+	switch *only {
+	case "":
+		rollout(c, *runs)
+		burst(c)
+		fibers(c)
+	case "rollout":
+		rollout(c, *runs)
+	case "burst":
+		burst(c.Install())
+	case "fibers":
+		fibers(c.Install())
+	default:
+		c.Fatalf("-only must be rollout, burst or fibers")
+	}
 }
 
 func table(rows ...string) {
@@ -46,7 +61,7 @@ func every(period time.Duration, report func()) (stop func()) {
 	return func() { done <- struct{}{} }
 }
 
-func rollout(c *kit.Cluster) {
+func rollout(c *kit.Cluster, runs int) {
 	c.Logf("1 of 3: a rollout under 10 requests a second, of 1 s each, with pods that take 5 s to start")
 	run := func() string {
 		s := c.Space()
@@ -59,10 +74,16 @@ func rollout(c *kit.Cluster) {
 		return fmt.Sprintf("%s\t%d", delays(r.Results), r.MostAsked)
 	}
 	c.Logf("With stock Knative")
-	stock := run()
+	rows := []string{"\tDelayed\tFailed\tp99\tMost pods asked for"}
+	for range runs {
+		rows = append(rows, "Stock\t"+run())
+	}
 	c.Logf("Swapping the autoscaler's image for Headroom's")
 	c.Install()
-	table("\tDelayed\tFailed\tp99\tMost pods asked for", "Stock\t"+stock, "Headroom\t"+run())
+	for range runs {
+		rows = append(rows, "Headroom\t"+run())
+	}
+	table(rows...)
 }
 
 func burst(c *kit.Cluster) {

@@ -30,7 +30,7 @@ func main() {
 	arrivals := kit.Conv(5*time.Minute, length, 3)
 	fmt.Println("| Setting | Activators | Start-up | Waited: cluster | simulator | Mean pods: cluster | simulator |")
 	fmt.Println("| --- | ---: | ---: | ---: | ---: | ---: | ---: |")
-	for _, activators := range []string{"1", "2"} {
+	for _, activators := range []string{"2", "1"} {
 		c.Kubectl("-n", kit.System, "scale", "deployment/activator", "--replicas", activators)
 		c.Kubectl("-n", kit.System, "rollout", "status", "deployment/activator")
 		var both sync.WaitGroup
@@ -42,7 +42,6 @@ func main() {
 		}
 		both.Wait()
 	}
-	c.Kubectl("-n", kit.System, "scale", "deployment/activator", "--replicas=1")
 }
 
 func compare(s *kit.Space, arrivals []kit.Arrival, set kit.Settings) string {

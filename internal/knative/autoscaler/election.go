@@ -14,6 +14,8 @@ import (
 	"knative.dev/serving/pkg/autoscaler/bucket"
 	asmetrics "knative.dev/serving/pkg/autoscaler/metrics"
 	"knative.dev/serving/pkg/autoscaler/statforwarder"
+
+	"github.com/headroom/headroom/internal/knative/release"
 )
 
 type enqueueFunc = func(reconciler.Bucket, types.NamespacedName)
@@ -21,7 +23,7 @@ type enqueueFunc = func(reconciler.Bucket, types.NamespacedName)
 // elect sets up one election for all controllers, since a Revision's stats,
 // metrics and decisions must meet in one replica. A StatefulSet's ordinal
 // decides it where there is one, and Leases otherwise.
-func elect(ctx context.Context, p *Parts) (leaderelection.Elector, *statforwarder.Forwarder, error) {
+func elect(ctx context.Context, p *Parts, knative release.Release) (leaderelection.Elector, *statforwarder.Forwarder, error) {
 	election, err := sharedmain.GetLeaderElectionConfig(ctx)
 	if err != nil {
 		return nil, nil, fmt.Errorf("reading the leader election configuration: %w", err)
@@ -41,7 +43,7 @@ func elect(ctx context.Context, p *Parts) (leaderelection.Elector, *statforwarde
 	} else {
 		electorCtx = leaderelection.WithStandardLeaderElectorBuilder(ctx, kubeclient.Get(ctx), config)
 		forwarder = statforwarder.New(ctx, bucket.AutoscalerBucketSet(config.Buckets))
-		err = statforwarder.LeaseBasedProcessor(ctx, forwarder, accept)
+		err = statforwarder.LeaseBasedProcessor(withBucketAddresses(ctx, knative), forwarder, accept)
 	}
 	if err != nil {
 		return nil, nil, fmt.Errorf("setting up stat forwarding: %w", err)

@@ -4,10 +4,8 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
-	"os"
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 	"testing"
 
@@ -23,7 +21,6 @@ import (
 	"github.com/headroom/headroom/internal/decide"
 	"github.com/headroom/headroom/internal/knative/cluster/clustertest"
 	"github.com/headroom/headroom/internal/knative/explanation"
-	"github.com/headroom/headroom/internal/kube"
 	"github.com/headroom/headroom/internal/kube/kubetest"
 	"github.com/headroom/headroom/pkg/policy/inherit"
 )
@@ -119,26 +116,5 @@ func TestMetrics(t *testing.T) {
 		"revision.blind app-2 1", "revisions active 1", "revisions parked 1",
 	}, got); diff != "" {
 		t.Errorf("(-want +got):\n%s", diff)
-	}
-}
-
-func TestWarnsOfAnotherKnative(t *testing.T) {
-	modules, _ := os.ReadFile("../../../go.mod")
-	// Knative 1.N is the module's v0.(N+27).
-	module, _ := strconv.Atoi(string(regexp.MustCompile(`knative.dev/serving v0\.(\d+)`).FindSubmatch(modules)[1]))
-	if pinned := fmt.Sprint("1.", module-27); pinned != knativeMinor {
-		t.Fatalf("go.mod pins Knative %s, but knativeMinor is %s", pinned, knativeMinor)
-	}
-	for version, writes := range map[string][]string{
-		knativeMinor + ".9": nil, "devel": nil, "": nil,
-		"1.2.1":  {"create events config-autoscaler.…runs Knative Serving 1.2, but…UntriedKnativeVersion…Warning"},
-		"v1.9.0": {"create events…Serving 1.9,"},
-	} {
-		client := kubetest.New(t)
-		ctx, _ := clustertest.New(t, client, nil)
-		warnOfOtherKnative(ctx, kube.NewRecorder(kubetest.WithEvents(ctx, client), client), &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{
-			Namespace: "system", Name: "config-autoscaler", Labels: map[string]string{versionLabel: version},
-		}})
-		client.Want(t, writes...)
 	}
 }

@@ -58,6 +58,10 @@ func Run(until context.Context, cfg *rest.Config) error {
 	if err := awaitAPIServer(ctx); err != nil {
 		return err
 	}
+	knative, err := admitKnative(ctx, dynamicclient.Get(ctx), system.Namespace())
+	if err != nil {
+		return err
+	}
 
 	loggingConfig, err := sharedmain.GetLoggingConfig(ctx)
 	if err != nil {
@@ -87,7 +91,7 @@ func Run(until context.Context, cfg *rest.Config) error {
 		return err
 	}
 	events := kube.NewRecorder(ctx, dynamicclient.Get(ctx))
-	watcher.Watch(asconfig.ConfigName, func(cm *corev1.ConfigMap) { warnOfOtherKnative(ctx, events, cm) })
+	watcher.Watch(asconfig.ConfigName, func(cm *corev1.ConfigMap) { warnOfUntriedKnative(ctx, events, cm) })
 	profiling.Handler = parts.Explain(profiling.Handler)
 	if err := (explainer{parts.view, parts.deciders}).registerMetrics(meters); err != nil {
 		logger.Errorf("Headroom's own metrics are missing: %v", err)
@@ -100,7 +104,7 @@ func Run(until context.Context, cfg *rest.Config) error {
 	}
 	parts.Start(ctx)
 
-	elector, forwarder, err := elect(ctx, parts)
+	elector, forwarder, err := elect(ctx, parts, knative)
 	if err != nil {
 		return err
 	}

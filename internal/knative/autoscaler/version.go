@@ -2,32 +2,43 @@ package autoscaler
 
 import (
 	"context"
-	"regexp"
+	"fmt"
+	"os"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/client-go/dynamic"
 	"knative.dev/pkg/logging"
 
+	"github.com/headroom/headroom/internal/knative/release"
 	"github.com/headroom/headroom/internal/kube"
 )
 
-// knativeMinor is the Knative Serving release whose module go.mod pins. A test keeps the two in step.
-const knativeMinor = "1.21"
+// admitKnative returns the cluster's release, or an error if Headroom must not run there. A Pod that
+// exits on that error never turns ready, so its Deployment keeps the previous autoscaler.
+func admitKnative(ctx context.Context, client dynamic.Interface, namespace string) (release.Release, error) {
+	override := os.Getenv(release.OverrideVariable)
+	found := release.Parse(override)
+	if override == "" {
+		found = release.Find(ctx, client, namespace)
+	} else if !found.Known() {
+		return found, fmt.Errorf("%s is %q: it must be a version such as %v", release.OverrideVariable, override, release.Newest)
+	}
+	if found.TooOld() {
+		return found, fmt.Errorf("this cluster runs Knative Serving %v, and Headroom needs %s: upgrade Knative, or put the previous image back. "+
+			"If Knative's label %s is wrong, set %s in this container", found, release.Supported(), release.Label, release.OverrideVariable)
+	}
+	return found, nil
+}
 
-// versionLabel is on every object of a Knative release.
-const versionLabel = "app.kubernetes.io/version"
-
-var minorOf = regexp.MustCompile(`^v?(\d+\.\d+)`)
-
-// warnOfOtherKnative looks at one of Knative's ConfigMaps, at start-up and when an upgrade changes it.
-// A build from source says "devel", from which nothing can be told.
-func warnOfOtherKnative(ctx context.Context, events *kube.Recorder, cm *corev1.ConfigMap) {
-	match := minorOf.FindStringSubmatch(cm.Labels[versionLabel])
-	if match == nil || match[1] == knativeMinor {
+// warnOfUntriedKnative looks at one of Knative's ConfigMaps, at start-up and when an upgrade changes it.
+func warnOfUntriedKnative(ctx context.Context, events *kube.Recorder, cm *corev1.ConfigMap) {
+	found := release.Of(cm)
+	if !found.Untried() {
 		return
 	}
 	event := kube.Event{
-		About: kube.AboutConfigMap(cm), Warning: true, Reason: "UntriedKnativeVersion", Subject: match[1],
-		Message: "This cluster runs Knative Serving " + match[1] + ", but this Headroom is built on " + knativeMinor + " and scales as that does",
+		About: kube.AboutConfigMap(cm), Warning: true, Reason: "UntriedKnativeVersion", Subject: found.String(),
+		Message: fmt.Sprintf("This cluster runs Knative Serving %v, but this Headroom has been tested on %s and scales as those do", found, release.Supported()),
 	}
 	logging.FromContext(ctx).Warn(event.Message)
 	events.Emit(event)

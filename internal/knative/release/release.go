@@ -1,0 +1,81 @@
+// Package release tells which release of Knative Serving a cluster runs, and what follows from that.
+package release
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"regexp"
+	"strconv"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/dynamic"
+	asconfig "knative.dev/serving/pkg/autoscaler/config"
+
+	"github.com/headroom/headroom/internal/kube"
+)
+
+const (
+	// Label is on every object of a Knative release. A build from source has "devel" there.
+	Label = "app.kubernetes.io/version"
+	// OverrideVariable, in the autoscaler's environment, takes the place of labels that are wrong.
+	OverrideVariable = "HEADROOM_KNATIVE_VERSION"
+)
+
+// Release is a minor release. Its zero value is an unknown one.
+type Release struct{ Major, Minor int }
+
+var (
+	// Oldest is the release whose module go.mod pins, so that the autoscaler needs no right that a supported one lacks.
+	Oldest = Release{1, 21}
+	// Newest is the last that has been tested.
+	Newest = Release{1, 23}
+
+	firstWithSlices = Release{1, 22}
+	pattern         = regexp.MustCompile(`^v?(\d{1,4})\.(\d{1,4})(\D|$)`)
+)
+
+// Parse reads a version such as 1.22.1 or v1.22. Any other text is an unknown release.
+func Parse(version string) (r Release) {
+	if match := pattern.FindStringSubmatch(version); match != nil {
+		r.Major, _ = strconv.Atoi(match[1])
+		r.Minor, _ = strconv.Atoi(match[2])
+	}
+	return r
+}
+
+// Of returns the release that an object is labelled with.
+func Of(object metav1.Object) Release { return Parse(object.GetLabels()[Label]) }
+
+// Find returns the newer of the controller's release and config-autoscaler's, since a ConfigMap that users keep in
+// git often has the label of the release that it was copied from. An object that cannot be read tells nothing.
+func Find(ctx context.Context, client dynamic.Interface, namespace string) (found Release) {
+	if controller, err := kube.Deployments.In(client, namespace).Get(ctx, "controller"); err == nil {
+		found = Of(controller)
+	}
+	if config, err := kube.ConfigMaps.In(client, namespace).Get(ctx, asconfig.ConfigName); err == nil && found.before(Of(config)) {
+		found = Of(config)
+	}
+	return found
+}
+
+func (r Release) String() string { return fmt.Sprintf("%d.%d", r.Major, r.Minor) }
+
+func (r Release) before(other Release) bool {
+	return cmp.Or(r.Major-other.Major, r.Minor-other.Minor) < 0
+}
+
+// Known reports whether the release could be told.
+func (r Release) Known() bool { return r != Release{} }
+
+// TooOld reports whether Headroom refuses to run on it.
+func (r Release) TooOld() bool { return r.Known() && r.before(Oldest) }
+
+// Untried reports whether it is newer than any that has been tested.
+func (r Release) Untried() bool { return Newest.before(r) }
+
+// UsesSlices reports whether its autoscaler gives a bucket's address in an EndpointSlice, not in Endpoints.
+func (r Release) UsesSlices() bool { return !r.before(firstWithSlices) }
+
+// Supported names the range, for a message.
+func Supported() string { return fmt.Sprintf("%v to %v", Oldest, Newest) }
