@@ -7,7 +7,9 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/dynamic"
+	authorizationclient "k8s.io/client-go/kubernetes/typed/authorization/v1"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	_ "k8s.io/client-go/plugin/pkg/client/auth/oidc" // As kubectl has it.
 	"k8s.io/client-go/rest"
@@ -21,6 +23,8 @@ const callTimeout = 20 * time.Second
 type connection struct {
 	client    dynamic.Interface
 	pods      corev1client.PodsGetter
+	reviews   authorizationclient.SubjectAccessReviewsGetter
+	server    discovery.ServerVersionInterface
 	namespace string
 }
 
@@ -46,6 +50,12 @@ func kubeconfigFlags(command *cobra.Command) func() (connection, error) {
 			return c, err
 		}
 		if c.pods, err = corev1client.NewForConfig(config); err != nil {
+			return c, err
+		}
+		if c.reviews, err = authorizationclient.NewForConfig(config); err != nil {
+			return c, err
+		}
+		if c.server, err = discovery.NewDiscoveryClientForConfig(config); err != nil {
 			return c, err
 		}
 		c.client, err = dynamic.NewForConfig(config)

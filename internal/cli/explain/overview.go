@@ -164,9 +164,9 @@ func (o *Overview) String() string {
 			cells = append(cells, ifActive)
 		}
 		for _, cell := range cells {
-			_, _ = fmt.Fprint(table, printable(cell), "\t")
+			_, _ = fmt.Fprint(table, Printable(cell), "\t")
 		}
-		_, _ = fmt.Fprintln(table, printable(warnings))
+		_, _ = fmt.Fprintln(table, Printable(warnings))
 	}
 	line([]string{"NAMESPACE", "SERVICE", "MODE", "PODS", "SPARE", "SPARE GPUS", "WAITED*"}, "IF ACTIVE*", "WARNINGS")
 	for _, row := range o.Services {

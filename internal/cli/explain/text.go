@@ -53,8 +53,8 @@ func (s *Service) Gist() string {
 
 type text struct{ strings.Builder }
 
-// printable keeps control characters in the cluster's messages from reaching a terminal.
-func printable(text string) string {
+// Printable keeps control characters in the cluster's messages from reaching a terminal.
+func Printable(text string) string {
 	return strings.Map(func(r rune) rune {
 		if unicode.IsControl(r) {
 			return ' '
@@ -64,7 +64,7 @@ func printable(text string) string {
 }
 
 func (t *text) line(format string, args ...any) {
-	t.WriteString(strings.TrimRight(printable(fmt.Sprintf(format, args...)), " ") + "\n")
+	t.WriteString(strings.TrimRight(Printable(fmt.Sprintf(format, args...)), " ") + "\n")
 }
 
 func (t *text) term(name string, value any, remark string, args ...any) {

@@ -1,0 +1,53 @@
+package cli
+
+import (
+	"fmt"
+	"io"
+
+	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/headroom/headroom/internal/cli/doctor"
+)
+
+func newDoctor(connector connector) *cobra.Command {
+	var namespace, output string
+	command := &cobra.Command{
+		Use:   "doctor",
+		Short: "Check an install of Headroom, and name each fix",
+		Long: `Check the versions, the autoscaler's image and rights, the CRD, the grant sidecar, the activators and the metrics.
+
+This changes nothing. It exits with 1 if it finds a problem or cannot make a check, and with 0 if it has only advice.`,
+		Args: cobra.NoArgs,
+	}
+	connect := connector(command)
+	command.RunE = func(command *cobra.Command, _ []string) error {
+		if err := checkOutput(output); err != nil {
+			return err
+		}
+		// The name goes into the commands that fix things.
+		if validation.IsDNS1123Label(namespace) != nil {
+			return fmt.Errorf("--system-namespace must be a namespace's name, not %q", namespace)
+		}
+		c, err := connect()
+		if err != nil {
+			return err
+		}
+		report, err := doctor.Doctor{Client: c.client, Proxy: c.pods, Reviews: c.reviews, Server: c.server, SystemNamespace: namespace}.Examine(command.Context())
+		if err != nil {
+			return err
+		}
+		if output == "json" {
+			err = printJSON(command.OutOrStdout(), report)
+		} else {
+			_, err = io.WriteString(command.OutOrStdout(), report.String())
+		}
+		if problems, unchecked := report.Count(doctor.Problem), report.Count(doctor.Unchecked); err == nil && problems+unchecked > 0 {
+			return fmt.Errorf("problems found: %d; checks not made: %d", problems, unchecked)
+		}
+		return err
+	}
+	command.Flags().StringVarP(&output, "output", "o", "text", "the `FORMAT`: text or json")
+	command.Flags().StringVar(&namespace, "system-namespace", "knative-serving", "the `NAMESPACE` of Knative Serving")
+	return command
+}

@@ -1,0 +1,152 @@
+package doctor
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"knative.dev/pkg/version"
+
+	"github.com/headroom/headroom/internal/knative/explanation"
+	"github.com/headroom/headroom/internal/knative/release"
+	"github.com/headroom/headroom/internal/kube"
+)
+
+const metricsPort = "9090"
+
+func (e *exam) versions(context.Context) error {
+	if override := variable(container(&e.autoscaler.Spec.Template.Spec, "autoscaler"), release.OverrideVariable); release.Parse(override).Known() {
+		e.knative = release.Parse(override)
+	}
+	runs := "Knative Serving " + e.knative.String()
+	switch {
+	case !e.knative.Known():
+		e.find(Advice, "Knative's label "+release.Label+" names no release, as in a build from source",
+			e.kubectl("set env deployment/autoscaler -c autoscaler "+release.OverrideVariable+"=RELEASE"))
+	case e.knative.TooOld():
+		e.find(Problem, runs+" is too old, and Headroom stops at start-up", "Upgrade Knative to "+release.Supported())
+	case e.knative.Untried():
+		e.find(Advice, runs+" is newer than the tested "+release.Supported(), "Look for a newer Headroom")
+	default:
+		e.find(OK, runs, "")
+	}
+	server, err := e.Server.ServerVersion()
+	if err != nil {
+		return err
+	}
+	if err := version.CheckMinimumVersion(e.Server); err != nil && variable(container(&e.autoscaler.Spec.Template.Spec, "autoscaler"), version.KubernetesMinVersionKey) == "" {
+		e.find(Problem, err.Error(), "Upgrade Kubernetes")
+	} else {
+		e.find(OK, "Kubernetes "+server.GitVersion, "")
+	}
+	return nil
+}
+
+// image asks each Pod, since an image's name says nothing of what is in it.
+func (e *exam) image(ctx context.Context) error {
+	pods, err := e.pods(ctx, "autoscaler")
+	if err != nil {
+		return err
+	}
+	if len(pods) == 0 {
+		e.find(Problem, "No autoscaler runs, so nothing scales", e.kubectl("describe deployment autoscaler"))
+	}
+	for _, pod := range pods {
+		if kube.Ready(pod) == nil {
+			e.find(Problem, pod.Name+" is not ready: "+whyUnready(pod), e.kubectl("logs "+pod.Name+" --all-containers"))
+			continue
+		}
+		image := container(&pod.Spec, "autoscaler").Image
+		_, err := e.Proxy.Pods(e.SystemNamespace).ProxyGet("http", pod.Name, explanation.Port, explanation.Path, map[string]string{"uids": ""}).DoRaw(ctx)
+		switch {
+		case err == nil:
+			e.find(OK, pod.Name+" is Headroom: "+image, "")
+		case apierrors.IsNotFound(err):
+			e.find(Problem, pod.Name+" is not Headroom: "+image,
+				e.kubectl("set image deployment/autoscaler autoscaler=IMAGE")+"; if that was undone, set it in git or in the Operator's KnativeServing")
+		case apierrors.IsForbidden(err):
+			e.find(Unchecked, "You may not ask "+pod.Name+" whether it is Headroom", e.kubectl("create rolebinding headroom-explain --role headroom-explain --user YOU"))
+		default:
+			e.find(Unchecked, fmt.Sprintf("%s cannot be asked whether it is Headroom: %v", pod.Name, err),
+				"Let the API server reach its port "+explanation.Port+", in NetworkPolicies and the firewall; headroom explain needs that too")
+		}
+	}
+	return nil
+}
+
+func (e *exam) metrics(ctx context.Context) error {
+	config, err := kube.ConfigMaps.In(e.Client, e.SystemNamespace).Get(ctx, "config-observability")
+	if err != nil {
+		return err
+	}
+	restart := e.kubectl("rollout restart deployment/autoscaler")
+	protocol := cmp.Or(config.Data["metrics-protocol"], "none")
+	if protocol == "none" {
+		e.find(Advice, "Knative exports no metrics, so Headroom's alerts and dashboard have none",
+			e.kubectl(`patch configmap config-observability -p '{"data": {"metrics-protocol": "prometheus"}}'`)+" && "+restart)
+		return nil
+	}
+	if endpoint := config.Data["metrics-endpoint"]; protocol != "prometheus" || endpoint != "" && !strings.HasSuffix(endpoint, ":"+metricsPort) {
+		e.find(OK, fmt.Sprintf("Set to %s at %q, which is not looked at", protocol, endpoint), "")
+		return nil
+	}
+	pods, err := e.pods(ctx, "autoscaler")
+	if err != nil {
+		return err
+	}
+	for _, pod := range slices.DeleteFunc(pods, func(pod *corev1.Pod) bool { return kube.Ready(pod) == nil }) {
+		body, err := e.Proxy.Pods(e.SystemNamespace).ProxyGet("http", pod.Name, metricsPort, "/metrics", nil).DoRaw(ctx)
+		switch {
+		case apierrors.IsForbidden(err):
+			return err
+		case err != nil:
+			// Headroom's own NetworkPolicy keeps the API server from this port.
+			e.find(Advice, pod.Name+" does not answer the API server on port "+metricsPort,
+				"Unless a NetworkPolicy or a firewall is the cause, it has started before the protocol was set: "+restart)
+		case strings.Contains(string(body), "\nheadroom_revisions"):
+			e.find(OK, pod.Name+" has Headroom's on port "+metricsPort, "")
+		default:
+			e.find(Problem, pod.Name+" has none of Headroom's", "Give it Headroom's image, or look for the cause in its log")
+		}
+	}
+	return nil
+}
+
+// pods returns the Pods of one of the namespace's programs, but for those that are on their way out.
+func (e *exam) pods(ctx context.Context, app string) ([]*corev1.Pod, error) {
+	pods, err := kube.Pods.In(e.Client, e.SystemNamespace).List(ctx, "app="+app)
+	return slices.DeleteFunc(pods, func(pod *corev1.Pod) bool { return pod.DeletionTimestamp != nil || kube.Finished(pod) }), err
+}
+
+// container returns an empty one if the Pod has none of that name.
+func container(pod *corev1.PodSpec, name string) corev1.Container {
+	if i := slices.IndexFunc(pod.Containers, func(c corev1.Container) bool { return c.Name == name }); i >= 0 {
+		return pod.Containers[i]
+	}
+	return corev1.Container{}
+}
+
+func variable(c corev1.Container, name string) string {
+	if i := slices.IndexFunc(c.Env, func(v corev1.EnvVar) bool { return v.Name == name }); i >= 0 {
+		return c.Env[i].Value
+	}
+	return ""
+}
+
+func whyUnready(pod *corev1.Pod) string {
+	if verdict := kube.Unschedulable(pod); verdict != nil {
+		return verdict.Message
+	}
+	for _, status := range pod.Status.ContainerStatuses {
+		if waiting := status.State.Waiting; waiting != nil {
+			return strings.TrimSuffix(status.Name+" is in "+waiting.Reason+": "+waiting.Message, ": ")
+		} else if ended := status.State.Terminated; ended != nil {
+			return fmt.Sprintf("%s has exited with %d", status.Name, ended.ExitCode)
+		}
+	}
+	return "it is starting, or fails its probe"
+}
