@@ -1,15 +1,16 @@
-# CLUSTER passes flags to hack/cluster.sh, such as CLUSTER='--context scratch'.
+# CLUSTER passes flags to hack/cluster.sh, such as CLUSTER='--knative 1.23 --traefik'.
 CLUSTER ?=
 # E2E_FLAGS passes flags to the tests of make e2e and e2e-long, such as E2E_FLAGS='-run Buffer'.
 E2E_FLAGS ?=
 # FOR is how long make soak runs.
 FOR ?= 10m
+packaging_tools = from_conda helm helm kubernetes-helm=4 && from_conda kubectl kubectl kubernetes-client=1.34
 on_cluster = hack/cluster.sh $(CLUSTER)
-e2e = go test -tags e2e -count=1 -v -parallel 5 -timeout 60m ./test/e2e
+e2e = go test -tags e2e -count=1 -v -parallel 5 -timeout 120m ./test/e2e
 
-.PHONY: test lint apidiff unit promise prometheus soak fidelity e2e e2e-long e2e-stock conformance chaos demo bench bench-scale truth fuzz
+.PHONY: test lint apidiff unit promise prometheus packaging soak fidelity e2e e2e-long e2e-stock conformance chaos demo bench bench-scale truth fuzz
 
-test: lint apidiff unit promise prometheus e2e
+test: lint apidiff unit promise prometheus packaging e2e
 
 lint:
 	hack/lint.sh
@@ -28,6 +29,9 @@ promise:
 prometheus:
 	bash -c 'source hack/lib.sh && from_conda prometheus prometheus prometheus && CGO_ENABLED=0 go test -tags e2e -count=1 ./test/prometheus $(FLAGS)'
 
+packaging:
+	bash -c 'source hack/lib.sh && $(packaging_tools) && CGO_ENABLED=0 go test -tags e2e -count=1 ./test/packaging $(FLAGS)'
+
 # Each soak begins with other seeds, unless FLAGS has -seed.
 soak:
 	CGO_ENABLED=0 go test -count=1 -timeout 0 -v ./test/promise -run Soak -soak $(FOR) -seed $$(date +%s)000 $(FLAGS)
@@ -40,7 +44,7 @@ e2e:
 	hack/skip-without-cluster.sh $(on_cluster) $(e2e) -short $(E2E_FLAGS)
 
 e2e-long:
-	bash -c 'source hack/lib.sh && from_apt hey=hey'
+	bash -c 'source hack/lib.sh && from_apt hey=hey && $(packaging_tools)'
 	CGO_ENABLED=0 go test -count=1 -v ./test/gateway -run Misroute -requests 100000
 	hack/build-released.sh bin/released
 	$(on_cluster) --images bin/released $(e2e) -trials 10 $(E2E_FLAGS)
@@ -49,16 +53,17 @@ e2e-long:
 e2e-stock:
 	-$(on_cluster) $(e2e) -run 'Canary|TwoRoutes|Rollback|LittleRoom|IdlePods|TestPacedRollout|SparePodsGiveWay|ThatCrashes|Report|KServe' -trials 10 -stock
 
-# FLAGS='-only headroom -run MinScale' runs a part.
+# FLAGS='--knative 1.23 -only headroom -run MinScale' runs a part, on another release.
 conformance:
 	hack/conformance.sh $(FLAGS)
 
 # FLAGS='-seed 7 -runs 1' repeats one run. Only the node backend's API server can be stopped.
 chaos:
-	hack/cluster.sh --backend node go test -tags e2e -count=1 -v -timeout 90m ./test/chaos $(FLAGS)
+	$(on_cluster) --backend node go test -tags e2e -count=1 -v -timeout 90m ./test/chaos $(FLAGS)
 
+# FLAGS='-only rollout -runs 3' repeats one part.
 demo:
-	$(on_cluster) go run ./test/demo
+	$(on_cluster) go run ./test/demo $(FLAGS)
 
 truth:
 	$(on_cluster) go run ./test/truth

@@ -3,6 +3,9 @@
 #
 # It has no probes and no memory limit, on purpose. A container that is unready
 # or killed takes the whole Pod out of its Service, which stops scaling from zero.
+apiVersion: apps/v1
+kind: Deployment
+metadata: {name: autoscaler}
 spec:
   template:
     spec:

@@ -1,0 +1,35 @@
+#!/usr/bin/env bash
+# Writes a release's manifests, Kustomize component and Helm chart from config/, for images that exist.
+set -euo pipefail
+# shellcheck source=hack/lib.sh
+source "$(dirname "$0")/lib.sh"
+(($# == 2)) || die "usage: hack/manifests.sh FOLDER VERSION, where FOLDER/images.txt has one image a line"
+out=$(cd "$1" && pwd) version=$2
+cd "$root"
+
+pinning=()
+while read -r image; do
+  program=${image##*/}
+  pinning+=(-e "s#ko://.*/cmd/${program%%[:@]*}\$#$image#")
+done <"$out/images.txt"
+
+cp -R config/examples config/monitoring "$out"
+cp config/sidecar/patch.yaml "$out/sidecar-patch.yaml"
+cp config/standalone/grant-sidecar.yaml config/lampyr/lampyr-autoscaler.yaml "$out"
+for file in config/*.yaml; do sed '1{/^---$/!i ---
+}' "$file"; done >"$out/headroom.yaml"
+sed -i "${pinning[@]}" "$out"/*.yaml "$out"/examples/*.yaml
+
+mkdir "$out/kustomize"
+cp -R config/Kustomization config/*.yaml config/sidecar "$out/kustomize"
+sed -i "${pinning[@]}" "$out"/kustomize/{Kustomization,sidecar/patch.yaml}
+
+# A chart's version must be a semantic one.
+chart_version=${version#v} number='(0|[1-9][0-9]*)'
+[[ $chart_version =~ ^$number\.$number\.$number(-[A-Za-z0-9-]+(\.$number)?)?$ ]] || chart_version=0.0.0-g${version//[_.]/-}
+chart=$out/chart/headroom
+mkdir "$out/chart"
+cp -R --dereference charts/headroom "$chart"
+sed -i "${pinning[@]}" "$chart/values.yaml"
+sed -i -e "s/^version: .*/version: $chart_version/" -e "s/^appVersion: .*/appVersion: \"$version\"/" "$chart/Chart.yaml"
+archive "$out/chart" headroom | gzip --no-name >"$out/headroom-chart.tgz"
