@@ -3,15 +3,12 @@
 set -euo pipefail
 # shellcheck source=hack/lib.sh
 source "$(dirname "$0")/lib.sh"
-(($# == 2)) || die "usage: hack/manifests.sh FOLDER VERSION, where FOLDER/images.txt has one image a line"
+(($# > 2)) || die "usage: hack/manifests.sh FOLDER VERSION PROGRAM=IMAGE..."
 out=$(cd "$1" && pwd) version=$2
 cd "$root"
 
 pinning=()
-while read -r image; do
-  program=${image##*/}
-  pinning+=(-e "s#ko://.*/cmd/${program%%[:@]*}\$#$image#")
-done <"$out/images.txt"
+for pair in "${@:3}"; do pinning+=(-e "s#ko://.*/cmd/${pair%%=*}\$#${pair#*=}#"); done
 
 cp -R config/examples config/monitoring "$out"
 cp config/sidecar/patch.yaml "$out/sidecar-patch.yaml"
@@ -32,4 +29,5 @@ mkdir "$out/chart"
 cp -R --dereference charts/headroom "$chart"
 sed -i "${pinning[@]}" "$chart/values.yaml"
 sed -i -e "s/^version: .*/version: $chart_version/" -e "s/^appVersion: .*/appVersion: \"$version\"/" "$chart/Chart.yaml"
+! grep -r 'ko://.*/cmd/' --exclude-dir=config "$out" >&2 || die "no image was given for the programs above"
 archive "$out/chart" headroom | gzip --no-name >"$out/headroom-chart.tgz"

@@ -51,13 +51,16 @@ rm -rf "$out"
 mkdir -p "$out"
 
 go build -o bin/ ./hack/base
+images=()
 for program in autoscaler fiber-gateway grant-sidecar lampyr-autoscaler; do
   say "Building the image $program"
   layout=$out/images/$program tagged=$repository/$program:$version
   destination=(--push=false --oci-layout-path "$layout")
   if $push; then destination=(); fi
   built=$(KO_DOCKER_REPO=$repository bin/base ko build --base-import-paths --sbom=none --tags "$version" "${destination[@]}" "./cmd/$program")
-  echo "$tagged@${built##*@}" >>"$out/images.txt"
+  image=$tagged@${built##*@}
+  echo "$image" >>"$out/images.txt"
+  images+=("$program=$image")
   if ! $push; then
     # ko leaves the image unnamed. containerd and kind take its name from here.
     sed -i -E "s#\"digest\": .*[^,]#&, \"annotations\": {\"io.containerd.image.name\": \"$repository/$program@${built##*@}\"}#" "$layout/index.json"
@@ -66,7 +69,7 @@ for program in autoscaler fiber-gateway grant-sidecar lampyr-autoscaler; do
 done
 
 say "Writing the manifests"
-hack/manifests.sh "$out" "$version"
+hack/manifests.sh "$out" "$version" "${images[@]}"
 
 for platform in ${CLI_PLATFORMS:-linux/amd64 linux/arm64 darwin/amd64 darwin/arm64}; do
   say "Building the CLI for $platform"

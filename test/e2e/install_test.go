@@ -63,7 +63,7 @@ func TestInstallWithKustomize(t *testing.T) {
 		s.Pipe(kit.Kustomize(t, dist, knative, components...), "apply", "--server-side", "--force-conflicts", "-f", "-")
 		s.AwaitAutoscaler()
 	}
-	load := s.Load(kit.Name, 1, 100*time.Millisecond)
+	load := s.Load(kit.Name, 1, 10*time.Millisecond)
 
 	apply(older, "kustomize")
 	s.Eventually(patience, s.Has(revision, 3))
@@ -98,7 +98,7 @@ func TestInstallWithHelm(t *testing.T) {
 		s.Kubectl(strings.Fields(regexp.MustCompile(`kubectl (.*set image.*)`).FindStringSubmatch(notes)[1])...)
 		s.AwaitAutoscaler()
 	}
-	load := s.Load(kit.Name, 1, 100*time.Millisecond)
+	load := s.Load(kit.Name, 1, 10*time.Millisecond)
 
 	s.Kubectl("apply", "-f", filepath.Join(older, "headroom.yaml"))
 	install(older, "--take-ownership")

@@ -16,14 +16,11 @@ func Command(program string, args ...string) (string, error) {
 // Release writes a release's manifests, component and chart into a folder. Image maps each program's name to its image.
 func Release(t T, folder, version string, image func(program string) string) string {
 	t.Helper()
-	var images []string
+	args := []string{folder, version}
 	for _, program := range []string{"autoscaler", "fiber-gateway", "grant-sidecar", "lampyr-autoscaler"} {
-		images = append(images, image(program)+"\n")
+		args = append(args, program+"="+image(program))
 	}
-	if err := os.WriteFile(filepath.Join(folder, "images.txt"), []byte(strings.Join(images, "")), 0o600); err != nil {
-		t.Fatalf("%v", err)
-	}
-	if output, err := Command(filepath.Join(Root(), "hack", "manifests.sh"), folder, version); err != nil {
+	if output, err := Command(filepath.Join(Root(), "hack", "manifests.sh"), args...); err != nil {
 		t.Fatalf("%v: %s", err, output)
 	}
 	return folder
