@@ -22,12 +22,12 @@ cp -R config/Kustomization config/*.yaml config/sidecar "$out/kustomize"
 sed -i "${pinning[@]}" "$out"/kustomize/{Kustomization,sidecar/patch.yaml}
 
 # A chart's version must be a semantic one.
-chart_version=${version#v} number='(0|[1-9][0-9]*)'
-[[ $chart_version =~ ^$number\.$number\.$number(-[A-Za-z0-9-]+(\.$number)?)?$ ]] || chart_version=0.0.0-g${version//[_.]/-}
+chart_version=${version#v} number='(0|[1-9][0-9]*)' part='(0|[1-9][0-9]*|[0-9]*[A-Za-z-][A-Za-z0-9-]*)'
+[[ $chart_version =~ ^$number\.$number\.$number(-$part(\.$part)*)?$ ]] || chart_version=0.0.0-g${version//[_.]/-}
 chart=$out/chart/headroom
 mkdir "$out/chart"
 cp -R --dereference charts/headroom "$chart"
 sed -i "${pinning[@]}" "$chart/values.yaml"
 sed -i -e "s/^version: .*/version: $chart_version/" -e "s/^appVersion: .*/appVersion: \"$version\"/" "$chart/Chart.yaml"
-! grep -r 'ko://.*/cmd/' --exclude-dir=config "$out" >&2 || die "no image was given for the programs above"
+! grep -r 'ko://.*/cmd/' --exclude-dir={config,images} "$out" >&2 || die "no image was given for the programs above"
 archive "$out/chart" headroom | gzip --no-name >"$out/headroom-chart.tgz"

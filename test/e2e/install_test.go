@@ -23,7 +23,9 @@ func withoutHeadroom(t *testing.T) (s *kit.Space, revision string) {
 	c.RemoveSidecar()
 	c.SetImage(kit.Stock)
 	s = c.Space()
-	revision = s.Deploy(kit.Sleeper(0, kit.Settings{"scale-buffer": "2", "min-scale": "1"}))
+	template := kit.Sleeper(0, kit.Settings{"scale-buffer": "2", "min-scale": "1"})
+	*template.Spec.ContainerConcurrency = 10 // An idle activator reports its first request as a whole one at once.
+	revision = s.Deploy(template)
 	s.AwaitServing(revision)
 	return s, revision
 }

@@ -94,7 +94,7 @@ func TestTheChartsValues(t *testing.T) {
 }
 
 func TestAnyVersionGivesAChart(t *testing.T) {
-	for version, want := range map[string]string{"v1.2.3": "1.2.3", "v1.2.3-rc.1": "1.2.3-rc.1", "0123456": "0.0.0-g0123456", "v1.02_x": "0.0.0-gv1-02-x"} {
+	for version, want := range map[string]string{"v1.2.3": "1.2.3", "v1.2.3-rc.a.1": "1.2.3-rc.a.1", "0123456": "0.0.0-g0123456", "v1.02_x": "0.0.0-gv1-02-x"} {
 		output, err := kit.Command("helm", "show", "chart", filepath.Join(kit.Release(t, t.TempDir(), version, image), "headroom-chart.tgz"))
 		if err != nil || !strings.Contains(output, "\nversion: "+want+"\n") {
 			t.Errorf("%s: got %v: %s", version, err, output)
