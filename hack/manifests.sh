@@ -17,9 +17,8 @@ for file in config/*.yaml; do sed '1{/^---$/!i ---
 }' "$file"; done >"$out/headroom.yaml"
 sed -i "${pinning[@]}" "$out"/*.yaml "$out"/examples/*.yaml
 
-mkdir "$out/kustomize"
-cp -R config/Kustomization config/*.yaml config/sidecar "$out/kustomize"
-sed -i "${pinning[@]}" "$out"/kustomize/{Kustomization,sidecar/patch.yaml}
+cp -R --dereference kustomize "$out"
+sed -i "${pinning[@]}" "$out"/kustomize/{kustomization.yaml,sidecar/patch.yaml}
 
 # A chart's version must be a semantic one.
 chart_version=${version#v} number='(0|[1-9][0-9]*)' part='(0|[1-9][0-9]*|[0-9]*[A-Za-z-][A-Za-z0-9-]*)'

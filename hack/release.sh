@@ -39,6 +39,10 @@ repository=${repository%/}
 from_conda ko ko 'ko=0.18.1'
 if $publish; then
   have gh || die "missing: gh, GitHub's command"
+  # Pushing replaces what the version's tags name, so all that could refuse the release comes first.
+  [[ $(git rev-parse --verify --quiet "refs/tags/$version^{commit}") == $(git rev-parse HEAD) ]] || die "--publish needs the tag $version checked out"
+  [[ -z $(git status --porcelain) ]] || die "--publish needs a checkout without changes"
+  ! gh release view "$version" &>/dev/null || die "the release $version is published already"
   from_conda helm helm 'kubernetes-helm=4'
 fi
 # Fixed flags, since a vendor/ folder or git's state would otherwise show in the programs.

@@ -1,5 +1,5 @@
 # A Kustomize component for a build that has Knative's serving-core.yaml. sidecar/ is a second one, for fibers.
-# This name has no extension, so that applying the folder's YAML files passes over it.
+# Use the copy in a release, which has the files in place of links, and names the images.
 apiVersion: kustomize.config.k8s.io/v1alpha1
 kind: Component
 resources:

@@ -28,7 +28,7 @@ type install struct {
 	objects    map[string]string
 	ports      map[string]answer
 	kubernetes string
-	// denied are the resources that no ServiceAccount may use, and hidden is one that the user may not.
+	// denied are the resources and objects that no ServiceAccount may use, and hidden is a resource that the user may not.
 	denied []string
 	hidden string
 }
@@ -75,7 +75,7 @@ func (i *install) examine(t *testing.T, args ...string) (string, error) {
 	})
 	core.PrependReactor("create", "subjectaccessreviews", func(action clienttesting.Action) (bool, runtime.Object, error) {
 		review := action.(clienttesting.CreateAction).GetObject().(*authorizationv1.SubjectAccessReview)
-		review.Status.Allowed = !slices.Contains(i.denied, review.Spec.ResourceAttributes.Resource)
+		review.Status.Allowed = !slices.Contains(i.denied, review.Spec.ResourceAttributes.Resource) && !slices.Contains(i.denied, review.Spec.ResourceAttributes.Name)
 		return true, review, nil
 	})
 	defer client.Want(t)
@@ -108,6 +108,9 @@ func TestDoctorNamesEachFix(t *testing.T) {
 	edit := func(object, old, with string) func(*install) { return func(i *install) { i.edit(object, old, with) } }
 	deny := func(resources ...string) func(*install) { return func(i *install) { i.denied = resources } }
 	port := func(port string, a answer) func(*install) { return func(i *install) { i.ports[port] = a } }
+	withVariable := func(name, value string) func(*install) {
+		return edit("deployment", "[{name: autoscaler}]", fmt.Sprintf("[{name: autoscaler, env: [{name: %s, value: %q}]}]", name, value))
+	}
 	// Each row is the only finding that is not ok, with its fix, and the harm that gives it.
 	for want, harms := range map[string][]func(*install){
 		`problem +versions +Knative Serving 1.20 is too old…Upgrade Knative to 1.21 to 1.23`: {release("1.20.0")},
@@ -134,6 +137,9 @@ func TestDoctorNamesEachFix(t *testing.T) {
 		`problem +sidecar +It can make no homes: .*image…edit configmap config-fibers`:                     {edit("homes", "@sha256", "")},
 		`advice +sidecar +There is no config-fibers…headroom.yaml`:                                         {without("homes", "revision")},
 		`problem +sidecar +It may not .* capacitygrants…headroom.yaml`:                                     {deny("capacitygrants")},
+		`problem +sidecar +It may not get secrets fiber-caller…ClusterRole headroom-grant-sidecar`:         {deny("secrets")},
+		`problem +sidecar +It may not get/update leases headroom-grant-sidecar…headroom.yaml`:              {deny("headroom-grant-sidecar")},
+		`problem +metrics .*over TLS…METRICS_PROMETHEUS_TLS_CERT-`:                                         {withVariable("METRICS_PROMETHEUS_TLS_CERT", "/tls.crt")},
 		`problem +activators +0 of 1 are ready…port 8080`:                                                  {edit("activator", "True", "False")},
 		`advice +activators +activator-1 is of Knative 1.21…Finish`:                                        {edit("activator", "1.22.1", "1.21.2")},
 		`advice +activators +With mesh-compatibility-mode: auto…If you have no mesh`:                       {edit("network", "mesh-compatibility-mode: disabled", "")},
@@ -158,6 +164,7 @@ func TestDoctorNamesEachFix(t *testing.T) {
 		"no fibers":           {without("pools", "sidecar", "grants", "homes", "revision")},
 		"only past fibers":    {without("pools", "sidecar"), edit("revision", "annotations", "labels: {serving.knative.dev/routingState: reserve}, annotations")},
 		"1.21 without slices": {release("1.21.2"), deny("endpointslices")},
+		"overruled labels":    {release("0.3.0"), withVariable("HEADROOM_KNATIVE_VERSION", "1.22")},
 		"pushed metrics":      {edit("observability", "prometheus", "grpc"), port("9090", answer{err: errors.New("refused")})},
 	} {
 		i := healthy(t)

@@ -4,7 +4,8 @@
 {{ toYaml $crd }}
 {{- range $path, $_ := .Files.Glob "config/200-*.yaml" }}
 ---
-{{ include "headroom.file" (list $ (base $path)) }}
+{{- $secret := get $.Values.fibers "caller-secret" | default "fiber-caller" }}
+{{ include "headroom.file" (list $ (base $path)) | replace "[fiber-caller]" (list (toString $secret) | toJson) }}
 {{- end }}
 ---
 {{- $config := include "headroom.file" (list . "300-config-fibers.yaml") | fromYaml }}

@@ -28,8 +28,9 @@ func (e *exam) activators(ctx context.Context) error {
 	default:
 		e.find(OK, count, "")
 	}
-	if i := slices.IndexFunc(pods, func(pod *corev1.Pod) bool { return release.Of(pod).Known() && release.Of(pod) != e.knative }); i >= 0 && e.knative.Known() {
-		e.find(Advice, fmt.Sprintf("%s is of Knative %v, and the rest of %v", pods[i].Name, release.Of(pods[i]), e.knative), "Finish Knative's upgrade")
+	ours := release.Of(e.autoscaler)
+	if i := slices.IndexFunc(pods, func(pod *corev1.Pod) bool { return release.Of(pod).Known() && release.Of(pod) != ours }); i >= 0 && ours.Known() {
+		e.find(Advice, fmt.Sprintf("%s is of Knative %v, and the autoscaler's Deployment of %v", pods[i].Name, release.Of(pods[i]), ours), "Finish Knative's upgrade")
 	}
 
 	config, err := kube.ConfigMaps.In(e.Client, e.SystemNamespace).Get(ctx, netconfig.ConfigMapName)

@@ -19,11 +19,10 @@ import (
 const metricsPort = "9090"
 
 func (e *exam) versions(context.Context) error {
-	if override := variable(container(&e.autoscaler.Spec.Template.Spec, "autoscaler"), release.OverrideVariable); release.Parse(override).Known() {
-		e.knative = release.Parse(override)
-	}
 	runs := "Knative Serving " + e.knative.String()
 	switch {
+	case e.knativeErr != nil:
+		return e.knativeErr
 	case !e.knative.Known():
 		e.find(Advice, "Knative's label "+release.Label+" names no release, as in a build from source",
 			e.kubectl("set env deployment/autoscaler -c autoscaler "+release.OverrideVariable+"=RELEASE"))
@@ -38,7 +37,7 @@ func (e *exam) versions(context.Context) error {
 	if err != nil {
 		return err
 	}
-	if err := version.CheckMinimumVersion(e.Server); err != nil && variable(container(&e.autoscaler.Spec.Template.Spec, "autoscaler"), version.KubernetesMinVersionKey) == "" {
+	if err := version.CheckMinimumVersion(e.Server); err != nil && e.variable(version.KubernetesMinVersionKey) == "" {
 		e.find(Problem, err.Error(), "Upgrade Kubernetes")
 	} else {
 		e.find(OK, "Kubernetes "+server.GitVersion, "")
@@ -79,6 +78,11 @@ func (e *exam) image(ctx context.Context) error {
 }
 
 func (e *exam) metrics(ctx context.Context) error {
+	if e.variable(release.MetricsTLSVariable) != "" && e.knative.MayHaveMetricsTLS() {
+		e.find(Problem, "Headroom cannot serve them over TLS, and so stops at start-up",
+			"Protect port "+metricsPort+" with a NetworkPolicy, then: "+e.kubectl("set env deployment/autoscaler "+release.MetricsTLSVariable+"-"))
+		return nil
+	}
 	config, err := kube.ConfigMaps.In(e.Client, e.SystemNamespace).Get(ctx, "config-observability")
 	if err != nil {
 		return err
@@ -130,9 +134,12 @@ func container(pod *corev1.PodSpec, name string) corev1.Container {
 	return corev1.Container{}
 }
 
-func variable(c corev1.Container, name string) string {
-	if i := slices.IndexFunc(c.Env, func(v corev1.EnvVar) bool { return v.Name == name }); i >= 0 {
-		return c.Env[i].Value
+// variable returns a value of the autoscaler's environment.
+func (e *exam) variable(name string) string {
+	for _, v := range container(&e.autoscaler.Spec.Template.Spec, "autoscaler").Env {
+		if v.Name == name {
+			return v.Value
+		}
 	}
 	return ""
 }

@@ -58,6 +58,7 @@ type exam struct {
 	Report
 	autoscaler *appsv1.Deployment
 	knative    release.Release
+	knativeErr error
 	// fiberRevision names one Revision that needs fibers, if there is any.
 	fiberRevision    string
 	fiberRevisionErr error
@@ -73,7 +74,10 @@ func (d Doctor) Examine(ctx context.Context) (Report, error) {
 	} else if err != nil {
 		return Report{}, fmt.Errorf("reading the autoscaler's Deployment: %w", err)
 	}
-	e := &exam{Doctor: d, autoscaler: autoscaler, knative: release.Find(ctx, d.Client, d.SystemNamespace)}
+	e := &exam{Doctor: d, autoscaler: autoscaler}
+	if e.knative = release.Parse(e.variable(release.OverrideVariable)); !e.knative.Known() {
+		e.knative, e.knativeErr = release.Find(ctx, d.Client, d.SystemNamespace)
+	}
 	e.fiberRevision, e.fiberRevisionErr = e.findFiberRevision(ctx)
 	for _, check := range []struct {
 		name string

@@ -120,17 +120,31 @@ func (e *exam) sidecarNeeds(ctx context.Context, pod *corev1.PodSpec) error {
 	} else if err != nil {
 		return err
 	}
-	config, err := kube.ConfigMaps.In(e.Client, e.SystemNamespace).Get(ctx, homeconfig.Name)
-	if apierrors.IsNotFound(err) {
+	needs := []struct {
+		in     scope
+		rights []right
+	}{
+		{scope{}, sidecarRights},
+		{scope{e.SystemNamespace, homeconfig.Name}, []right{{"", "configmaps", "list watch"}}},
+		{scope{e.SystemNamespace, "headroom-grant-sidecar"}, []right{{"coordination.k8s.io", "leases", "get update"}}},
+	}
+	if config, err := kube.ConfigMaps.In(e.Client, e.SystemNamespace).Get(ctx, homeconfig.Name); apierrors.IsNotFound(err) {
 		e.find(e.ifFibers(), "There is no "+homeconfig.Name, applyManifests)
 	} else if err != nil {
 		return err
-	} else if _, err := homeconfig.Parse(config.Data); err != nil {
+	} else if homes, err := homeconfig.Parse(config.Data); err != nil {
 		e.find(e.ifFibers(), fmt.Sprintf("It can make no homes: %v", err), e.kubectl("edit configmap "+homeconfig.Name))
+	} else if lacking, err := e.lacking(ctx, pod, scope{name: homes.CallerSecret}, right{"", "secrets", "get"}); err != nil {
+		return err
+	} else if lacking != "" {
+		e.find(e.ifFibers(), "It may not "+lacking, "Name that Secret in the ClusterRole headroom-grant-sidecar")
 	}
-	lacking, err := e.lacking(ctx, pod, sidecarRights)
-	if lacking != "" {
-		e.find(e.ifFibers(), "It may not "+lacking, applyManifests)
+	for _, need := range needs {
+		if lacking, err := e.lacking(ctx, pod, need.in, need.rights...); err != nil {
+			return err
+		} else if lacking != "" {
+			e.find(e.ifFibers(), "It may not "+lacking, applyManifests)
+		}
 	}
-	return err
+	return nil
 }

@@ -29,11 +29,20 @@ var (
 	}
 	// Knative grants these itself.
 	knativeRights = []right{
-		{"apps", "deployments", "list watch patch"}, {"", "pods", "list watch patch"}, {"", "namespaces", "list watch"},
-		{"", "endpoints", "list watch create update"}, {"networking.internal.knative.dev", "ingresses", "list watch patch"},
+		{"", "pods", "list watch patch"}, {"", "namespaces", "list watch"}, {"", "configmaps", "get list watch"}, {"", "events", "create patch"},
+		{"", "services", "create"}, {"", "endpoints", "list watch create update delete"},
+		{"apps", "deployments", "get list watch patch"}, {"coordination.k8s.io", "leases", "get list watch create update"},
+		{"serving.knative.dev", "revisions", "list watch"}, {"serving.knative.dev", "routes", "list watch"},
+		{"autoscaling.internal.knative.dev", "podautoscalers", "list watch patch"}, {"autoscaling.internal.knative.dev", "podautoscalers/status", "update"},
+		{"autoscaling.internal.knative.dev", "metrics", "list watch create update"},
+		{"networking.internal.knative.dev", "serverlessservices", "list watch create update"},
+		{"networking.internal.knative.dev", "ingresses", "get list watch patch"},
 	}
 	sliceRights = []right{{"discovery.k8s.io", "endpointslices", "create patch"}}
 )
+
+// scope is where a right must hold. Its zero value is every object in every namespace.
+type scope struct{ namespace, name string }
 
 func (e *exam) rights(ctx context.Context) error {
 	stock := knativeRights
@@ -50,7 +59,7 @@ func (e *exam) rights(ctx context.Context) error {
 		{roomRights, Advice, "so it finds a quota or a full node only by trying", applyManifests},
 		{poolRights, e.ifFibers(), "which fibers need", applyManifests},
 	} {
-		lacking, err := e.lacking(ctx, &e.autoscaler.Spec.Template.Spec, need.rights)
+		lacking, err := e.lacking(ctx, &e.autoscaler.Spec.Template.Spec, scope{}, need.rights...)
 		if err != nil {
 			return err
 		} else if lacking != "" {
@@ -58,22 +67,24 @@ func (e *exam) rights(ctx context.Context) error {
 		}
 	}
 	if len(e.Findings) == before {
-		e.find(OK, "The autoscaler has all that it uses", "")
+		e.find(OK, "The autoscaler has those that it needs", "")
 	}
 	return nil
 }
 
-// lacking words those of the rights that a Pod's ServiceAccount does not have in all namespaces.
-func (e *exam) lacking(ctx context.Context, pod *corev1.PodSpec, rights []right) (string, error) {
+// lacking words those of the rights that a Pod's ServiceAccount does not have.
+func (e *exam) lacking(ctx context.Context, pod *corev1.PodSpec, in scope, rights ...right) (string, error) {
 	var all []string
 	for _, r := range rights {
 		resource, subresource, _ := strings.Cut(r.resource, "/")
 		var verbs []string
 		for verb := range strings.FieldsSeq(r.verbs) {
 			review, err := e.Reviews.SubjectAccessReviews().Create(ctx, &authorizationv1.SubjectAccessReview{Spec: authorizationv1.SubjectAccessReviewSpec{
-				User:               "system:serviceaccount:" + e.SystemNamespace + ":" + cmp.Or(pod.ServiceAccountName, "default"),
-				Groups:             []string{"system:serviceaccounts", "system:serviceaccounts:" + e.SystemNamespace, "system:authenticated"},
-				ResourceAttributes: &authorizationv1.ResourceAttributes{Verb: verb, Group: r.group, Resource: resource, Subresource: subresource},
+				User:   "system:serviceaccount:" + e.SystemNamespace + ":" + cmp.Or(pod.ServiceAccountName, "default"),
+				Groups: []string{"system:serviceaccounts", "system:serviceaccounts:" + e.SystemNamespace, "system:authenticated"},
+				ResourceAttributes: &authorizationv1.ResourceAttributes{
+					Namespace: in.namespace, Name: in.name, Verb: verb, Group: r.group, Resource: resource, Subresource: subresource,
+				},
 			}}, metav1.CreateOptions{})
 			if err != nil {
 				return "", err
@@ -82,7 +93,7 @@ func (e *exam) lacking(ctx context.Context, pod *corev1.PodSpec, rights []right)
 			}
 		}
 		if verbs != nil {
-			all = append(all, strings.Join(verbs, "/")+" "+r.resource)
+			all = append(all, strings.TrimSpace(strings.Join(verbs, "/")+" "+r.resource+" "+in.name))
 		}
 	}
 	return strings.Join(all, ", "), nil

@@ -19,13 +19,17 @@ func admitKnative(ctx context.Context, client dynamic.Interface, namespace strin
 	override := os.Getenv(release.OverrideVariable)
 	found := release.Parse(override)
 	if override == "" {
-		found = release.Find(ctx, client, namespace)
+		found, _ = release.Find(ctx, client, namespace) // Not knowing must not stop scaling.
 	} else if !found.Known() {
 		return found, fmt.Errorf("%s is %q: it must be a version such as %v", release.OverrideVariable, override, release.Newest)
 	}
 	if found.TooOld() {
 		return found, fmt.Errorf("this cluster runs Knative Serving %v, and Headroom needs %s: upgrade Knative, or put the previous image back. "+
 			"If Knative's label %s is wrong, set %s in this container", found, release.Supported(), release.Label, release.OverrideVariable)
+	}
+	if os.Getenv(release.MetricsTLSVariable) != "" && found.MayHaveMetricsTLS() {
+		return found, fmt.Errorf("%s is set, but Headroom would serve its metrics without TLS: remove that variable and "+
+			"protect port 9090 in another way, or put the previous image back", release.MetricsTLSVariable)
 	}
 	return found, nil
 }

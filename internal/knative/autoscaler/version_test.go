@@ -37,6 +37,16 @@ func TestAnOlderKnativeIsRefused(t *testing.T) {
 	}
 }
 
+func TestProtectedMetricsAreNotLaidOpen(t *testing.T) {
+	t.Setenv(release.MetricsTLSVariable, "/tls/tls.crt")
+	for version, refused := range map[string]bool{"1.21": false, "1.22": true, "": true} {
+		t.Setenv(release.OverrideVariable, version)
+		if _, err := admitKnative(t.Context(), kubetest.New(t), "system"); strings.Contains(fmt.Sprint(err), "without TLS") != refused {
+			t.Errorf("%q: got %v", version, err)
+		}
+	}
+}
+
 func TestWarnsOfAnUntriedKnative(t *testing.T) {
 	for version, writes := range map[string][]string{
 		"1.21.9": nil, "1.23.0": nil, "devel": nil, "": nil,

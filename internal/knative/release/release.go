@@ -8,6 +8,7 @@ import (
 	"regexp"
 	"strconv"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/dynamic"
 	asconfig "knative.dev/serving/pkg/autoscaler/config"
@@ -20,6 +21,8 @@ const (
 	Label = "app.kubernetes.io/version"
 	// OverrideVariable, in the autoscaler's environment, takes the place of labels that are wrong.
 	OverrideVariable = "HEADROOM_KNATIVE_VERSION"
+	// MetricsTLSVariable makes stock's autoscaler serve its metrics over TLS, since 1.22. The libraries built in here cannot.
+	MetricsTLSVariable = "METRICS_PROMETHEUS_TLS_CERT"
 )
 
 // Release is a minor release. Its zero value is an unknown one.
@@ -31,8 +34,8 @@ var (
 	// Newest is the last that has been tested.
 	Newest = Release{1, 23}
 
-	firstWithSlices = Release{1, 22}
-	pattern         = regexp.MustCompile(`^v?(\d{1,4})\.(\d{1,4})(\D|$)`)
+	firstWithSlices, firstWithMetricsTLS = Release{1, 22}, Release{1, 22}
+	pattern                              = regexp.MustCompile(`^v?(\d{1,4})\.(\d{1,4})(\D|$)`)
 )
 
 // Parse reads a version such as 1.22.1 or v1.22. Any other text is an unknown release.
@@ -48,15 +51,19 @@ func Parse(version string) (r Release) {
 func Of(object metav1.Object) Release { return Parse(object.GetLabels()[Label]) }
 
 // Find returns the newer of the controller's release and config-autoscaler's, since a ConfigMap that users keep in
-// git often has the label of the release that it was copied from. An object that cannot be read tells nothing.
-func Find(ctx context.Context, client dynamic.Interface, namespace string) (found Release) {
+// git often has the label of the release that it was copied from. If either exists but cannot be read, it is unknown.
+func Find(ctx context.Context, client dynamic.Interface, namespace string) (found Release, err error) {
 	if controller, err := kube.Deployments.In(client, namespace).Get(ctx, "controller"); err == nil {
 		found = Of(controller)
+	} else if !apierrors.IsNotFound(err) {
+		return Release{}, err
 	}
-	if config, err := kube.ConfigMaps.In(client, namespace).Get(ctx, asconfig.ConfigName); err == nil && found.before(Of(config)) {
+	if config, err := kube.ConfigMaps.In(client, namespace).Get(ctx, asconfig.ConfigName); err != nil && !apierrors.IsNotFound(err) {
+		return Release{}, err
+	} else if err == nil && found.before(Of(config)) {
 		found = Of(config)
 	}
-	return found
+	return found, nil
 }
 
 func (r Release) String() string { return fmt.Sprintf("%d.%d", r.Major, r.Minor) }
@@ -76,6 +83,9 @@ func (r Release) Untried() bool { return Newest.before(r) }
 
 // UsesSlices reports whether its autoscaler gives a bucket's address in an EndpointSlice, not in Endpoints.
 func (r Release) UsesSlices() bool { return !r.before(firstWithSlices) }
+
+// MayHaveMetricsTLS reports whether its autoscaler may heed the MetricsTLSVariable.
+func (r Release) MayHaveMetricsTLS() bool { return !r.Known() || !r.before(firstWithMetricsTLS) }
 
 // Supported names the range, for a message.
 func Supported() string { return fmt.Sprintf("%v to %v", Oldest, Newest) }

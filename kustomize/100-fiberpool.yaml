@@ -1,0 +1,1 @@
+../config/100-fiberpool.yaml

@@ -1,0 +1,1 @@
+../config/300-config-fibers.yaml

@@ -1,0 +1,1 @@
+../../config/sidecar/patch.yaml
