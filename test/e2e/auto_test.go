@@ -52,6 +52,7 @@ func TestAutoWithThreeActivators(t *testing.T) {
 	const warmup, length, work = 2 * time.Minute, 10 * time.Minute, 2 * time.Second
 	s := alone(t)
 	s.ScaleActivators(3)
+	s.AtRandom = true
 	revision := s.Deploy(kit.Sleeper(4*time.Second, kit.Settings{"scale-buffer": "auto", "window": "60s", "min-scale": "12"}))
 	s.AwaitServing(revision)
 	var arrivals []kit.Arrival

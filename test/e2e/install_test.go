@@ -23,9 +23,7 @@ func withoutHeadroom(t *testing.T) (s *kit.Space, revision string) {
 	c.RemoveSidecar()
 	c.SetImage(kit.Stock)
 	s = c.Space()
-	template := kit.Sleeper(0, kit.Settings{"scale-buffer": "2", "min-scale": "1"})
-	*template.Spec.ContainerConcurrency = 10 // An idle activator reports its first request as a whole one at once.
-	revision = s.Deploy(template)
+	revision = s.Deploy(kit.Roomy(kit.Settings{"scale-buffer": "2", "min-scale": "1"}))
 	s.AwaitServing(revision)
 	return s, revision
 }

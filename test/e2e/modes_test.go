@@ -19,7 +19,7 @@ func TestOneNamespaceIsActive(t *testing.T) {
 	other := team.Space()
 	team.Configure("config-autoscaler", map[string]any{"scaler-mode": "observe", "scale-buffer": "2"})
 	t.Cleanup(func() { team.Configure("config-autoscaler", map[string]any{"scaler-mode": nil, "scale-buffer": nil}) })
-	template := kit.Sleeper(0, kit.Settings{"window": "60s"})
+	template := kit.Roomy(kit.Settings{"window": "60s"})
 	ours, theirs := team.Deploy(template), other.Deploy(template)
 	for _, s := range []*kit.Space{team, other} {
 		s.AwaitServing(ours)

@@ -59,10 +59,10 @@ func TestTwoAutoscalerReplicas(t *testing.T) {
 	for range buckets {
 		s := c.Space()
 		s.AwaitServing(s.Deploy(steady(0, kit.Settings{"scale-buffer": "1", "target-burst-capacity": "-1"})))
-		loads[s] = s.Load(kit.Name, 1, time.Second)
+		loads[s] = s.Load(kit.Name, 1.8, time.Second)
 	}
 	for s, load := range loads {
-		s.Eventually(patience, s.Has(first, 2+1))
+		s.Eventually(patience, s.Has(first, 3+1))
 		wantAnswered(t, load.Stop())
 	}
 }

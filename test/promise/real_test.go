@@ -28,6 +28,7 @@ const modelRuns = 5
 func TestTheModelIsTrue(t *testing.T) {
 	rows := "\n| Scenario | Autoscaler | Waited: cluster | model | Most pods: cluster | model |\n| --- | --- | ---: | ---: | ---: | ---: |"
 	defer func() { t.Log(rows) }()
+	kit.Connect(t).ScaleActivators(1) // As these stories have it.
 	for _, autoscaler := range []string{"stock", "Headroom"} {
 		if c := kit.Connect(t); autoscaler == "stock" {
 			c.SetImage(kit.Stock)

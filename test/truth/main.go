@@ -46,6 +46,7 @@ func main() {
 
 func compare(s *kit.Space, arrivals []kit.Arrival, set kit.Settings) string {
 	defer s.Delete()
+	s.AtRandom = true
 	template := kit.Sleeper(10*time.Second, set)
 	// With the default period, the kubelet rounds a start-up up to the next 10 s.
 	template.Spec.Containers[0].ReadinessProbe = &corev1.Probe{PeriodSeconds: 1, ProbeHandler: corev1.ProbeHandler{TCPSocket: &corev1.TCPSocketAction{}}}

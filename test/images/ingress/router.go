@@ -8,6 +8,8 @@ import (
 	"net/http/httputil"
 	"slices"
 	"strconv"
+	"sync"
+	"sync/atomic"
 
 	discoveryv1 "k8s.io/api/discovery/v1"
 	"k8s.io/client-go/tools/cache"
@@ -18,13 +20,18 @@ import (
 // router sends each request to an endpoint of its own choosing, as real
 // ingresses do. Through a cluster IP, kept-alive connections would stay with
 // the activator after Knative has taken it out of the path.
+//
+// It takes the endpoints in turn, as Kourier's Envoy does. With the header Test-Pick: random
+// it draws them, which is how the turns of many proxies add up.
 type router struct {
 	ingresses, slices cache.Indexer
 	transport         http.RoundTripper
+	// turns has an *atomic.Uint64 for each Service.
+	turns sync.Map
 }
 
 func newRouter(ingresses, slices cache.Indexer) *router {
-	return &router{ingresses, slices, &http.Transport{MaxIdleConnsPerHost: 1000}}
+	return &router{ingresses: ingresses, slices: slices, transport: &http.Transport{MaxIdleConnsPerHost: 1000}}
 }
 
 func (r *router) ServeHTTP(w http.ResponseWriter, request *http.Request) {
@@ -33,7 +40,7 @@ func (r *router) ServeHTTP(w http.ResponseWriter, request *http.Request) {
 		http.Error(w, err.Error(), http.StatusNotFound)
 		return
 	}
-	address, err := r.endpoint(split)
+	address, err := r.endpoint(split, request.Header.Get("Test-Pick") == "random")
 	if err != nil {
 		http.Error(w, err.Error(), http.StatusServiceUnavailable)
 		return
@@ -68,8 +75,9 @@ func (r *router) split(host string) (*v1alpha1.IngressBackendSplit, error) {
 	return nil, errors.New("no Ingress has this host")
 }
 
-func (r *router) endpoint(split *v1alpha1.IngressBackendSplit) (string, error) {
-	found, err := r.slices.ByIndex(byService, split.ServiceNamespace+"/"+split.ServiceName)
+func (r *router) endpoint(split *v1alpha1.IngressBackendSplit, atRandom bool) (string, error) {
+	service := split.ServiceNamespace + "/" + split.ServiceName
+	found, err := r.slices.ByIndex(byService, service)
 	if err != nil {
 		return "", err
 	}
@@ -90,5 +98,10 @@ func (r *router) endpoint(split *v1alpha1.IngressBackendSplit) (string, error) {
 	if len(addresses) == 0 {
 		return "", errors.New("the Service has no ready endpoint")
 	}
-	return addresses[rand.IntN(len(addresses))], nil
+	if atRandom {
+		return addresses[rand.IntN(len(addresses))], nil
+	}
+	slices.Sort(addresses)
+	turn, _ := r.turns.LoadOrStore(service, new(atomic.Uint64))
+	return addresses[turn.(*atomic.Uint64).Add(1)%uint64(len(addresses))], nil
 }

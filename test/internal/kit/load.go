@@ -42,6 +42,9 @@ func (s *Space) Get(ctx context.Context, route string, work time.Duration) (r Re
 	defer cancel()
 	request := Must(http.NewRequestWithContext(ctx, http.MethodGet, fmt.Sprintf("%s/?sleep=%dms", os.Getenv("HEADROOM_INGRESS"), work.Milliseconds()), nil))
 	request.Host = s.Host(route)
+	if s.AtRandom {
+		request.Header.Set("Test-Pick", "random")
+	}
 	response, err := client.Do(request)
 	if r.Err = err; err != nil {
 		return r

@@ -52,6 +52,8 @@ const Unset = "\x00"
 type Space struct {
 	*Cluster
 	Namespace string
+	// AtRandom has the test ingress draw an activator or pod for each request, in place of taking them in turn.
+	AtRandom  bool
 	history   *history
 	revisions *int
 }
@@ -119,6 +121,14 @@ func Sleeper(startup time.Duration, set Settings, args ...string) servingv1.Revi
 	template.Spec.ContainerConcurrency = ptr.To[int64](1)
 	template.Spec.Containers = []corev1.Container{{Image: Image("sleeper"), Args: append([]string{fmt.Sprint("-startup=", startup)}, args...)}}
 	template.Spec.Containers[0].Resources.Requests = corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("5m")}
+	return template
+}
+
+// Roomy is Sleeper for pods that serve ten requests at a time, so that a trickle of short ones needs just one.
+// It could need two of Sleeper's: an activator that has been idle for a second reports its next request as a whole one.
+func Roomy(set Settings) servingv1.RevisionTemplateSpec {
+	template := Sleeper(0, set)
+	*template.Spec.ContainerConcurrency = 10
 	return template
 }
 
