@@ -8,7 +8,7 @@ packaging_tools = from_conda helm helm kubernetes-helm=4 && from_conda kubectl k
 on_cluster = hack/cluster.sh $(CLUSTER)
 e2e = go test -tags e2e -count=1 -v -parallel 5 -timeout 120m ./test/e2e
 
-.PHONY: test lint apidiff unit promise prometheus packaging soak fidelity e2e e2e-long e2e-stock conformance chaos demo bench bench-scale truth fuzz
+.PHONY: test lint apidiff unit promise prometheus packaging soak fidelity e2e e2e-long e2e-stock conformance readme chaos demo bench bench-scale truth fuzz
 
 test: lint apidiff unit promise prometheus packaging e2e
 
@@ -56,6 +56,9 @@ e2e-stock:
 # FLAGS='--knative 1.23 -only headroom -run MinScale' runs a part, on another release.
 conformance:
 	hack/conformance.sh $(FLAGS)
+
+readme:
+	hack/try-readme.sh $(CLUSTER)
 
 # FLAGS='-seed 7 -runs 1' repeats one run. Only the node backend's API server can be stopped.
 chaos:

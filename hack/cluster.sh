@@ -16,7 +16,7 @@ usage: hack/cluster.sh [FLAG...] COMMAND [ARG...]
   --knative 1.23   the release of Knative Serving: 1.21, the default, 1.22 or 1.23
   --traefik        Traefik as the ingress, in place of the test ingress
   --activators N   how many activators run; by default 2
-  --mesh-mode M    Knative's mesh-compatibility-mode; by default auto, as in Knative
+  --mesh-mode M    Knative's mesh-compatibility-mode; by default disabled
 
 COMMAND gets KUBECONFIG, HEADROOM_INGRESS, HEADROOM_IMAGES, HEADROOM_HOME_IMAGE and
 HEADROOM_KNATIVE_MANIFESTS, the file with Knative's workloads.
@@ -24,7 +24,9 @@ Exit status 69 means that no cluster can run on this machine.
 TEXT
 }
 
-backend='' context='' more_images='' api_only=false knative='' ingress=ingress activators=2 mesh_mode=auto
+# With Knative's default of auto, an activator that starts a Revision on a busy node can take a slow probe for a
+# mesh. It then sends that Revision's requests to busy pods too, whatever the autoscaler does.
+backend='' context='' more_images='' api_only=false knative='' ingress=ingress activators=2 mesh_mode=disabled
 while [[ ${1:-} == -* ]]; do
   case $1 in
   --backend) backend=${2:?--backend needs kind or node} && shift 2 ;;

@@ -20,4 +20,4 @@ go -C "$knative_source" build -mod=readonly -ldflags='-s -w' -o "$root/bin/confo
   ./test/test_images/{autoscale,configmimic,helloworld,pizzaplanetv2}
 
 # The tests reach the ingress on port 80, which only this backend offers.
-hack/cluster.sh --backend node --knative "$release" --images bin/conformance/images go run ./test/conformance "$@"
+hack/cluster.sh --backend node --knative "$release" --mesh-mode auto --images bin/conformance/images go run ./test/conformance "$@"

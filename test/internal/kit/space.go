@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -106,6 +107,10 @@ func (s *Space) Describe() {
 		}
 	}
 	s.Logf("%s\n%s\n%s\n%s", s.history.String(), objects, autoscalers, strings.Join(lines[max(len(lines)-40, 0):], "\n"))
+	activators, _ := TryKubectl("", "-n", System, "logs", "--selector", "app=activator", "--tail=-1")
+	if regexp.MustCompile(`Throttler with: clusterIP = [^<].*` + s.Namespace).MatchString(activators) {
+		s.Logf("An activator has assumed a mesh, and picks this namespace's pods at random")
+	}
 }
 
 // Run runs kubectl in the namespace.
