@@ -2,8 +2,9 @@
 CLUSTER ?=
 # E2E_FLAGS passes flags to the tests of make e2e and e2e-long, such as E2E_FLAGS='-run Buffer'.
 E2E_FLAGS ?=
-# FOR is how long make soak runs.
+# FOR is how long make soak runs, unless SEEDS says how many it plays.
 FOR ?= 10m
+SEEDS ?= 0
 packaging_tools = from_conda helm helm kubernetes-helm=4 && from_conda kubectl kubectl kubernetes-client=1.34
 on_cluster = hack/cluster.sh $(CLUSTER)
 e2e = go test -tags e2e -count=1 -v -parallel 5 -timeout 120m ./test/e2e
@@ -34,7 +35,7 @@ packaging:
 
 # Each soak begins with other seeds, unless FLAGS has -seed.
 soak:
-	CGO_ENABLED=0 go test -count=1 -timeout 0 -v ./test/promise -run Soak -soak $(FOR) -seed $$(date +%s)000 $(FLAGS)
+	CGO_ENABLED=0 go test -count=1 -timeout 0 -v ./test/promise -run Soak -soak $(FOR) -soak-seeds $(SEEDS) -seed $$(date +%s)000 $(FLAGS)
 
 fidelity:
 	$(on_cluster) go test -tags e2e -count=1 -v -timeout 60m ./test/promise -run TheModelIsTrue $(FLAGS)

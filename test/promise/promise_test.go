@@ -22,6 +22,7 @@ var (
 	seeds     = flag.Uint64("seeds", defaultSeeds, "how many seeds TestGenerated plays")
 	modeSeeds = flag.Uint64("mode-seeds", defaultSeeds/4, "how many seeds are played in observe and stock mode")
 	soak      = flag.Duration("soak", 0, "how long TestSoak plays seeds")
+	soakSeeds = flag.Uint64("soak-seeds", 0, "how many seeds TestSoak plays, in place of a time")
 	shrink    = flag.Bool("shrink", true, "look for the smallest scenario that still fails")
 	show      = flag.Bool("show", false, "print each scenario with its timelines, and treat no generated failure as known")
 )
@@ -61,15 +62,21 @@ func TestGenerated(t *testing.T) {
 }
 
 func TestSoak(t *testing.T) {
-	if *soak == 0 {
+	if *soak == 0 && *soakSeeds == 0 {
 		t.Skip("It runs with make soak")
 	}
 	known, end := knownSeeds(t), time.Now().Add(*soak)
-	var played, failed atomic.Uint64
+	var drawn, played, failed atomic.Uint64
+	more := func() bool {
+		if *soakSeeds > 0 {
+			return drawn.Add(1) <= *soakSeeds
+		}
+		return time.Now().Before(end)
+	}
 	t.Cleanup(func() { t.Logf("%d of %d seeds from %d on failed", failed.Load(), played.Load(), *firstSeed) })
 	for worker := range runtime.NumCPU() {
 		t.Run(fmt.Sprint("worker ", worker), func(t *testing.T) {
-			for t.Parallel(); time.Now().Before(end); {
+			for t.Parallel(); more(); {
 				if seed := *firstSeed + played.Add(1) - 1; !t.Run(fmt.Sprint(seed), func(t *testing.T) { trySeed(t, seed, known[seed]) }) {
 					failed.Add(1)
 				}
