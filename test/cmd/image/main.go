@@ -1,4 +1,4 @@
-// Command image wraps a static binary as a container image, so that the test
+// Command image wraps a binary that needs no library as a container image, so that the test
 // cluster needs neither a base image nor a registry.
 package main
 
@@ -6,12 +6,16 @@ import (
 	"archive/tar"
 	"bytes"
 	"compress/gzip"
+	"debug/elf"
 	"flag"
 	"fmt"
 	"io"
 	"log"
+	"maps"
 	"os"
 	"runtime"
+	"slices"
+	"strings"
 
 	"github.com/google/go-containerregistry/pkg/authn"
 	"github.com/google/go-containerregistry/pkg/name"
@@ -56,18 +60,45 @@ func run(binary, reference string, push bool) error {
 	return err
 }
 
+// withLoader maps the image's files to this machine's. conda-forge's Go programs need no library, but name a loader.
+func withLoader(binary string) (map[string]string, error) {
+	program, err := elf.Open(binary)
+	if err != nil {
+		return nil, fmt.Errorf("%s is no Linux program: %w", binary, err)
+	}
+	defer program.Close()
+	sources := map[string]string{"app": binary}
+	for _, segment := range program.Progs {
+		if segment.Type == elf.PT_INTERP {
+			text, err := io.ReadAll(segment.Open())
+			if err != nil {
+				return nil, err
+			}
+			loader := strings.TrimRight(string(text), "\x00")
+			sources[strings.TrimPrefix(loader, "/")] = loader
+		}
+	}
+	return sources, nil
+}
+
 func wrap(binary string) (v1.Image, error) {
-	program, err := os.ReadFile(binary)
+	sources, err := withLoader(binary)
 	if err != nil {
 		return nil, err
 	}
 	var files bytes.Buffer
 	archive := tar.NewWriter(&files)
-	if err := archive.WriteHeader(&tar.Header{Name: "app", Mode: 0o755, Size: int64(len(program))}); err != nil {
-		return nil, err
-	}
-	if _, err := archive.Write(program); err != nil {
-		return nil, err
+	for _, name := range slices.Sorted(maps.Keys(sources)) {
+		content, err := os.ReadFile(sources[name])
+		if err != nil {
+			return nil, err
+		}
+		if err := archive.WriteHeader(&tar.Header{Name: name, Mode: 0o755, Size: int64(len(content))}); err != nil {
+			return nil, err
+		}
+		if _, err := archive.Write(content); err != nil {
+			return nil, err
+		}
 	}
 	if err := archive.Close(); err != nil {
 		return nil, err
