@@ -71,6 +71,7 @@ func rollout(c *kit.Cluster, runs int) {
 			c.Logf("  ready of asked for: old %d of %d, new %d of %d", first.Pods, first.Asked, second.Pods, second.Asked)
 		})()
 		r := s.ReferenceRollout(time.Minute, nil)
+		c.Logf("%v; it asked for up to %d pods", r.Results, r.MostAsked)
 		return fmt.Sprintf("%s\t%d", delays(r.Results), r.MostAsked)
 	}
 	c.Logf("With stock Knative")

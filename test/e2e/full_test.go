@@ -57,13 +57,18 @@ func TestPacedRollout(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			s := moving(t)
 			next, load, start := sixOfEight(s, inQuota)
-			s.Eventually(6*time.Minute, func() error { return s.Serves(next, 100) })
+			// Each round is a drain and a start-up. Behind two activators the load takes seven pods, on stock too, which leaves one free place.
+			rounds := 3
+			if s.Activators() > 1 {
+				rounds = 7
+			}
+			s.Eventually(8*time.Minute, func() error { return s.Serves(next, 100) })
 			took := time.Since(start)
 			time.Sleep(time.Until(start.Add(max(took, 4*time.Minute))))
 			results := load.Stop().Since(start)
 			late := results.Where(func(r kit.Result) bool { return r.Took > r.Work+5*time.Second })
 			t.Logf("It took %.0f s; %d of %d requests waited over 5 s, and %d failed", took.Seconds(), len(late), len(results), len(results.Failed()))
-			if took < 45*time.Second || took > 200*time.Second || 100*len(late) > len(results) || len(results.Failed()) > 0 || s.Events("RolloutTooFast") != nil {
+			if took < 45*time.Second || took > time.Duration(rounds+1)*50*time.Second || 100*len(late) > len(results) || len(results.Failed()) > 0 || s.Events("RolloutTooFast") != nil {
 				t.Errorf("Warnings: %v", s.Events("RolloutTooFast"))
 			}
 		})

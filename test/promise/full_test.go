@@ -47,11 +47,16 @@ func gpus(perNode ...int) Cluster { return Cluster{GPUs: perNode} }
 
 var smooth = all(hardlyAnyWaits, completes(2, 45*second, 200*second))
 
+// Behind two activators the same load takes seven pods, on stock too. That leaves one free place.
+var onePodAtATime = completes(2, 45*second, 400*second)
+
 var pacedRollouts = map[string]Scenario{
 	"a gradual rollout with six of eight GPUs busy": sixBusy(gpus(8), all(smooth, neverGrows(1), warns(2, "RolloutTooFast", false))),
 	"a gradual rollout of six pods in a quota of eight": sixBusy(Cluster{Quotas: map[string]int{"shop": 8}},
 		all(smooth, neverGrows(1), noRefusalsAtAll, warns(2, "RolloutTooFast", false))),
 	"a paced rollout across replicas with stock's rights": sixBusy(Cluster{GPUs: []int{4, 4}, HiddenNodes: true, Autoscalers: 3, WatchLag: second}, smooth),
+	"a paced rollout behind two activators":               sixBusy(Cluster{GPUs: []int{8}, Activators: 2}, onePodAtATime),
+	"a paced rollout in a quota behind two activators":    sixBusy(Cluster{Quotas: map[string]int{"shop": 8}, Activators: 2}, onePodAtATime),
 	"a paced rollout with room to spare":                  sixBusy(gpus(20), all(hardlyAnyWaits, completes(2, 45*second, 80*second))),
 	"a paced rollout with a tag":                          sixBusy(gpus(8), smooth, func(s *Scenario) { s.Services[0].Tagged = true }),
 	"a paced rollout on two Routes":                       sixBusy(gpus(8), smooth, func(s *Scenario) { s.Services[0].SecondRoute = true }),

@@ -103,6 +103,11 @@ func (c *Cluster) RemoveManifests() {
 	c.Pipe(Manifests("config/*.yaml"), "delete", "--ignore-not-found", "-f", "-")
 }
 
+// Activators returns their number.
+func (c *Cluster) Activators() int32 {
+	return *Must(c.Kube.AppsV1().Deployments(System).Get(c.Context(), "activator", metav1.GetOptions{})).Spec.Replicas
+}
+
 // ScaleActivators sets their number until the test ends.
 func (c *Cluster) ScaleActivators(count int) {
 	c.Helper()
@@ -110,8 +115,8 @@ func (c *Cluster) ScaleActivators(count int) {
 		c.Kubectl("-n", System, "scale", "deployment/activator", "--replicas", count)
 		c.Kubectl("-n", System, "rollout", "status", "deployment/activator")
 	}
-	before := Must(c.Kube.AppsV1().Deployments(System).Get(c.Context(), "activator", metav1.GetOptions{})).Spec.Replicas
-	c.Cleanup(func() { scale(fmt.Sprint(*before)) })
+	before := c.Activators()
+	c.Cleanup(func() { scale(fmt.Sprint(before)) })
 	scale(fmt.Sprint(count))
 }
 
