@@ -19,7 +19,7 @@ import (
 const (
 	// Label is on every object of a Knative release. A build from source has "devel" there.
 	Label = "app.kubernetes.io/version"
-	// OverrideVariable, in the autoscaler's environment, takes the place of labels that are wrong.
+	// OverrideVariable names the release in the autoscaler's environment, where the labels are wrong.
 	OverrideVariable = "HEADROOM_KNATIVE_VERSION"
 	// MetricsTLSVariable makes stock's autoscaler serve its metrics over TLS, since 1.22. The libraries built in here cannot.
 	MetricsTLSVariable = "METRICS_PROMETHEUS_TLS_CERT"
