@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -107,10 +106,29 @@ func (s *Space) Describe() {
 		}
 	}
 	s.Logf("%s\n%s\n%s\n%s", s.history.String(), objects, autoscalers, strings.Join(lines[max(len(lines)-40, 0):], "\n"))
-	activators, _ := TryKubectl("", "-n", System, "logs", "--selector", "app=activator", "--tail=-1")
-	if regexp.MustCompile(`Throttler with: clusterIP = [^<].*` + s.Namespace).MatchString(activators) {
-		s.Logf("An activator has assumed a mesh, and picks this namespace's pods at random")
+	s.Logf("%s", s.throttling())
+}
+
+// throttling returns the activators' last words on how they share the namespace's pods. A clusterIP there means that one has assumed a mesh.
+func (s *Space) throttling() string {
+	log, _ := TryKubectl("", "-n", System, "logs", "--selector", "app=activator", "--tail=-1")
+	last := map[string]string{}
+	for line := range strings.Lines(log) {
+		var entry struct {
+			Message   string
+			Activator string `json:"knative.dev/pod"`
+			Revision  string `json:"knative.dev/key"`
+		}
+		if json.Unmarshal([]byte(line), &entry) != nil || !strings.HasPrefix(entry.Revision, s.Namespace+"/") {
+			continue
+		}
+		for _, kind := range []string{"Updating Revision Throttler", "Set capacity"} {
+			if who := entry.Revision + " " + entry.Activator + ": "; strings.HasPrefix(entry.Message, kind) {
+				last[who+kind] = who + entry.Message
+			}
+		}
 	}
+	return strings.Join(slices.Sorted(maps.Values(last)), "\n")
 }
 
 // Run runs kubectl in the namespace.
