@@ -57,7 +57,7 @@ func TestPacedRollout(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			s := moving(t)
 			next, load, start := sixOfEight(s, inQuota)
-			// Each round is a drain and a start-up. Behind two activators the load takes seven pods, on stock too, which leaves one free place.
+			// Each round is a drain and a start-up. Behind two activators the load can take seven pods, on stock too, which leaves one free place.
 			rounds := 3
 			if s.Activators() > 1 {
 				rounds = 7

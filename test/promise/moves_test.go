@@ -30,7 +30,8 @@ var moves = map[string]Scenario{
 	"a rollout on two Routes":         move(Service{SecondRoute: true}, 2*minute, all(hardlyAnyWaits, gets(2, 100)), at(0, Deploy{On: app})),
 	"a rollout of half the traffic": move(Service{Template: Template{Settings: Settings{"scale-buffer": "2"}}}, 2*minute, all(hardlyAnyWaits, gets(2, 50)),
 		at(0, Split{On: app, Percent: map[int]int{1: 50, Latest: 50}}), at(second, Deploy{On: app})),
-	"a canary is warmed for each step": move(Service{Template: Template{Settings: Settings{"scale-buffer": "2"}}}, 5*minute, all(hardlyAnyWaits, gets(2, 100)),
+	"a canary is warmed for each step": move(Service{Template: Template{Settings: Settings{"scale-buffer": "2"}}}, 5*minute,
+		all(hardlyAnyWaits, gets(2, 100), hadReady(2, 8, 2*minute-second), hadReady(2, 15, 4*minute-second)),
 		at(0, Split{On: app, Percent: map[int]int{1: 90, Latest: 10}}), at(second, Deploy{On: app}),
 		at(minute, warm(2, "50")), at(2*minute, split(50, 50)), at(3*minute, warm(2, "100")), at(4*minute, split(0, 100))),
 	"a rollback to a warmed Revision at zero": move(Service{}, 6*minute, all(hardlyAnyWaits, gets(1, 100), wasAtZero(1, 4*minute-second)),
@@ -40,6 +41,13 @@ var moves = map[string]Scenario{
 		_, most := version(t, 1).Asked(4*minute, Never)
 		return faultIf(first < 15 || most > 19, "it asks for %d pods at once and for up to %d, want 15 and a quarter more", first, most)
 	}), at(0, Deploy{On: app}), at(4*minute, split(100, 0))),
+}
+
+func hadReady(n int, pods int32, when time.Duration) Expectation {
+	return func(t Trial) error {
+		ready := version(t, n).At(when).ReadyPods
+		return faultIf(ready < pods, "v%d has %d ready pods at %v, want %d", n, ready, when, pods)
+	}
 }
 
 func wasAtZero(n int, when time.Duration) Expectation {
