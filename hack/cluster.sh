@@ -25,7 +25,7 @@ TEXT
 }
 
 # With Knative's default of auto, an activator that starts a Revision on a busy node can take a slow probe for a
-# mesh. It then sends that Revision's requests to busy pods too, whatever the autoscaler does.
+# mesh. It then sends that Revision's requests to busy pods too, and keeps to those that it has connections to.
 backend='' context='' more_images='' api_only=false knative='' ingress=ingress activators=2 mesh_mode=disabled
 while [[ ${1:-} == -* ]]; do
   case $1 in
