@@ -7,10 +7,11 @@ import (
 	"testing"
 )
 
-// play runs one queue for an hour. It returns the percentage that waited, and the estimate from its seconds.
+// play runs one queue. It returns the percentage that waited, and the estimate from its seconds.
 func play(slots int, duration float64, gap, work func() float64) (waited, estimated float64) {
-	const length = 3600
-	free, seconds, requests := make([]float64, slots), make([]Second, length), 0.0
+	// In an hour of slow requests so few wait that chance alone moves their share by a fifth.
+	length := 3600 * math.Ceil(min(10*duration, 10))
+	free, seconds, requests := make([]float64, slots), make([]Second, int(length)), 0.0
 	for at := 0.0; at < length; at += gap() {
 		slot := slices.Index(free, slices.Min(free))
 		if free[slot] > at {
@@ -34,11 +35,13 @@ func play(slots int, duration float64, gap, work func() float64) (waited, estima
 }
 
 func TestTheEstimateIsWithinAFactorOfTheTruth(t *testing.T) {
-	random := rand.New(rand.NewPCG(1, 0))
+	source := rand.NewPCG(1, 0)
+	random := rand.New(source)
 	equal := func() float64 { return 1 }
 	for name, draw := range map[string]struct{ gap, work func() float64 }{
 		"all random": {random.ExpFloat64, random.ExpFloat64}, "equal durations": {random.ExpFloat64, equal}, "a metronome": {equal, equal},
 	} {
+		source.Seed(1, 0) // The map's order changes from run to run.
 		for _, duration := range []float64{0.05, 0.3, 1, 4, 25} {
 			for _, c := range []struct {
 				load  float64
