@@ -2,7 +2,6 @@ package cli
 
 import (
 	"fmt"
-	"io"
 
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/util/validation"
@@ -37,15 +36,13 @@ This changes nothing. It exits with 1 if it finds a problem or cannot make a che
 		if err != nil {
 			return err
 		}
-		if output == "json" {
-			err = printJSON(command.OutOrStdout(), report)
-		} else {
-			_, err = io.WriteString(command.OutOrStdout(), report.String())
+		if err := printAs(output, command.OutOrStdout(), report); err != nil {
+			return err
 		}
-		if problems, unchecked := report.Count(doctor.Problem), report.Count(doctor.Unchecked); err == nil && problems+unchecked > 0 {
+		if problems, unchecked := report.Count(doctor.Problem), report.Count(doctor.Unchecked); problems+unchecked > 0 {
 			return fmt.Errorf("problems found: %d; checks not made: %d", problems, unchecked)
 		}
-		return err
+		return nil
 	}
 	command.Flags().StringVarP(&output, "output", "o", "text", "the `FORMAT`: text or json")
 	command.Flags().StringVar(&namespace, "system-namespace", "knative-serving", "the `NAMESPACE` of Knative Serving")

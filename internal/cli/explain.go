@@ -78,13 +78,7 @@ This asks the autoscaler's Pods through the API server, and changes nothing.`,
 	return command
 }
 
-func (e *explaining) print(result fmt.Stringer) error {
-	if e.output == "json" {
-		return printJSON(e.out, result)
-	}
-	_, err := io.WriteString(e.out, result.String())
-	return err
-}
+func (e *explaining) print(result fmt.Stringer) error { return printAs(e.output, e.out, result) }
 
 // watch outlasts a restart of the autoscaler or the API server. Only a failure at the very start ends it.
 func (e *explaining) watch(ctx context.Context) error {

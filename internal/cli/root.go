@@ -47,6 +47,15 @@ func checkOutput(format string) error {
 // say writes a line for a person, who has no use for an error about that.
 func say(w io.Writer, format string, args ...any) { _, _ = fmt.Fprintf(w, format+"\n", args...) }
 
+// printAs writes a result in a format that checkOutput has passed.
+func printAs(format string, w io.Writer, result fmt.Stringer) error {
+	if format == "json" {
+		return printJSON(w, result)
+	}
+	_, err := io.WriteString(w, result.String())
+	return err
+}
+
 func printJSON(w io.Writer, value any) error {
 	encoder := json.NewEncoder(w)
 	encoder.SetIndent("", "  ")
