@@ -171,7 +171,7 @@ func (r *round) waiters(occupants []occupant) (waiters []*occupant) {
 		o := &occupants[i]
 		e, placed := r.efforts[o.Key], int32(len(o.Placed))
 		if e != nil && placed > e.placed {
-			e.backoff, e.freeSince = backoff{}, time.Time{}
+			e.backoff, e.freeSince, e.misses = backoff{}, time.Time{}, 0
 			if t := r.tries[o.Key.Namespace]; t != nil && t.revision == o.Key.Name {
 				delete(r.tries, o.Key.Namespace)
 			}
@@ -224,15 +224,19 @@ func (r *round) serve(w *occupant) {
 	s := &search{round: r, waiter: w, effort: e}
 	s.run()
 
+	if e.giving > 0 && len(s.found) == 0 && !s.inquires {
+		e.misses++
+	}
 	e.gave, e.giving = e.gave+max(s.giving-e.giving, 0), s.giving
 	w.Wait.GaveWay, w.Wait.NoRoom = e.gave, len(s.found) == 0 && !s.inquires
 	r.hopeless[kind] = w.Wait.NoRoom && !s.barred
-	if !s.free {
+	if e.freeSince = cmp.Or(e.freeSince, r.now); !s.free {
 		e.freeSince = time.Time{}
-	} else if e.freeSince = cmp.Or(e.freeSince, r.now); r.now.Sub(e.freeSince) >= placementTime {
-		// Something else keeps it from that room, or a pod that is not Knative's has taken it.
+	}
+	// Something else may keep it from room that is free, or a pod that is not Knative's may have taken that.
+	if unused := s.free && r.now.Sub(e.freeSince) >= placementTime; unused || e.misses >= mostMisses {
 		e.extend(r.now)
-		e.freeSince, w.Wait.RetryAt = time.Time{}, e.retryAt
+		e.freeSince, e.misses, w.Wait.RetryAt = time.Time{}, 0, e.retryAt
 		if t := r.tries[w.Key.Namespace]; t != nil && t.revision == w.Key.Name {
 			t.revision = ""
 		}

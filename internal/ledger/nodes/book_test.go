@@ -203,6 +203,26 @@ func TestRoomThatIsNotTakenEndsInBackoff(t *testing.T) {
 	want(t, c.run(time.Minute), "1")
 }
 
+// Kubernetes removes a pod that is not ready first, whichever one was to make room.
+func TestABufferThatLosesTheWrongPodIsLeftAloneForAWhile(t *testing.T) {
+	c := newCluster()
+	c.nodes["a"], c.nodes["b"] = Node{Amounts{gpu: 2}, Amounts{gpu: 0}}, Node{Amounts{gpu: 2}, Amounts{gpu: 1}}
+	buffer := c.add("a/buffer", 1, ledger.Claim{Needed: 1, Spare: 1}, "a b")
+	c.add("b/app", 2, ledger.Claim{Needed: 1}, "")
+	removed := 0
+	for range 50 {
+		c.now = c.now.Add(time.Second)
+		c.answer()
+		if yield := c.answers.For[buffer.Key].Yield; yield.Resource == "" {
+			buffer.Placed = []string{"a", "b"}
+		} else if len(buffer.Placed) > int(yield.Ceiling) {
+			buffer.Placed, removed = []string{"a"}, removed+1
+		}
+	}
+	want(t, removed, "3")
+	want(t, c.answers.For[key("b/app")].Wait.RetryAt.IsZero(), "false")
+}
+
 func TestNoOtherNamespacesNameIsTold(t *testing.T) {
 	c := newCluster()
 	c.add("a/buffer", 1, ledger.Claim{Spare: 2}, "n n")

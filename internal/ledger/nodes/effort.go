@@ -8,6 +8,9 @@ const (
 	// inquiryTime is how long a pod waits for other replicas' Claims and for surveys.
 	inquiryTime = 5 * time.Second
 
+	// mostMisses is how often in a row spare pods may go and leave no room.
+	mostMisses = 3
+
 	firstBackoff, longestBackoff = time.Minute, 30 * time.Minute
 )
 
@@ -33,6 +36,9 @@ type effort struct {
 	freeSince time.Time
 	// placed and giving are the counts of the last Census. gave adds up the pods that have given way.
 	placed, giving, gave int32
+	// misses counts the times that pods gave way and left no room. Kubernetes removes
+	// an unready pod first, even if another on another node was chosen.
+	misses int
 }
 
 // try is a namespace's right to one spare pod for a pod that it may not help. It is the
