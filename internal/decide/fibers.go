@@ -104,6 +104,14 @@ func (d *pass) homesReadyFor(load inherit.Load) bool {
 	return !HasFibers(d.Revision.Settings)
 }
 
+const noSidecar = "no grant sidecar has answered"
+
+// lacksSidecar reports whether a fiber Revision's pool has no status yet. Only time tells a missing sidecar from a late one.
+func (d *pass) lacksSidecar() bool {
+	_, hasFibers := d.fibers()
+	return hasFibers && meta.FindStatusCondition(d.Revision.Pool.Status.Conditions, v1alpha1.ConditionReady) == nil
+}
+
 // addHomes makes a fiber Revision wait for its homes as well as its pods.
 func (d *pass) addHomes(p *inherit.Progress, plan inherit.Plan) {
 	r, ok := d.fibers()
@@ -113,13 +121,12 @@ func (d *pass) addHomes(p *inherit.Progress, plan inherit.Plan) {
 	status := d.Revision.Pool.Status
 	p.Goal.Homes, p.Ready.Homes = d.homesFor(r, plan.Expected()), status.ReadyHomes
 	p.Possible.Homes = p.Goal.Homes
-	ready := meta.FindStatusCondition(status.Conditions, v1alpha1.ConditionReady)
-	if ready == nil {
-		// Without a sidecar no home will come, and the timeout must end the wait.
-		p.Obstacle = "no grant sidecar has answered"
+	p.Proven = p.Proven && status.ReadyHomes > 0
+	if d.lacksSidecar() {
+		p.Obstacle = noSidecar
 		return
 	}
-	p.Proven = p.Proven && status.ReadyHomes > 0
+	ready := meta.FindStatusCondition(status.Conditions, v1alpha1.ConditionReady)
 	if status.ReadyHomes == 0 && plan.Phase != inherit.Growing {
 		// Knative would route it for its ready gateway. Held, it fails at its progress deadline, as a broken image does.
 		p.HoldUntil = time.Time{}

@@ -105,10 +105,8 @@ func (d *pass) addOwnSource(own inherit.Source) {
 
 func (d *pass) advance(plan inherit.Plan) inherit.Plan {
 	d.move.plan = plan
-	blocked := d.Revision.Pods.Unschedulable != "" || d.Allowance.Now.Promised == 0
-	if blocked && d.addsFirstPod() && d.now.Sub(plan.Since) >= d.Revision.Settings.Inherit.Timeout {
-		// Stock would have routed it at once, and the predecessor frees no room before that.
-		d.overdue = overdue{"There is no room for its first pod, so it takes the traffic without one", d.now, d.situation()}
+	if why := d.reasonNotToProve(plan); why != "" {
+		d.overdue = overdue{why, d.now, d.situation()}
 		return inherit.Plan{}
 	}
 	d.inheritLearning()
@@ -122,6 +120,20 @@ func (d *pass) advance(plan inherit.Plan) inherit.Plan {
 		d.overdue = overdue{plan.Shortfall, d.now, d.situation()}
 	}
 	return inherit.Plan{}
+}
+
+// reasonNotToProve returns why the Revision is to wait no longer for a first pod or home that cannot come, or "".
+func (d *pass) reasonNotToProve(plan inherit.Plan) string {
+	blocked := d.Revision.Pods.Unschedulable != "" || d.Allowance.Now.Promised == 0
+	switch {
+	case plan.Phase != inherit.Proving || d.now.Sub(plan.Since) < d.Revision.Settings.Inherit.Timeout:
+	case blocked && d.addsFirstPod():
+		// Stock would have routed it at once, and the predecessor frees no room before that.
+		return "There is no room for its first pod, so it takes the traffic without one"
+	case d.lacksSidecar():
+		return "It takes the traffic without a home: " + noSidecar
+	}
+	return ""
 }
 
 // noteDelay adds up how much later than on stock the first pod starts. The hold is shorter by that.

@@ -20,10 +20,18 @@ func onFibers(expect Expectation, story ...Event) Scenario {
 var fiberStories = map[string]Scenario{
 	"a rollout of fibers":               onFibers(all(noneWaits, gets(2, 100)), at(minute, Deploy{On: app})),
 	"a rollout whose homes never start": onFibers(all(noneWaits, gets(1, 100)), at(minute, Deploy{On: app, With: Template{Flaw: HomesNeverStart}})),
-	"a home is killed":                  onFibers(hasRoomAgain(25*second), at(minute, KillHome{On: app})),
-	"a home yields":                     onFibers(hasRoomAgain(45*second), at(minute, YieldHome{On: app})),
+	"the sidecar answers late, and the homes never start": late(onFibers(all(noneWaits, gets(1, 100)),
+		at(minute, Deploy{On: app, With: Template{Flaw: HomesNeverStart}}))),
+	"a home is killed": onFibers(hasRoomAgain(25*second), at(minute, KillHome{On: app})),
+	"a home yields":    onFibers(hasRoomAgain(45*second), at(minute, YieldHome{On: app})),
 	"every home yields while the sidecar is down": onFibers(hasRoomAgain(70*second), at(minute, Restart{Down: 30 * second}),
 		at(minute, YieldHome{On: app}), at(minute, YieldHome{On: app}), at(minute, YieldHome{On: app})),
+}
+
+// late puts the autoscaler's watches behind, each by its own time.
+func late(s Scenario) Scenario {
+	s.Cluster.WatchLag = 3 * second
+	return s
 }
 
 // hasRoomAgain wants a loss of fibers a minute into the story, and all of them back within a time.

@@ -44,7 +44,8 @@ type holdingClient struct {
 
 func (c holdingClient) UpdateStatus(ctx context.Context, pa *autoscalingv1alpha1.PodAutoscaler, options metav1.UpdateOptions) (*autoscalingv1alpha1.PodAutoscaler, error) {
 	report, stored := c.view.scalers.Report(keyOf(pa)), c.view.Autoscaler(keyOf(pa))
-	if report == nil || !report.State.Plan.HoldsReadiness() || !starting(stored) || !pa.Status.IsScaleTargetInitialized() {
+	holds := report != nil && report.State.Plan.HoldsReadiness() && starting(stored)
+	if !pa.Status.IsScaleTargetInitialized() || !holds && !c.view.failedWithoutHome(stored) {
 		return c.PodAutoscalerInterface.UpdateStatus(ctx, pa, options)
 	}
 	if stored.ResourceVersion != pa.ResourceVersion {
@@ -59,10 +60,21 @@ func (c holdingClient) UpdateStatus(ctx context.Context, pa *autoscalingv1alpha1
 	} else {
 		held.Status.MarkSKSNotReady(sks.GetMessage())
 	}
-	// Other words than Knative's would restart its clock for the progress deadline.
-	held.Status.MarkActivating("Queued", "Requests to the target are being buffered as resources are provisioned.")
+	if holds {
+		// Other words than Knative's would restart its clock for the progress deadline.
+		held.Status.MarkActivating("Queued", "Requests to the target are being buffered as resources are provisioned.")
+	}
 	if equality.Semantic.DeepEqual(held.Status, stored.Status) {
 		return held, nil
 	}
 	return c.PodAutoscalerInterface.UpdateStatus(ctx, held, options)
+}
+
+// failedWithoutHome reports whether a fiber Revision must stay failed. Knative would route it for a gateway that is still ready.
+func (v *View) failedWithoutHome(pa *autoscalingv1alpha1.PodAutoscaler) bool {
+	if pa == nil || !failed(pa) || !v.parse(pa).settings.Inherit.Enabled {
+		return false
+	}
+	pool := v.pool(keyOf(pa))
+	return pool != nil && len(pool.Status.Conditions) > 0 && pool.Status.ReadyHomes == 0
 }
