@@ -174,7 +174,7 @@ func (d *pass) progress(plan inherit.Plan) inherit.Progress {
 		Obstacle: rev.Pods.Unschedulable,
 		Startup:  rev.Pods.Startup, LastReady: rev.Pods.LastReady,
 		Initialized: rev.Initialized, Failed: rev.Failed, Loaded: d.busy() > 0,
-		Timeout: max(rev.Settings.Inherit.Timeout-d.move.delay, 0), Window: d.Spec.StableWindow, PacedAt: d.move.pace.at,
+		Timeout: max(rev.Settings.Inherit.Timeout-d.move.delay, 0), Window: d.Spec.StableWindow, PacedAt: d.move.pace.activeAt,
 	}
 	// Only a new node would help these. That is worth a wait unless they are spare, or the traffic can follow the pods.
 	paced := d.paces() && plan.Duration(d.Traffic) > 0

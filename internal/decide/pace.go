@@ -15,6 +15,8 @@ type pace struct {
 	// fractions are those of the last Report, which was made at the time beside them.
 	fractions map[string]float64
 	at        time.Time
+	// activeAt is when traffic last moved, or waited for pods. A rollout that Knative never begins or ends does neither.
+	activeAt time.Time
 	// progressAt is when a pod last got ready, or none was missing. mostReady is the most that have been.
 	progressAt time.Time
 	mostReady  int32
@@ -53,7 +55,7 @@ func (d *pass) setPace() {
 		return
 	}
 
-	carried, held := d.carried(plan), false
+	carried, held, moves := d.carried(plan), false, false
 	p.fractions, p.at = map[string]float64{}, d.now
 	for _, route := range d.Traffic.Routes {
 		g := route.Gradual
@@ -63,11 +65,15 @@ func (d *pass) setPace() {
 		fraction := before[route.Name]
 		if g.StepEvery > 0 && fraction > 0 {
 			fraction += (1 - firstStep) * elapsed.Seconds() / g.Duration.Seconds()
+			moves = moves || fraction < 1
 		}
 		held = held || carried < 1 && fraction >= carried
 		p.fractions[route.Name] = max(min(fraction, carried), g.Moved, firstStep)
 	}
 
+	if held || moves {
+		p.activeAt = d.now
+	}
 	if ready := d.readyReplicas(); !held || ready > p.mostReady {
 		p.progressAt, p.mostReady = d.now, max(ready, p.mostReady)
 	}

@@ -77,6 +77,10 @@ var pacedRollouts = map[string]Scenario{
 	"a paced rollout with no GPU free": sixBusy(gpus(6), completes(2, 45*second, 6*minute), func(s *Scenario) { s.Length = 6 * minute }),
 	"no GPU is free, and the load needs every pod": sixBusy(gpus(5), all(warns(1, "RolloutBlocked", true), keepsItsSize(0, 4*minute)),
 		with(Settings{"max-scale": "5"})),
+	"a paced Revision never has its initial-scale": sixBusy(Cluster{GPUs: []int{6}, WatchLag: 300 * time.Millisecond}, nil, with(Settings{"initial-scale": "6"}), func(s *Scenario) {
+		s.Services[0].Startup, s.Services[0].Load, s.Services[0].RolloutDuration, s.Length = 5*second, steady(2), 2*minute, 80*second
+		s.Story = []Event{at(second/2, Deploy{On: app}), at(30*second+second/2, Deploy{On: app, With: Template{GPUs: 2}})}
+	}),
 	"a rollout that is not paced":    sixBusy(gpus(8), completes(2, 45*second, 80*second), with(Settings{"inherit-scale-pace": "false"})),
 	"a rollout at once does not fit": sixBusy(gpus(8), warns(2, "RolloutNeedsRoom", true), func(s *Scenario) { s.Services[0].RolloutDuration = 0 }),
 }
