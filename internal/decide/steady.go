@@ -33,10 +33,18 @@ func (d *pass) steady(sum *Sum, r replicas) {
 	case d.keeps() && sum.Demand > 0 && d.now.Sub(m.neededAt) < longestSteadying:
 		demand := min(round.Up(d.withChance(r)/r.target), sum.Demand+max(1, sum.Demand/10))
 		if demand > sum.base() {
-			sum.raise(min(d.totalFor(r, demand), m.total, r.asked), boundSteady, "the load is within chance of needing more")
+			sum.raise(min(d.totalFor(r, demand), m.total, d.present(r)), boundSteady, "the load is within chance of needing more")
 		}
 	}
 	m.total = sum.Total
+}
+
+// present leaves out the pods that a quota or the scheduler has refused, which are not there to keep.
+func (d *pass) present(r replicas) int32 {
+	if r.areFibers {
+		return r.asked
+	}
+	return min(r.asked, d.Revision.Pods.Ready+d.Revision.Pods.Starting)
 }
 
 // withChance returns the highest mean load of which the stable window's average could be a chance low, or 0 if the load is even.

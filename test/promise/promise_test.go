@@ -61,6 +61,25 @@ func TestGenerated(t *testing.T) {
 	}
 }
 
+// These faults need a timing that no short story gives.
+func TestSeedsThatOnceFailed(t *testing.T) {
+	for name, c := range map[string]struct {
+		seed  uint64
+		check scenario.Check
+	}{
+		"a pod that the quota refuses is not kept for a random load":        {10196, scenario.NoRefusals},
+		"a failed fiber Revision is not routed for its gateway's last word": {10586, scenario.Served},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			trial := virtual.Play(t, scenario.Generate(c.seed))
+			if slices.ContainsFunc(trial.Violations(), func(v scenario.Violation) bool { return v.Check == c.check }) {
+				t.Error(trial)
+			}
+		})
+	}
+}
+
 func TestSoak(t *testing.T) {
 	if *soak == 0 && *soakSeeds == 0 {
 		t.Skip("It runs with make soak")
