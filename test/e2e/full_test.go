@@ -92,7 +92,7 @@ func TestSparePodsGiveWay(t *testing.T) {
 	s.AwaitServing(busy)
 	load := s.Load(kit.Name, 0.4, time.Second)
 	spare := idle.Deploy(withDevices(steady(0, kit.Settings{"scale-buffer": "5"}), 1))
-	if !*stock {
+	if !kit.StockOnly {
 		idle.Eventually(patience, idle.Has(spare, 5))
 	}
 	s.Eventually(patience, s.Has(busy, 1))
@@ -106,7 +106,7 @@ func TestSparePodsGiveWay(t *testing.T) {
 	if took > (30+3+15)*time.Second && !testing.Short() {
 		t.Error("That is over a drain, a start-up and 15 s")
 	}
-	if *stock {
+	if kit.StockOnly {
 		return
 	}
 	idle.AwaitEvent("Yielding", "a Revision of another namespace waits for example.com/")

@@ -15,12 +15,14 @@ import (
 	"github.com/headroom/headroom/test/internal/kit"
 )
 
-var stock = flag.Bool("stock", false, "run the traffic moves on the stock autoscaler, for the figures beside Headroom's; they are expected to fail")
+func init() {
+	flag.BoolVar(&kit.StockOnly, "stock", false, "run the traffic moves on the stock autoscaler, for the figures beside Headroom's; they are expected to fail")
+}
 
 // moving returns a namespace for a test that can also be run on stock.
 func moving(t *testing.T) *kit.Space {
 	t.Helper()
-	if *stock {
+	if kit.StockOnly {
 		t.Parallel()
 		return kit.Connect(t).InstallStock().Space()
 	}
@@ -30,7 +32,7 @@ func moving(t *testing.T) *kit.Space {
 // warm asks for a Revision to be warmed, and waits for that as the docs tell a user to.
 func warm(s *kit.Space, revision string, percent int64) {
 	s.Helper()
-	if !*stock {
+	if !kit.StockOnly {
 		s.Set(revision, kit.Settings{"warm-for-percentage": fmt.Sprint(percent)})
 		s.Run("wait", "podautoscaler/"+revision, "--timeout=3m", fmt.Sprintf(`--for=jsonpath={.metadata.annotations.headroom\.dev/warm}=%d`, percent))
 	}

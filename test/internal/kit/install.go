@@ -45,9 +45,15 @@ func (c *Cluster) Configure(name string, data map[string]any) {
 	c.Check(err)
 }
 
+// StockOnly is set while stock is measured. One test that installed Headroom would change what all the others measure.
+var StockOnly bool
+
 // Install installs all of Headroom and the stand-in for fiberd, unless that is done.
 func (c *Cluster) Install() *Cluster {
 	c.Helper()
+	if StockOnly {
+		c.Fatalf("This needs Headroom, and the run is for stock alone")
+	}
 	installed.Lock()
 	defer installed.Unlock()
 	if installed.done {
