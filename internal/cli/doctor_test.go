@@ -116,6 +116,7 @@ func TestDoctorNamesEachFix(t *testing.T) {
 		`problem +versions +Knative Serving 1.20 is too old…Upgrade Knative to 1.21 to 1.23`: {release("1.20.0")},
 		`advice +versions +Knative Serving 1.24 is newer…newer Headroom`:                     {release("1.24.0")},
 		`advice +versions .*names no release…HEADROOM_KNATIVE_VERSION=`:                      {release("devel")},
+		`problem +versions .*HEADROOM_KNATIVE_VERSION is "new"…HEADROOM_KNATIVE_VERSION-`:    {withVariable("HEADROOM_KNATIVE_VERSION", "new")},
 		`problem +versions .*"1.30.0" is not compatible…Upgrade Kubernetes`:                  {func(i *install) { i.kubernetes = "v1.30.0" }},
 		`problem +image +autoscaler-1 is not Headroom: ours…kubectl -n knative-serving set image`: {
 			port("8008", answer{err: apierrors.NewNotFound(schema.GroupResource{}, "")}),

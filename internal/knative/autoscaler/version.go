@@ -16,12 +16,12 @@ import (
 // admitKnative returns the cluster's release, or an error if Headroom must not run there. A Pod that
 // exits on that error never turns ready, so its Deployment keeps the previous autoscaler.
 func admitKnative(ctx context.Context, client dynamic.Interface, namespace string) (release.Release, error) {
-	override := os.Getenv(release.OverrideVariable)
-	found := release.Parse(override)
-	if override == "" {
+	found, err := release.ParseOverride(os.Getenv(release.OverrideVariable))
+	if err != nil {
+		return found, err
+	}
+	if !found.Known() {
 		found, _ = release.Find(ctx, client, namespace) // Not knowing must not stop scaling.
-	} else if !found.Known() {
-		return found, fmt.Errorf("%s is %q: it must be a version such as %v", release.OverrideVariable, override, release.Newest)
 	}
 	if found.TooOld() {
 		return found, fmt.Errorf("this cluster runs Knative Serving %v, and Headroom needs %s: upgrade Knative, or put the previous image back. "+

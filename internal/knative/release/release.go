@@ -47,6 +47,15 @@ func Parse(version string) (r Release) {
 	return r
 }
 
+// ParseOverride reads the value of the OverrideVariable. An empty one is an unknown release.
+func ParseOverride(value string) (Release, error) {
+	r := Parse(value)
+	if value != "" && !r.Known() {
+		return r, fmt.Errorf("%s is %q: it must be a version such as %v", OverrideVariable, value, Newest)
+	}
+	return r, nil
+}
+
 // Of returns the release that an object is labelled with.
 func Of(object metav1.Object) Release { return Parse(object.GetLabels()[Label]) }
 
