@@ -94,7 +94,7 @@ func (w *world) kinBlocked(now time.Time) bool {
 		}
 	}
 	for _, route := range w.routesOfSiblings(revision) {
-		for name := range statusShares(route) {
+		for name := range w.statusShares(route) {
 			if name != w.key.Name && w.blocked(types.NamespacedName{Namespace: w.key.Namespace, Name: name}, now) {
 				return true
 			}

@@ -36,7 +36,7 @@ func (v *View) routeChanged(previous, route *servingv1.Route) {
 	if previous == nil {
 		return
 	}
-	before, status := statusShares(previous), statusShares(route)
+	before, status := v.statusShares(previous), v.statusShares(route)
 	moved := !maps.Equal(before, status)
 	if moved {
 		v.history.Set(keyOf(route), before, historyLife)
@@ -78,8 +78,35 @@ func (v *View) routesBy(index, namespace, name string) []*servingv1.Route {
 	return kube.ByIndex[servingv1.Route](v.routes.GetIndexer(), index, namespace+"/"+name)
 }
 
-func statusShares(route *servingv1.Route) inherit.Shares {
-	return fractions(route.Status.Traffic, func(target *servingv1.TrafficTarget) string { return target.RevisionName })
+// statusShares returns where a Route's traffic is.
+func (v *View) statusShares(route *servingv1.Route) inherit.Shares {
+	// Clip keeps the append from writing to the cache's object.
+	return fractions(append(slices.Clip(route.Status.Traffic), v.stepsToCome(route)...), func(target *servingv1.TrafficTarget) string { return target.RevisionName })
+}
+
+// stepsToCome corrects a status that is ahead of the Ingress. When one of Knative's writes fails in
+// a gradual rollout, as on a conflict, the status shows the rollout's end until the next pass.
+func (v *View) stepsToCome(route *servingv1.Route) (corrections []servingv1.TrafficTarget) {
+	if route.IsReady() || v.rolloutDurationOf(route) == 0 {
+		return nil
+	}
+	for _, target := range rollout.Read(v.Rollout(keyOf(route))) {
+		newest, shown := rollout.Towards(target), int64(0)
+		for _, t := range route.Status.Traffic {
+			if t.RevisionName == newest && ptr.Deref(t.LatestRevision, false) {
+				shown += ptr.Deref(t.Percent, 0)
+			}
+		}
+		if newest == "" || target.Tag != "" || shown < int64(target.Percent) {
+			continue
+		}
+		for _, older := range target.Revisions[:len(target.Revisions)-1] {
+			corrections = append(corrections,
+				servingv1.TrafficTarget{RevisionName: older.RevisionName, Percent: ptr.To(int64(older.Percent))},
+				servingv1.TrafficTarget{RevisionName: newest, Percent: ptr.To(-int64(older.Percent))})
+		}
+	}
+	return corrections
 }
 
 // fractions adds up whole percentages first, so that equal splits compare equal.
@@ -98,7 +125,7 @@ func fractions(targets []servingv1.TrafficTarget, revision func(*servingv1.Traff
 
 // shares reads a Route on behalf of the Revision that is being sized, which may be nil.
 func (v *View) shares(route *servingv1.Route, sized *servingv1.Revision) inherit.Route {
-	r := inherit.Route{Name: route.Name, Status: statusShares(route), Before: v.sharesBefore(route), Ready: route.IsReady(), Canary: isCanary(route)}
+	r := inherit.Route{Name: route.Name, Status: v.statusShares(route), Before: v.sharesBefore(route), Ready: route.IsReady(), Canary: isCanary(route)}
 	r.Spec = fractions(route.Spec.Traffic, func(target *servingv1.TrafficTarget) string {
 		if target.RevisionName != "" {
 			return target.RevisionName
@@ -131,7 +158,7 @@ func (v *View) split(pa *autoscalingv1alpha1.PodAutoscaler) decide.Split {
 	routes := v.routesBy(byRevision, pa.Namespace, pa.Name)
 	slices.SortFunc(routes, func(a, b *servingv1.Route) int { return cmp.Compare(a.Name, b.Name) })
 	for _, route := range routes {
-		if shares := statusShares(route); (service == "" || service == route.Name) && shares[pa.Name] > s.Shares[pa.Name] {
+		if shares := v.statusShares(route); (service == "" || service == route.Name) && shares[pa.Name] > s.Shares[pa.Name] {
 			s.Shares = shares
 		}
 	}

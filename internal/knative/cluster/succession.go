@@ -26,6 +26,11 @@ func (v *View) succession(revision *servingv1.Revision, pa *autoscalingv1alpha1.
 			return t.RevisionName == revision.Name && ptr.Deref(t.LatestRevision, false) && ptr.Deref(t.Percent, 0) > 0
 		})
 	}
+	if len(routes) == 0 {
+		// The status may only have run ahead of the rollout.
+		gradual = slices.ContainsFunc(v.routesBy(byConfiguration, revision.Namespace, configurationOf(revision)),
+			func(route *servingv1.Route) bool { return v.statusShares(route)[revision.Name] > 0 })
+	}
 	if !gradual && pods.Ready > 0 {
 		return s // The usual case, in which the rest does not matter.
 	}

@@ -210,7 +210,7 @@ func (v *View) autoscalerChanged(previous, pa *autoscalingv1alpha1.PodAutoscaler
 	}
 	for _, sibling := range v.siblings(pa.Namespace, pa.Labels[serving.ConfigurationLabelKey]) {
 		for _, route := range v.routesBy(byRevision, pa.Namespace, sibling.Name) {
-			for name := range statusShares(route) {
+			for name := range v.statusShares(route) {
 				v.announce(pa.Namespace, name)
 			}
 		}

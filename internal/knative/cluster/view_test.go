@@ -114,6 +114,27 @@ func TestGradualRolloutIsReadFromTheIngress(t *testing.T) {
 	}
 }
 
+func TestAStatusThatRunsAheadOfTheRolloutIsNotBelieved(t *testing.T) {
+	for ready, want := range map[string]inherit.Shares{"Unknown": {"app-1": 0.95, "app-2": 0.05}, "True": {"app-2": 1}} {
+		_, view := clustertest.New(t, kubetest.New(t), clustertest.Scalers{}, slices.Concat(revision(1, "True", 9, ""), revision(2, "True", 1, ""), []string{
+			`{apiVersion: serving.knative.dev/v1, kind: Route, metadata: {namespace: shop, name: app, annotations: {serving.knative.dev/rollout-duration: 100s}},
+				spec: {traffic: [` + toLatest + `]},
+				status: {conditions: [{type: Ready, status: "` + ready + `"}], traffic: [{revisionName: app-2, latestRevision: true, percent: 100}]}}`,
+			`{apiVersion: networking.internal.knative.dev/v1alpha1, kind: Ingress, metadata: {namespace: shop, name: app, annotations: {networking.internal.knative.dev/rollout:
+				'{"configurations": [{"configurationName": "app", "percent": 100, "revisions": [{"revisionName": "app-1", "percent": 95}, {"revisionName": "app-2", "percent": 5}],
+				"stepParams": {"nextStepTime": 7000000000, "stepDuration": 2000000000, "stepSize": 2}}]}'}}}`,
+		})...)
+		for _, name := range []string{"app-1", "app-2"} {
+			if diff := cmp.Diff(want, view.World(key(name)).Look(time.Now()).Traffic.Routes[0].Status); diff != "" {
+				t.Errorf("%s, with Ready=%s: %s", name, ready, diff)
+			}
+		}
+		if paced := view.World(key("app-1")).Look(time.Now()).Succession.NewerPaced; paced != (want["app-1"] > 0) {
+			t.Errorf("with Ready=%s, app-1 hands its traffic over: %v", ready, paced)
+		}
+	}
+}
+
 func TestAHeldRevisionIsNotCalledReadyButShowsItsPods(t *testing.T) {
 	for phase, ready := range map[inherit.Phase]bool{inherit.Growing: false, inherit.Settling: true} {
 		scalers := clustertest.Scalers{"app-2": {State: decide.State{Plan: inherit.Plan{Phase: phase}}}}
