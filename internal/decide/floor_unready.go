@@ -28,7 +28,8 @@ func (d *pass) unreadyFloors(r replicas) []Floor {
 	}
 	// Each may be busy with a request, and an activator counts that against the pods that are ready too.
 	lapsed, length := rev.Pods.Lapsed, d.Spec.StableWindow
-	count := lapsed + min(d.occupiedPods(), lapsed+1)
+	// Activators divide the ready pods, and each needs one to spare.
+	count := lapsed + min(d.occupiedPods(), lapsed+1) + min(max(d.Activators-1, 0), lapsed)
 	if m.loadedAt.IsZero() || d.busy() > 0 {
 		m.loadedAt = d.now
 	}
