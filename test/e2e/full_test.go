@@ -88,17 +88,16 @@ func TestAPacedRolloutOutlivesItsAutoscaler(t *testing.T) {
 func TestSparePodsGiveWay(t *testing.T) {
 	idle := moving(t)
 	s, withDevices := idle.Space(), devices(idle, 6)
-	busy := s.Deploy(withDevices(steady(3*time.Second, kit.Settings{"max-scale": "4"}), 1))
+	busy := s.Deploy(withDevices(steady(3*time.Second, kit.Settings{"min-scale": "1", "max-scale": "4"}), 1))
 	s.AwaitServing(busy)
-	load := s.Load(kit.Name, 0.4, time.Second)
 	spare := idle.Deploy(withDevices(steady(0, kit.Settings{"scale-buffer": "5"}), 1))
 	if !kit.StockOnly {
 		idle.Eventually(patience, idle.Has(spare, 5))
 	}
 	s.Eventually(patience, s.Has(busy, 1))
 
-	start := time.Now()
-	load.SetRate(2.5)
+	// It has no load before, since two activators count a trickle as enough for a second pod.
+	start, load := time.Now(), s.Load(kit.Name, 2.5, time.Second)
 	s.Eventually(patience, s.Has(busy, 4))
 	took := time.Since(start)
 	t.Logf("It has four pods after %.0f s", took.Seconds())
