@@ -20,9 +20,9 @@ const metricsPort = "9090"
 
 func (e *exam) versions(context.Context) error {
 	runs := "Knative Serving " + e.knative.String()
-	switch _, malformed := release.ParseOverride(e.variable(release.OverrideVariable)); {
-	case malformed != nil:
-		e.find(Problem, "Headroom stops at start-up, since "+malformed.Error(), e.kubectl("set env deployment/autoscaler "+release.OverrideVariable+"-"))
+	switch {
+	case e.overrideErr != nil:
+		e.find(Problem, "Headroom stops at start-up, since "+e.overrideErr.Error(), e.kubectl("set env deployment/autoscaler "+release.OverrideVariable+"-"))
 	case e.knativeErr != nil:
 		return e.knativeErr
 	case !e.knative.Known():

@@ -58,7 +58,8 @@ type exam struct {
 	Report
 	autoscaler *appsv1.Deployment
 	knative    release.Release
-	knativeErr error
+	// overrideErr is for a malformed override of the release, and knativeErr for labels that cannot be read.
+	overrideErr, knativeErr error
 	// fiberRevision names one Revision that needs fibers, if there is any.
 	fiberRevision    string
 	fiberRevisionErr error
@@ -75,7 +76,7 @@ func (d Doctor) Examine(ctx context.Context) (Report, error) {
 		return Report{}, fmt.Errorf("reading the autoscaler's Deployment: %w", err)
 	}
 	e := &exam{Doctor: d, autoscaler: autoscaler}
-	if e.knative = release.Parse(e.variable(release.OverrideVariable)); !e.knative.Known() {
+	if e.knative, e.overrideErr = release.ParseOverride(e.variable(release.OverrideVariable)); !e.knative.Known() {
 		e.knative, e.knativeErr = release.Find(ctx, d.Client, d.SystemNamespace)
 	}
 	e.fiberRevision, e.fiberRevisionErr = e.findFiberRevision(ctx)
