@@ -26,9 +26,8 @@ func (d *pass) unreadyFloors(r replicas) []Floor {
 		*m = unready{}
 		return nil
 	}
-	// Each may be busy with a request, and an activator counts that against the pods that are ready too.
 	lapsed, length := rev.Pods.Lapsed, d.Spec.StableWindow
-	// Activators divide the ready pods, and each needs one to spare.
+	// A lapsed pod may be busy with a request, which an activator counts against the ready pods too. Each further activator needs one to spare.
 	count := lapsed + min(d.occupiedPods(), lapsed+1) + min(max(d.Activators-1, 0), lapsed)
 	if m.loadedAt.IsZero() || d.busy() > 0 {
 		m.loadedAt = d.now

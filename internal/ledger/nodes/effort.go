@@ -8,7 +8,7 @@ const (
 	// inquiryTime is how long a pod waits for other replicas' Claims and for surveys.
 	inquiryTime = 5 * time.Second
 
-	// mostMisses is how often in a row spare pods may go and leave no room.
+	// mostMisses is how often spare pods may go and leave no room before a backoff.
 	mostMisses = 3
 
 	firstBackoff, longestBackoff = time.Minute, 30 * time.Minute
