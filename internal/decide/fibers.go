@@ -104,7 +104,22 @@ func (d *pass) homesReadyFor(load inherit.Load) bool {
 	return !HasFibers(d.Revision.Settings)
 }
 
-const noSidecar = "no grant sidecar has answered"
+// proveHomeWhenIdle counts an idle predecessor as needing one fiber, so that a new Revision is held for its first home.
+// Knative proves only the gateway, and would give the traffic to a template that never starts.
+func (d *pass) proveHomeWhenIdle(sources map[string]inherit.Source) {
+	if _, hasFibers := d.fibers(); !hasFibers || d.Revision.Initialized || d.Spec.InitialScale == 0 {
+		return
+	}
+	for name, source := range sources {
+		if name != d.Traffic.Revision && source.Load == (inherit.Load{}) {
+			source.Load.Pods = 1
+			sources[name] = source
+		}
+	}
+}
+
+// NoSidecar is what a FiberPool without a status waits for.
+const NoSidecar = "no grant sidecar has answered"
 
 // lacksSidecar reports whether a fiber Revision's pool has no status yet. Only time tells a missing sidecar from a late one.
 func (d *pass) lacksSidecar() bool {
@@ -122,11 +137,11 @@ func (d *pass) addHomes(p *inherit.Progress, plan inherit.Plan) {
 	p.Goal.Homes, p.Ready.Homes = d.homesFor(r, plan.Expected()), status.ReadyHomes
 	p.Possible.Homes = p.Goal.Homes
 	p.Proven = p.Proven && status.ReadyHomes > 0
-	if d.lacksSidecar() {
-		p.Obstacle = noSidecar
+	ready := meta.FindStatusCondition(status.Conditions, v1alpha1.ConditionReady)
+	if ready == nil {
+		p.Obstacle = NoSidecar
 		return
 	}
-	ready := meta.FindStatusCondition(status.Conditions, v1alpha1.ConditionReady)
 	if status.ReadyHomes == 0 && plan.Phase != inherit.Growing {
 		// Knative would route it for its ready gateway. Held, it fails at its progress deadline, as a broken image does.
 		p.HoldUntil = time.Time{}

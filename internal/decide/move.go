@@ -89,7 +89,7 @@ func (d *pass) followMove(own inherit.Source) {
 	}
 }
 
-// addOwnSource replaces what the API says of the Revision's own load.
+// addOwnSource replaces what the API says of the Revision's own load, in a copy of the Sources.
 func (d *pass) addOwnSource(own inherit.Source) {
 	if len(d.Traffic.Routes) == 0 {
 		return
@@ -101,6 +101,7 @@ func (d *pass) addOwnSource(own inherit.Source) {
 		source.Load, source.Quality = own.Load, own.Quality
 	}
 	sources[d.Traffic.Revision], d.Traffic.Sources = source, sources
+	d.proveHomeWhenIdle(sources)
 }
 
 func (d *pass) advance(plan inherit.Plan) inherit.Plan {
@@ -131,7 +132,7 @@ func (d *pass) reasonNotToProve(plan inherit.Plan) string {
 		// Stock would have routed it at once, and the predecessor frees no room before that.
 		return "There is no room for its first pod, so it takes the traffic without one"
 	case d.lacksSidecar():
-		return "It takes the traffic without a home: " + noSidecar
+		return "It takes the traffic without a home: " + NoSidecar
 	}
 	return ""
 }

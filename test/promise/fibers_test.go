@@ -22,8 +22,10 @@ var fiberStories = map[string]Scenario{
 	"a rollout whose homes never start": onFibers(all(noneWaits, gets(1, 100)), at(minute, Deploy{On: app, With: Template{Flaw: HomesNeverStart}})),
 	"the sidecar answers late, and the homes never start": late(onFibers(all(noneWaits, gets(1, 100)),
 		at(minute, Deploy{On: app, With: Template{Flaw: HomesNeverStart}}))),
-	"a home is killed": onFibers(hasRoomAgain(25*second), at(minute, KillHome{On: app})),
-	"a home yields":    onFibers(hasRoomAgain(45*second), at(minute, YieldHome{On: app})),
+	"an idle Service's next homes never start": idleAtFirst(onFibers(all(noneFails, gets(1, 100)), at(0, Deploy{On: app, With: Template{Flaw: HomesNeverStart}}))),
+	"an idle Service's next homes start":       idleAtFirst(onFibers(all(noneFails, routedWithAHome), at(0, Deploy{On: app}))),
+	"a home is killed":                         onFibers(hasRoomAgain(25*second), at(minute, KillHome{On: app})),
+	"a home yields":                            onFibers(hasRoomAgain(45*second), at(minute, YieldHome{On: app})),
 	"every home yields while the sidecar is down": onFibers(hasRoomAgain(70*second), at(minute, Restart{Down: 30 * second}),
 		at(minute, YieldHome{On: app}), at(minute, YieldHome{On: app}), at(minute, YieldHome{On: app})),
 }
@@ -32,6 +34,26 @@ var fiberStories = map[string]Scenario{
 func late(s Scenario) Scenario {
 	s.Cluster.WatchLag = 3 * second
 	return s
+}
+
+// idleAtFirst brings a little load only after two minutes.
+func idleAtFirst(s Scenario) Scenario {
+	s.Services[0].Load, s.Story = Load{}, append(s.Story, at(2*minute, SetLoad{On: app, Load: steady(0.2)}))
+	return s
+}
+
+func noneFails(t Trial) error {
+	if failed := t.Headroom.Services[app].Failed(); failed > 0 {
+		return fmt.Errorf("%d requests fail", failed)
+	}
+	return nil
+}
+
+func routedWithAHome(t Trial) error {
+	if v := version(t, 2); v.RoutedAt() == Never || v.At(v.RoutedAt()).Working == 0 {
+		return fmt.Errorf("v2 is routed at %v, as %v", v.RoutedAt(), v.At(v.RoutedAt()))
+	}
+	return nil
 }
 
 // hasRoomAgain wants a loss of fibers a minute into the story, and all of them back within a time.

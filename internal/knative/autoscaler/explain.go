@@ -50,7 +50,7 @@ func (e explainer) decision(key types.NamespacedName) *explanation.Decision {
 	} else if d.Fibers != nil {
 		d.Pool = &explanation.Pool{ReadyFibers: pool.Status.ReadyFibers, ReadyHomes: pool.Status.ReadyHomes}
 		if ready := meta.FindStatusCondition(pool.Status.Conditions, v1alpha1.ConditionReady); ready == nil {
-			d.Pool.WaitingFor = "no grant sidecar has answered"
+			d.Pool.WaitingFor = decide.NoSidecar
 		} else if ready.Status != metav1.ConditionTrue {
 			d.Pool.WaitingFor = strings.TrimSuffix(ready.Reason+": "+ready.Message, ": ")
 		}
