@@ -20,7 +20,9 @@ type move struct {
 	peakPods, peakFibers int32
 	// taught means that the Learner has been given what the predecessor had learned.
 	taught bool
-	pace   pace
+	// hadFirstPods means that the Revision would have turned Ready but for the hold.
+	hadFirstPods bool
+	pace         pace
 	// roomChecked means that the room for the move has been judged, with these roomNotices.
 	roomChecked bool
 	roomNotices []Notice
@@ -112,8 +114,10 @@ func (d *pass) advance(plan inherit.Plan) inherit.Plan {
 	}
 	d.inheritLearning()
 	d.noteDelay()
+	d.move.hadFirstPods = d.move.hadFirstPods || d.hasFirstPods()
 	progress := d.progress(plan)
 	if plan = plan.Advance(d.Traffic, progress, d.now); plan.Active() {
+		d.makeUpForHold(plan)
 		d.explainPlan(plan, progress)
 		return plan
 	}
@@ -135,6 +139,19 @@ func (d *pass) reasonNotToProve(plan inherit.Plan) string {
 		return "It takes the traffic without a home: " + NoSidecar
 	}
 	return ""
+}
+
+// makeUpForHold keeps a hold from cancelling the readiness that it only means to delay. Knative turns a Revision Ready for
+// good in any moment in which it has its first pods, and that may not come again: a pod can go, and a min-scale apply anew.
+func (d *pass) makeUpForHold(plan inherit.Plan) {
+	rev := &d.Revision
+	d.OwedReadiness = d.move.hadFirstPods && !d.hasFirstPods() && !plan.HoldsReadiness() && !rev.Initialized && rev.Pods.Ready > 0
+}
+
+// hasFirstPods reports whether the Revision has the ready pods for which Knative waits now. Its min-scale is
+// suspended while no pod is ready and one has no node.
+func (d *pass) hasFirstPods() bool {
+	return d.Revision.Pods.Ready >= max(d.Revision.MinScale, d.Spec.InitialScale, 1)
 }
 
 // noteDelay adds up how much later than on stock the first pod starts. The hold is shorter by that.
@@ -171,7 +188,7 @@ func (d *pass) progress(plan inherit.Plan) inherit.Progress {
 		Possible: inherit.Capacity{Pods: d.Allowance.Soon.Fit(pods, goal)},
 		Ready:    inherit.Capacity{Pods: rev.Pods.Ready},
 		// On stock it would be Ready now, so the hold begins, even if no pod can be added yet.
-		Proven:   d.proven || rev.Pods.Ready >= max(rev.MinScale, d.Spec.InitialScale, 1),
+		Proven:   d.proven || d.move.hadFirstPods,
 		Obstacle: rev.Pods.Unschedulable,
 		Startup:  rev.Pods.Startup, LastReady: rev.Pods.LastReady,
 		Initialized: rev.Initialized, Failed: rev.Failed, Loaded: d.busy() > 0,

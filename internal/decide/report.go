@@ -55,6 +55,8 @@ type Report struct {
 	Source inherit.Source
 	// Waiting says what keeps the Revision unready, if Headroom does.
 	Waiting string
+	// OwedReadiness means that its hold is over, and that Knative would no longer turn it Ready as it would have without one.
+	OwedReadiness bool
 	// Pace maps the Route of each gradual rollout that follows the pods to the fraction of it that may have moved.
 	Pace map[string]float64
 	// Pacing says what such a rollout waits for, if it does.

@@ -80,7 +80,8 @@ func Notify(impl *controller.Impl, key types.NamespacedName) func(previous, curr
 	return func(a, b *decide.Report) {
 		if !sameState(a.State, b.State) || !sameCounts(a.Pods, b.Pods) || !sameFibers(a.Fibers, b.Fibers) ||
 			a.Source.Load.Pods != b.Source.Load.Pods || a.Source.Quality != b.Source.Quality || a.Source.Trouble != b.Source.Trouble ||
-			a.WarmFor != b.WarmFor || a.Waiting != b.Waiting || a.Abandoned != b.Abandoned || a.RetryOver != b.RetryOver || !maps.Equal(a.Pace, b.Pace) || !slices.Equal(a.Notices, b.Notices) ||
+			a.WarmFor != b.WarmFor || a.Waiting != b.Waiting || a.OwedReadiness != b.OwedReadiness ||
+			a.Abandoned != b.Abandoned || a.RetryOver != b.RetryOver || !maps.Equal(a.Pace, b.Pace) || !slices.Equal(a.Notices, b.Notices) ||
 			a.IfActive != nil && b.IfActive != nil && !slices.Equal(a.IfActive.Notices, b.IfActive.Notices) {
 			impl.EnqueueKey(key)
 		}

@@ -52,7 +52,7 @@ func (r *reconciler) Reconcile(ctx context.Context, name string) (err error) {
 		notices, poolErr = append(notices, fibersUnavailable(poolErr)), nil
 	}
 	r.tell(ctx, pa, notices)
-	if err := errors.Join(paceErr, annotateErr, poolErr, r.removeAbandonedPods(ctx, pa, report), r.endRetry(ctx, pa, report)); err != nil {
+	if err := errors.Join(paceErr, annotateErr, poolErr, r.turnReady(ctx, pa, report), r.removeAbandonedPods(ctx, pa, report), r.endRetry(ctx, pa, report)); err != nil {
 		return err
 	}
 	if len(report.Pace) > 0 || slices.ContainsFunc(notices, func(n decide.Notice) bool { return n.Reason == reasonNoFibers }) {

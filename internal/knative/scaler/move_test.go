@@ -120,6 +120,21 @@ func TestSupersededWhileHeld(t *testing.T) {
 	newerFailed.wantReady(true)
 }
 
+func TestAHoldOwesOnlyTheReadinessThatItKeptBack(t *testing.T) {
+	for first, owed := range map[int32]bool{2: true, 1: false} {
+		r := newRig(t, set{"inherit-scale-timeout": "10s"}, succeeding(8), func(r *rig) { r.rev.MinScale, r.rev.Replicas, r.fits = 2, 2, first })
+		r.step()
+		r.fits = 1
+		if r.step(); r.Report().OwedReadiness {
+			t.Errorf("with %d pods at first, it is to turn Ready during its hold", first)
+		}
+		r.traffic.Sources["old"] = inherit.Source{Load: r.traffic.Sources["old"].Load, Trouble: inherit.WithoutPods}
+		if r.step(); r.Report().OwedReadiness != owed {
+			t.Errorf("with %d pods at first, readiness is owed: %v", first, !owed)
+		}
+	}
+}
+
 func TestPodsThatStopWorkingGoBackToOne(t *testing.T) {
 	r := newRig(t, set{"inherit-scale-timeout": "10s"}, succeeding(8))
 	r.pods(8)
