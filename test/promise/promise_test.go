@@ -69,6 +69,7 @@ func TestSeedsThatOnceFailed(t *testing.T) {
 	}{
 		"a pod that the quota refuses is not kept for a random load":        {10196, scenario.NoRefusals},
 		"a failed fiber Revision is not routed for its gateway's last word": {10586, scenario.Served},
+		"a size that is taken back before the cache shows it is undone":     {21176, scenario.AccountedFor},
 		"a fiber Service that turns idle keeps its working Revision":        {20712, scenario.Served},
 	} {
 		t.Run(name, func(t *testing.T) {

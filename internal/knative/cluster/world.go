@@ -124,15 +124,26 @@ func (v *View) progress(pa *autoscalingv1alpha1.PodAutoscaler, now time.Time) de
 	return d
 }
 
-// deploymentChanged announces a Revision whose pods have all been ready for the first time.
+// deploymentChanged announces a Revision whose pods have all been ready for the first time, or whose new size is outdated.
 func (v *View) deploymentChanged(previous, deployment *appsv1.Deployment) {
 	if previous == nil {
 		return
 	}
 	before, _ := kube.Completed(previous)
-	if completed, _ := kube.Completed(deployment); completed && !before {
+	if completed, _ := kube.Completed(deployment); completed && !before || v.isOutdated(previous, deployment) {
 		v.announce(deployment.Namespace, revisionKey(deployment).Name)
 	}
+}
+
+// isOutdated reports whether a decision has gone back on a change of size before the cache showed that change.
+// Knative's reconciler has then found nothing to do, and does not watch Deployments.
+func (v *View) isOutdated(previous, deployment *appsv1.Deployment) bool {
+	key, before := revisionKey(deployment), replicasOf(previous)
+	if before == replicasOf(deployment) {
+		return false
+	}
+	report := v.scalers.Report(key)
+	return report != nil && report.Pods.Total == before && v.Mends(key)
 }
 
 func seconds(n int64) time.Duration {
