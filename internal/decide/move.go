@@ -203,7 +203,7 @@ func (d *pass) progress(plan inherit.Plan) inherit.Progress {
 		p.Goal.Pods = max(min(p.Possible.Pods, d.Allowance.Now.Fit(pods, goal)), d.startSize())
 	}
 	if deadline := d.Deployment.ProgressDeadline; deadline > 0 {
-		p.HoldUntil = cmp.Or(d.Deployment.Retried, d.Deployment.Created).Add(time.Duration(holdShare * float64(deadline)))
+		p.HoldUntil = d.Deployment.tryBegan().Add(time.Duration(holdShare * float64(deadline)))
 	}
 	// A lack of room for the rest does not keep its first pods from starting.
 	if d.Allowance.Soon.Fit(pods, goal) < goal && (d.proven || d.Allowance.Admitted < d.startSize()) {

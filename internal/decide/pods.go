@@ -64,12 +64,18 @@ func (d *pass) addsFirstPod() bool {
 	return d.move.plan.Phase == inherit.Proving && d.Spec.InitialScale == 0 && d.startedWith == 0
 }
 
+func (d *pass) pastProgressDeadline() bool {
+	deadline := d.Deployment.ProgressDeadline
+	return deadline > 0 && d.now.Sub(d.Deployment.tryBegan()) > deadline
+}
+
 // startAsStock asks for no more than stock Knative would, so that a broken image costs no fleet.
 func (d *pass) startAsStock(sum *Sum) {
 	rev, plan, start := &d.Revision, d.move.plan, d.startSize()
 	tooMany := rev.Replicas > start && (plan.Active() || d.Stock.Overruled)
 	// Knative starts no pod for an initial-scale of 0, and no further one for a Revision that no Route wants.
-	tooFew := rev.Replicas < start && plan.Active() && (rev.Replicas == 0 || !d.Spec.Reachable)
+	// Past the progress deadline it takes the pods away before its status says so, and to ask for them again would never end.
+	tooFew := rev.Replicas < start && plan.Active() && (rev.Replicas == 0 || !d.Spec.Reachable) && !d.pastProgressDeadline()
 	sum.Total = sum.Demand
 	switch {
 	case rev.Initialized:

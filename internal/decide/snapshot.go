@@ -1,6 +1,7 @@
 package decide
 
 import (
+	"cmp"
 	"time"
 
 	"knative.dev/serving/pkg/apis/autoscaling"
@@ -68,6 +69,9 @@ type Deployment struct {
 	// Progressing means that it has never had all its pods ready, so that the deadline still applies.
 	Progressing bool
 }
+
+// tryBegan is the time from which the ProgressDeadline counts.
+func (d *Deployment) tryBegan() time.Time { return cmp.Or(d.Retried, d.Created) }
 
 // Succession is how a Revision stands among those of its Configuration. But for
 // Pinned, it is known only in a gradual rollout and while the Revision has no ready pod.

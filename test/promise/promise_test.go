@@ -71,6 +71,7 @@ func TestSeedsThatOnceFailed(t *testing.T) {
 		"a failed fiber Revision is not routed for its gateway's last word": {10586, scenario.Served},
 		"a size that is taken back before the cache shows it is undone":     {21176, scenario.AccountedFor},
 		"a fiber Service that turns idle keeps its working Revision":        {20712, scenario.Served},
+		"a gateway that Knative gives up on is not started again at once":   {25031, scenario.Settles},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
