@@ -114,6 +114,15 @@ var named = map[string]Scenario{
 		Length: minute,
 		Expect: keepsItsSize(0, minute),
 	},
+	"activators reconnect just after a scrape": {
+		Cluster: Cluster{Activators: 2}, Seed: 2, Length: minute,
+		Services: []Service{{Name: app, Load: steady(20), Template: Template{Startup: 5 * second, Concurrency: Unlimited, Settings: Settings{"target": "10"}}}},
+		Story:    []Event{at(0, Restart{Down: 5600 * time.Millisecond, Deaf: 1200 * time.Millisecond})},
+		Expect: func(t Trial) error {
+			_, most := version(t, 1).Asked(0, minute)
+			return faultIf(most != 3, "it asks for up to %d pods, want 3", most)
+		},
+	},
 	"auto, and metrics stop": {
 		Services: []Service{{Name: app, Template: Template{Startup: 20 * second, Settings: Settings{"scale-buffer": "auto"}}, Load: Load{PerSecond: 4, Work: 10 * second}}},
 		Story:    []Event{at(3*minute, LoseMetrics{For: 3 * minute})},

@@ -226,11 +226,13 @@ func (d *Deciders) Accept(ctx context.Context, message asmetrics.StatMessage) {
 	e, unlock := d.lock(key)
 	defer unlock()
 	// A window that has been moved into the future takes no stat of the present.
-	d.collector.Record(key, time.Unix(plausible.Within(stat.Timestamp, now.Unix()), 0), stat)
-	if e == nil {
-		return
+	stat.Timestamp = plausible.Within(stat.Timestamp, now.Unix())
+	var urgent bool
+	if e != nil {
+		stat, urgent = e.recordActivator(now, stat)
 	}
-	if urgent := e.recordActivator(now, stat); d.wake(ctx, e) || urgent {
+	d.collector.Record(key, time.Unix(stat.Timestamp, 0), stat)
+	if e != nil && (d.wake(ctx, e) || urgent) {
 		d.decideSoon(ctx, e)
 	}
 }

@@ -31,10 +31,11 @@ type report struct {
 func (r report) silent(now time.Time) bool {
 	return r.inFlight > 0 && now.Sub(r.at) > decide.SignalLife
 }
-func (r report) lost(now time.Time) bool { return r.inFlight > 0 && now.Sub(r.at) > lostAfter }
+func (r report) recent(now time.Time) bool { return now.Sub(r.at) <= lostAfter }
+func (r report) lost(now time.Time) bool   { return r.inFlight > 0 && !r.recent(now) }
 
 func (all reporters) with(now time.Time, stat asmetrics.Stat) reporters {
-	all = slices.DeleteFunc(all, func(r report) bool { return r.name == stat.PodName || r.inFlight <= 0 && now.Sub(r.at) > lostAfter })
+	all = slices.DeleteFunc(all, func(r report) bool { return r.name == stat.PodName || r.inFlight <= 0 && !r.recent(now) })
 	if len(all) == mostReporters {
 		all = slices.Delete(all, 0, 1)
 	}
@@ -64,16 +65,4 @@ func (all reporters) sum(now time.Time, life time.Duration) (inFlight, arrivals 
 
 func (all reporters) anySilent(now time.Time) bool {
 	return slices.ContainsFunc(all, func(r report) bool { return r.silent(now) })
-}
-
-// withUnreported corrects a scrape for the activators whose stats are lost, as after a change of leader. Knative
-// leaves it to them to report what they proxy, so busy pods would look idle. They then count those requests themselves.
-func (all reporters) withUnreported(now time.Time, scrape asmetrics.Stat, someUnknown bool) asmetrics.Stat {
-	heard := slices.ContainsFunc(all, func(r report) bool { return now.Sub(r.at) <= lostAfter })
-	if !heard || someUnknown || slices.ContainsFunc(all, func(r report) bool { return r.lost(now) }) {
-		inFlight, arrivals := all.sum(now, lostAfter)
-		scrape.AverageProxiedConcurrentRequests = min(scrape.AverageProxiedConcurrentRequests, inFlight)
-		scrape.ProxiedRequestCount = min(scrape.ProxiedRequestCount, arrivals)
-	}
-	return scrape
 }

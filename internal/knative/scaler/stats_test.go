@@ -8,6 +8,8 @@ import (
 	"time"
 
 	asmetrics "knative.dev/serving/pkg/autoscaler/metrics"
+
+	"github.com/headroom/headroom/internal/decide"
 )
 
 // Ten requests are in flight through two activators. After 20 s the stats of some are lost.
@@ -52,6 +54,46 @@ func TestSilentActivatorsAreNoIdleness(t *testing.T) {
 				t.Errorf("%s: each second: %v", name, got)
 			}
 		})
+	}
+}
+
+// Ten requests are in flight through two activators, which find the autoscaler one after the other, before or after a second's scrape.
+func TestAnActivatorThatReconnectsIsCountedOnce(t *testing.T) {
+	for _, phase := range []time.Duration{100, 400, 600, 900} {
+		for _, apart := range []int{0, 1} {
+			synctest.Test(t, func(t *testing.T) {
+				l := newLot(t, nil, func(r *rig) { r.spec.TargetBurstCapacity = 211 })
+				l.change(func() {
+					l.rev.Replicas, l.rev.Pods.Ready = 10, 10
+					l.scraped = asmetrics.Stat{AverageConcurrentRequests: 10, AverageProxiedConcurrentRequests: 10, RequestCount: 10, ProxiedRequestCount: 10}
+				})
+				// Its Scaler begins anew, as after a restart.
+				l.deciders.Delete(t.Context(), parkedKey.Namespace, parkedKey.Name)
+				l.check(l.deciders.Create(t.Context(), l.decider))
+				time.Sleep(time.Second / 2)
+				l.deciders.Collector().Delete(parkedKey.Namespace, parkedKey.Name)
+				l.check(nil, l.deciders.Collector().CreateOrUpdate(l.metric))
+				time.Sleep(3*time.Second/2 + phase*time.Millisecond)
+				for second := range 4 {
+					for activator := range 2 {
+						if message := statOf(5); second >= activator*apart {
+							message.Stat.PodName = fmt.Sprint("activator-", activator)
+							l.deciders.Accept(t.Context(), message)
+						}
+					}
+					inFlight, _ := supervise(l.deciders.entry(parkedKey).supervisor, func(s *Scaler) float64 {
+						inFlight, _ := s.meter.reporters.sum(time.Now(), decide.SignalLife)
+						return inFlight
+					})
+					untilEnd := 950*time.Millisecond - phase*time.Millisecond
+					time.Sleep(untilEnd)
+					if windows, _, err := l.deciders.collector.StableAndPanicConcurrency(parkedKey, time.Now()); windows != 10 || inFlight > 10 {
+						t.Errorf("At %d ms of second %d, %d s apart: the windows have %v (%v), and the Scaler %v", phase, second, apart, windows, err, inFlight)
+					}
+					time.Sleep(time.Second - untilEnd)
+				}
+			})
+		}
 	}
 }
 

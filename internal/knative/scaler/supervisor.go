@@ -54,6 +54,7 @@ type supervisor struct {
 	// activators may not all have found this autoscaler before deafUntil.
 	activators reporters
 	deafUntil  time.Time
+	unreported unreported
 	// resting, off and gone are what the Scaler last said of itself.
 	resting, off, gone bool
 }
@@ -315,13 +316,14 @@ func (v *supervisor) runsAsStock() bool {
 	return v.off && !v.gone
 }
 
-// recordActivator returns whether the stat asks for a first pod, and so should not wait for a tick.
-func (v *supervisor) recordActivator(now time.Time, stat asmetrics.Stat) (urgent bool) {
+// recordActivator returns the stat for the collector, and whether it asks for a first pod and so should not wait for a tick.
+func (v *supervisor) recordActivator(now time.Time, stat asmetrics.Stat) (_ asmetrics.Stat, urgent bool) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
+	forScaler, forWindows := v.unreported.deduct(now, stat, v.activators)
 	v.activators = v.activators.with(now, stat)
-	v.hear(now, stat)
-	return v.answer == 0 && stat.AverageConcurrentRequests > 0
+	v.hear(now, forScaler)
+	return forWindows, v.answer == 0 && stat.AverageConcurrentRequests > 0
 }
 
 // recordScrape returns the stat as it was recorded.
@@ -330,7 +332,7 @@ func (v *supervisor) recordScrape(now time.Time, stat asmetrics.Stat) asmetrics.
 	defer v.mu.Unlock()
 	v.activators = slices.DeleteFunc(v.activators, func(r report) bool { return now.Sub(r.at) > longestGap })
 	if stat.PodName = scraperName; !v.off {
-		stat = v.activators.withUnreported(now, stat, now.Before(v.deafUntil))
+		stat = v.unreported.cover(now, stat, v.activators, now.Before(v.deafUntil))
 	}
 	v.hear(now, stat)
 	return stat
