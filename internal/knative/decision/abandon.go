@@ -30,12 +30,9 @@ func (r *reconciler) endRetry(ctx context.Context, pa *autoscalingv1alpha1.PodAu
 	case pa.Status.IsInactive():
 		return r.removePods(ctx, types.NamespacedName{Namespace: pa.Namespace, Name: pa.Name})
 	}
-	failed := pa.DeepCopy()
-	failed.Status.MarkInactive("TimedOut", "The target could not be activated.")
-	if err := kube.Autoscalers.In(r.client, pa.Namespace).UpdateStatus(ctx, failed); err != nil && !apierrors.IsNotFound(err) {
-		return fmt.Errorf("ending a retry: %w", err)
-	}
-	return nil
+	return r.markStatus(ctx, pa, "ending a retry", func(status *autoscalingv1alpha1.PodAutoscalerStatus) {
+		status.MarkInactive("TimedOut", "The target could not be activated.")
+	})
 }
 
 func (r *reconciler) removePods(ctx context.Context, key types.NamespacedName) error {

@@ -16,10 +16,15 @@ func (r *reconciler) turnReady(ctx context.Context, pa *autoscalingv1alpha1.PodA
 	if !report.OwedReadiness || pa.Status.IsScaleTargetInitialized() {
 		return nil
 	}
-	ready := pa.DeepCopy()
-	ready.Status.MarkScaleTargetInitialized()
-	if err := kube.Autoscalers.In(r.client, pa.Namespace).UpdateStatus(ctx, ready); err != nil && !apierrors.IsNotFound(err) {
-		return fmt.Errorf("ending a hold: %w", err)
+	return r.markStatus(ctx, pa, "ending a hold", (*autoscalingv1alpha1.PodAutoscalerStatus).MarkScaleTargetInitialized)
+}
+
+// markStatus writes a change to the status of a cached PodAutoscaler. One that has been deleted needs none.
+func (r *reconciler) markStatus(ctx context.Context, pa *autoscalingv1alpha1.PodAutoscaler, purpose string, mark func(*autoscalingv1alpha1.PodAutoscalerStatus)) error {
+	marked := pa.DeepCopy()
+	mark(&marked.Status)
+	if err := kube.Autoscalers.In(r.client, pa.Namespace).UpdateStatus(ctx, marked); err != nil && !apierrors.IsNotFound(err) {
+		return fmt.Errorf("%s: %w", purpose, err)
 	}
 	return nil
 }
