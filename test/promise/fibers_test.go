@@ -43,17 +43,14 @@ func idleAtFirst(s Scenario) Scenario {
 }
 
 func noneFails(t Trial) error {
-	if failed := t.Headroom.Services[app].Failed(); failed > 0 {
-		return fmt.Errorf("%d requests fail", failed)
-	}
-	return nil
+	failed := t.Headroom.Services[app].Failed()
+	return faultIf(failed > 0, "%d requests fail", failed)
 }
 
 func routedWithAHome(t Trial) error {
-	if v := version(t, 2); v.RoutedAt() == Never || v.At(v.RoutedAt()).Working == 0 {
-		return fmt.Errorf("v2 is routed at %v, as %v", v.RoutedAt(), v.At(v.RoutedAt()))
-	}
-	return nil
+	v := version(t, 2)
+	routed := v.RoutedAt()
+	return faultIf(routed == Never || v.At(routed).Working == 0, "v2 is routed at %v, as %v", routed, v.At(routed))
 }
 
 // hasRoomAgain wants a loss of fibers a minute into the story, and all of them back within a time.

@@ -81,10 +81,9 @@ var pacedRollouts = map[string]Scenario{
 		s.Services[0].Startup, s.Services[0].Load, s.Services[0].RolloutDuration, s.Length = 5*second, steady(2), 2*minute, 80*second
 		s.Story = []Event{at(second/2, Deploy{On: app}), at(30*second+second/2, Deploy{On: app, With: Template{GPUs: 2}})}
 	}),
-	"only half of a new Revision's min-scale fits": sixBusy(gpus(7), all(gets(2, 100), ends(2, 6)), with(Settings{"min-scale": "2", "max-scale": "6"}),
-		func(s *Scenario) { s.Services[0].RolloutDuration = 0 }),
-	"a rollout that is not paced":    sixBusy(gpus(8), completes(2, 45*second, 80*second), with(Settings{"inherit-scale-pace": "false"})),
-	"a rollout at once does not fit": sixBusy(gpus(8), warns(2, "RolloutNeedsRoom", true), func(s *Scenario) { s.Services[0].RolloutDuration = 0 }),
+	"only half of a new Revision's min-scale fits": sixBusy(gpus(7), all(gets(2, 100), ends(2, 6)), with(Settings{"min-scale": "2", "max-scale": "6"}), atOnce),
+	"a rollout that is not paced":                  sixBusy(gpus(8), completes(2, 45*second, 80*second), with(Settings{"inherit-scale-pace": "false"})),
+	"a rollout at once does not fit":               sixBusy(gpus(8), warns(2, "RolloutNeedsRoom", true), atOnce),
 }
 
 // besideABuffer has an idle buffer of 5 in one namespace, and a Service with one pod in another.
@@ -188,6 +187,8 @@ func all(expectations ...Expectation) Expectation {
 		return errors.Join(errs...)
 	}
 }
+
+func atOnce(s *Scenario) { s.Services[0].RolloutDuration = 0 }
 
 func version(t Trial, n int) *Timeline { return t.Headroom.Services[app].Revisions[n-1] }
 
