@@ -11,7 +11,9 @@ import (
 	"testing"
 
 	"github.com/headroom/headroom/internal/cli"
+	"github.com/headroom/headroom/internal/cli/doctor"
 	"github.com/headroom/headroom/internal/cli/explain"
+	"github.com/headroom/headroom/internal/cli/manifest"
 	"github.com/headroom/headroom/internal/fiber/usage"
 	"github.com/headroom/headroom/internal/knative/explanation"
 	"github.com/headroom/headroom/internal/knative/state"
@@ -25,6 +27,9 @@ func TestJSONFields(t *testing.T) {
 	plain := func(value any) string { return encode(t, value) }
 	released.Keep(t, "json.txt", slices.Concat(
 		fieldsOf[explain.Service](t, "explain -o json:", plain),
+		fieldsOf[explain.Overview](t, "explain -A -o json:", plain),
+		fieldsOf[doctor.Report](t, "doctor -o json:", plain),
+		fieldsOf[manifest.Problem](t, "check -o json: a problem's", plain),
 		fieldsOf[map[string]explanation.Decision](t, "GET :"+explanation.Port+explanation.Path, plain),
 		fieldsOf[usage.Report](t, fmt.Sprint("GET :", usage.Port, usage.Path), plain),
 		fieldsOf[v1alpha1.FiberPoolSpec](t, "FiberPool spec", plain),

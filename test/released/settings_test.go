@@ -26,6 +26,12 @@ var (
 		"min-fibers=0", "min-fibers=4096 max-fibers=4096", "max-fibers=1", "max-scale=7", "fibers-per-home=1", "fibers-per-home=4096",
 		"fiber-memory=1Ki", "fiber-memory=1Ti", "fiber-mode=fresh", "fiber-mode=reuse", "fiber-idle-timeout=1s", "fiber-idle-timeout=24h",
 		"requests-per-fiber=1", "requests-per-fiber=10000 fiber-mode=reuse",
+		"scaler-mode=active", "scaler-mode=observe", "scaler-mode=stock", "scaler-mode=Observe",
+		"scale-buffer-yield=true", "scale-buffer-yield=false", "inherit-scale-pace=true", "inherit-scale-pace=false",
+		"warm-for-promotion=true", "warm-for-promotion=false", "service-min-scale=0", "service-min-scale=10000",
+		"scale-on=none", "scale-on=vllm:num_requests_waiting=4,vllm:kv_cache_usage_perc=0.8",
+		"scale-on-endpoint=:8000", "scale-on-endpoint=/stats", "scale-on-endpoint=:8000/stats", "scale-schedule=none",
+		`scale-schedule=[{start:␣"0␣9␣*␣*␣1-5",␣duration:␣8h,␣timeZone:␣Europe/Berlin,␣min-scale:␣10,␣scale-buffer:␣50%}]`,
 	}
 	homeProbes = []string{
 		"_example=text", "image=other" + digest, "runtime=proc", "runtime=runc", "runtime=gvisor",
@@ -33,14 +39,16 @@ var (
 		`pod-template={"spec":{"priorityClassName":"homes"}}`, "small-home-fibers=0", "small-home-fibers=65535",
 		"small-home-ceiling=1Gi", "small-home-cpu=20m", "ceiling-per-fiber=8Mi", "max-ceiling=4Ti", "cpu-per-fiber=2m", "max-cpu=3",
 		"memory-overhead=256Mi", "ephemeral-storage=1Gi", "unschedulable-timeout=1s", "unavailable-timeout=24h", "retry-backoff=1s", "max-retry-backoff=24h",
+		"sandbox-memory=128Mi",
 	}
 )
 
+// pairs reads a probe, in which ␣ stands for a space within a value.
 func pairs(prefix, probe string) map[string]string {
 	values := map[string]string{}
 	for pair := range strings.FieldsSeq(probe) {
 		name, value, _ := strings.Cut(pair, "=")
-		values[prefix+name] = value
+		values[prefix+name] = strings.ReplaceAll(value, "␣", " ")
 	}
 	return values
 }
@@ -93,6 +101,12 @@ func TestSettings(t *testing.T) {
 		}
 		if s, problems := settings.FromConfigMap(pairs("", probe)); len(problems) == 0 && !strings.HasPrefix(probe, "max-scale") {
 			revisions.accepted("config-autoscaler "+probe, s, true)
+		}
+		values := pairs("headroom.dev/", probe)
+		for level, annotations := range map[string]settings.Annotations{"Service": {Service: values}, "Namespace": {Namespace: values}} {
+			if s, problems := defaults.WithLevels(annotations); len(problems) == 0 {
+				revisions.accepted(level+" "+probe, s, false)
+			}
 		}
 	}
 	revisions.wantComplete(t)

@@ -11,6 +11,7 @@ import (
 	"github.com/headroom/headroom/internal/knative/state"
 	"github.com/headroom/headroom/internal/kube"
 	"github.com/headroom/headroom/internal/kube/kubetest"
+	"github.com/headroom/headroom/internal/ledger"
 	"github.com/headroom/headroom/pkg/policy/inherit"
 	"github.com/headroom/headroom/test/released"
 )
@@ -62,6 +63,25 @@ func writeAutoscalers(t *testing.T) map[string]autoscaler {
 	r.now, r.fits = learner.now, 5
 	keep("auto-inherited", inherit.Growing, r.run(6, 0))
 
+	seasoned := newRig(t, "scale-buffer=auto")
+	seasoned.revision.Concurrency = 1
+	for range 16 {
+		seasoned.run(280, 10).run(20, 40)
+	}
+	keep("auto-with-seasons", "", seasoned)
+
+	r = newRig(t, "").succeeds(inherit.Source{Load: inherit.Load{Pods: 9, Concurrency: 2, InFlight: 2, Gauged: 9, Capped: true}})
+	r.fits, r.traffic.Superseded = 5, true
+	keep("stood-by-with-gauges", inherit.Growing, r.run(70, 0))
+
+	// A claim is published only beside other replicas' Revisions, and a hang only after a load that this rig cannot give.
+	claim, err := state.Claim.Format(ledger.Claim{Needed: 4, Promised: 3, Standing: 2, Spare: 1})
+	must(t, err)
+	fixtures["claim"] = autoscaler{At: noon, Pods: 8, ReadyPods: 8, Initialized: true, Annotations: map[string]string{state.Claim.Key: claim}}
+	hanging, err := state.Load.Format(state.Publish(inherit.Source{Load: predecessor.Load, Trouble: inherit.Hanging}))
+	must(t, err)
+	fixtures["load-hanging"] = autoscaler{At: noon, Pods: 19, ReadyPods: 19, Initialized: true, Annotations: map[string]string{state.Load.Key: hanging}}
+
 	r = newRig(t, "warm-for-percentage=12.5").succeeds(predecessor)
 	r.traffic.Routes[0].Spec = r.traffic.Routes[0].Status
 	keep("warm", "", r.run(10, 0))
@@ -84,6 +104,10 @@ func TestAutoscalerAnnotations(t *testing.T) {
 				case state.Load.Key:
 					wantWhole(t, name, state.Load, text)
 					meaning = append(meaning, seenBySuccessor(t, name, fixture)...)
+				case state.Claim.Key:
+					wantWhole(t, name, state.Claim, text)
+					claim, _ := state.Claim.Read(stored)
+					meaning = append(meaning, describe(name+":", claim)...)
 				case state.WarmKey:
 					wantWarmUnchanged(t, fixture)
 				default:

@@ -209,6 +209,15 @@ func writeSnapshots(t *testing.T) map[string]released.Snapshot {
 		}
 		keep("retired")
 	})
+	measured := one.DeepCopy()
+	measured.Object["status"] = map[string]any{"homeRequestsPerSecond": 120}
+	scene(measured, nil, func(s *upgraded, keep func(string)) {
+		// These two are measured by gateways, which do not run here. The reconciler reads them, and carries them on.
+		s.startHomes()
+		s.patchGrant(s.list(kube.Grants.Resource)[0].GetName(), `{"metadata": {"annotations": {"headroom.dev/audit-records": "327680"}}}`)
+		s.wait(time.Second)
+		keep("measured")
+	})
 	scene(releasedPool(t, "min-fibers=4096 max-fibers=4096 fibers-per-home=3000", 4096, 0, 2, 3000), nil, serving("large"))
 	scene(releasedPool(t, "min-fibers=540 max-fibers=540 fibers-per-home=500 scale-buffer=6 fiber-memory=64Mi", 540, 6, 2, 500), map[string]string{
 		"runtime": "gvisor", "device": "example.com/kvm", "small-home-fibers": "50", "small-home-ceiling": "1Gi", "small-home-cpu": "20m",

@@ -6,11 +6,13 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"go.opentelemetry.io/otel/attribute"
 	sdkmetric "go.opentelemetry.io/otel/sdk/metric"
 	"go.opentelemetry.io/otel/sdk/metric/metricdata"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/ptr"
 
 	"github.com/headroom/headroom/internal/decide"
 	"github.com/headroom/headroom/internal/knative/cluster/clustertest"
@@ -27,11 +29,15 @@ func (everyGauge) Keys() []types.NamespacedName {
 func (everyGauge) Parked(types.NamespacedName) bool { return false }
 
 func TestReleasedMetrics(t *testing.T) {
-	scalers := clustertest.Scalers{"app-1": {
-		Pods:   decide.Sum{Demand: 6, Total: 5, Bound: "room"},
-		Waits:  decide.Waits{Requests: 1},
-		Fibers: &decide.Fibers{Sum: decide.Sum{Demand: 200, Total: 100, Bound: "max-fibers"}},
-	}}
+	report := decide.Report{
+		Pods:    decide.Sum{Demand: 6, Total: 5, Bound: "room"},
+		Waits:   decide.Waits{Requests: 1},
+		Cost:    decide.Cost{Since: time.Now()},
+		MayWait: 1,
+		Fibers:  &decide.Fibers{Sum: decide.Sum{Demand: 200, Total: 100, Bound: "max-fibers"}},
+	}
+	report.IfActive = ptr.To(report)
+	scalers := clustertest.Scalers{"app-1": &report}
 	_, view := clustertest.New(t, kubetest.New(t), scalers, clustertest.Revision(1, "True", 1, "autoscaling.knative.dev/scale-buffer: ten")...)
 	reader := sdkmetric.NewManualReader()
 	if err := (explainer{view, everyGauge{scalers}}).registerMetrics(sdkmetric.NewMeterProvider(sdkmetric.WithReader(reader))); err != nil {
@@ -54,7 +60,7 @@ func TestReleasedMetrics(t *testing.T) {
 			}
 		}
 	}
-	for _, name := range slices.AppendSeq(slices.Collect(maps.Keys(gauges)), maps.Keys(counters)) {
+	for _, name := range slices.Concat(slices.Collect(maps.Keys(gauges)), slices.Collect(maps.Keys(fractionalGauges)), slices.Collect(maps.Keys(counters))) {
 		if released.Recording() && !slices.ContainsFunc(lines, func(line string) bool { return strings.HasPrefix(line, "headroom."+name+" has ") }) {
 			t.Fatalf("the Report gives %s no value, so the release would be recorded without it", name)
 		}
@@ -65,6 +71,10 @@ func TestReleasedMetrics(t *testing.T) {
 func attributeSets(data metricdata.Aggregation) (sets []attribute.Set) {
 	switch data := data.(type) {
 	case metricdata.Gauge[int64]:
+		for _, point := range data.DataPoints {
+			sets = append(sets, point.Attributes)
+		}
+	case metricdata.Gauge[float64]:
 		for _, point := range data.DataPoints {
 			sets = append(sets, point.Attributes)
 		}
