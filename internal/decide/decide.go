@@ -18,6 +18,7 @@ func Decide(s Snapshot, m Memory, now time.Time) (Decision, Memory) {
 	d.learn()           // What scale-buffer: auto makes of the last seconds.
 	load := d.ownLoad() // What it carries, by its own stats alone.
 	d.followMove(load)  // Whether traffic is coming, and whether the Revision may turn Ready.
+	d.inheritDoubt()    // Whether its stats can be expected to arrive.
 	d.setPace()         // How far a gradual rollout may go.
 
 	pods := d.pods()
@@ -33,9 +34,10 @@ func Decide(s Snapshot, m Memory, now time.Time) (Decision, Memory) {
 		d.applyAuto(&sum, pods)
 		d.giveWay(&sum)                     // A Revision whose traffic has left frees room that another waits for.
 		d.keepBusyPods(&sum)                // No pod goes from under a request for want of new ones.
-		d.keepUnlessFresh(&sum, pods)       // Nothing shrinks on a signal that is unknown or stale.
+		d.demandWithoutData(&sum, pods)     // The demand does not fall on a load that is unknown or stale.
 		d.build(&sum, pods, d.floors(pods)) // The largest floor, the buffer on top, and the bound.
 		d.steady(&sum, pods)                // Chance takes no pod away that it would soon ask for again.
+		d.keepLastSize(&sum, pods)          // Nor does the total.
 		d.WarmFor = d.warmth()
 	}
 	d.keepFirstPods(&sum)

@@ -100,6 +100,39 @@ func TestNothingShrinksOnASignalThatIsNotFresh(t *testing.T) {
 	}
 }
 
+func TestMissingDataKeepsEachPodInItsRank(t *testing.T) {
+	s := serving(8, map[string]string{"scale-buffer": "1", "scale-schedule": `[{start: "0 1 * * *", duration: 1h, min-scale: 7}]`})
+	s.measure(2, epoch)
+	before, memory := Decide(s, Memory{}, epoch)
+	s.Concurrency = Signal[Averages]{}
+	after, memory := Decide(s, memory, epoch.Add(time.Hour)) // The window has closed.
+	if want := (ledger.Claim{Needed: 2, Promised: 5, Standing: 5, Spare: 1}); before.Claim != want || after.Claim != want {
+		t.Errorf("it claims %+v, and without data %+v", before.Claim, after.Claim)
+	}
+	s.Spec.Reachable = false
+	for since, want := range map[time.Duration]int32{time.Second: 2, time.Minute + time.Second: 0} {
+		if unnamed, _ := Decide(s, memory, epoch.Add(time.Hour+since)); unnamed.Pods.Total != want {
+			t.Errorf("%v after the last Route named it: %v", since, unnamed.Pods)
+		}
+	}
+}
+
+func TestDoubtInARevisionThatHearsNothingEnds(t *testing.T) {
+	s := serving(8, nil)
+	s.succeed(8)
+	s.Revision.Initialized, s.Unheard = true, true
+	s.Traffic.Sources["old"] = inherit.Source{Load: s.Traffic.Sources["old"].Load, Quality: inherit.Guessed}
+	s.measure(0, epoch)
+	_, memory := Decide(s, Memory{}, epoch)
+	s.Traffic = inherit.Traffic{}
+	for after, want := range map[time.Duration]int32{59 * time.Minute: 8, 61 * time.Minute: 0} {
+		s.measure(0, epoch.Add(after))
+		if decision, _ := Decide(s, memory, epoch.Add(after)); decision.Pods.Total != want {
+			t.Errorf("after %v: %v", after, decision.Pods)
+		}
+	}
+}
+
 func TestAFloorNeedsNoCodeOfItsOwnToBeClaimedAndExplained(t *testing.T) {
 	s := serving(2, map[string]string{"scale-buffer": "1", "scale-schedule": `[{start: "0 1 * * *", duration: 2h, min-scale: 7}, {start: "30 1 * * *", duration: 3h, min-scale: 5}]`})
 	decision, _ := Decide(s, Memory{}, epoch)

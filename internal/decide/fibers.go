@@ -59,12 +59,13 @@ func (d *pass) sizeFibers() {
 	}
 	s, sum, floors, forRate := d.Revision.Settings.Fibers, r.demand(), d.floors(r), d.Stock.Homes
 	d.applyAuto(&sum, r)
-	if d.keepUnlessFresh(&sum, r); !d.trusts(r) {
+	if d.demandWithoutData(&sum, r); d.keepsLastSize(r) {
 		forRate = max(forRate, d.homeDemand)
 	}
 	d.homeDemand = forRate
 	d.build(&sum, r, floors)
 	d.steady(&sum, r)
+	d.keepLastSize(&sum, r)
 	for _, floor := range floors {
 		forRate = max(forRate, d.homesForRate(floor.Arrivals))
 	}
@@ -77,6 +78,7 @@ func (d *pass) sizeFibers() {
 		sum.lower(max(d.MinFibers, s.HomeSize()), boundStarting, "proving the first home")
 		forRate = min(forRate, 1)
 	}
+	d.noteSize(r, sum)
 	layout := d.layout(sum.Total, forRate)
 	d.Fibers = &Fibers{Sum: sum, Homes: layout.Homes, HomeSize: layout.Size, HomesReason: layout.Reason}
 }

@@ -61,6 +61,9 @@ func (d *pass) remainingDemand() (pods int32, why string) {
 		return max(remaining.PodsAt(d.Spec.ScalingMetric, d.Spec.TargetValue), d.busyPods()), trafficIsMoving
 	}
 	if !d.Traffic.Routed() && (len(d.Traffic.Routes) > 0 || !d.Spec.Reachable) {
+		if !d.trusts(d.pods()) {
+			return 0, "its traffic has left" // Its last load is no measure of the requests that remain, and those end while their pods drain.
+		}
 		// The requests that it still has need a pod, but take no more room from the Revision that has the traffic now.
 		return min(d.busyPods(), max(d.Revision.Replicas-d.Revision.Pods.Unplaced, 1)), "its traffic has left"
 	}

@@ -43,6 +43,10 @@ type Memory struct {
 	// reachable is Knative's word, but for when only a lack of room takes that away, which it last did at strandedAt.
 	reachable  bool
 	strandedAt time.Time
+	// namedAt is when a Route last named it.
+	namedAt time.Time
+	// doubtedAt is when it last took traffic over from a Revision whose stats were missing.
+	doubtedAt time.Time
 	// abandoned means that its pods crash, and have been given up.
 	abandoned bool
 }
@@ -52,6 +56,7 @@ type sizing struct {
 	// demand and total are those of the last decision. The load last asked for that total at neededAt.
 	demand, total int32
 	neededAt      time.Time
+	last          lastSize
 	// delayed follows auto's totals, and canary the replicas for a Service's whole load.
 	demands, delayed, canary recentPeak
 }
@@ -68,6 +73,8 @@ type State struct {
 	Plan inherit.Plan `json:"plan,omitzero"`
 	// Learned is the memory of scale-buffer: auto.
 	Learned auto.Summary `json:"learned,omitzero"`
+	// Needed is the pods for the load, while the buffer is cut short. The replica count does not tell them then.
+	Needed int32 `json:"needed,omitempty"`
 }
 
 // Learns reports whether scale-buffer: auto is at work.
@@ -103,6 +110,9 @@ func WithoutBuffer(rev *Revision, replicas int32, now time.Time) int32 {
 				left = min(left, buffer.Without(settings.Buffer{Size: schedule.Windows[i].Buffer, Max: replicas}, replicas))
 			}
 		}
+	}
+	if !HasFibers(rev.Settings) {
+		left = max(left, min(rev.Stored.Needed, replicas))
 	}
 	return left
 }

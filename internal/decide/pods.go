@@ -110,6 +110,8 @@ func (d *pass) concludePods(sum Sum) {
 		d.Steering = sum.Total != d.stockPods
 	}
 	sum.raise(rev.MinScale, boundMinScale, "")
+	d.noteSize(d.pods(), sum)
+	d.recallsDemand = !d.pods().auto
 	d.Pods, d.Claim = sum, d.claim(sum)
 	d.learning.excuse.claim, d.FewActivators = d.Claim, d.fewActivators()
 }

@@ -80,23 +80,6 @@ func (r replicas) countFor(load inherit.Load) int32 {
 	return load.PodsAt(r.metric, each)
 }
 
-// keepUnlessFresh is the one rule for missing data: the demand does not fall on a load that is unknown or stale.
-func (d *pass) keepUnlessFresh(sum *Sum, r replicas) {
-	last := &d.of(r).demand
-	if !d.trusts(r) && *last > sum.Demand {
-		sum.Demand, sum.DemandReason = *last, "kept while "+r.load.Lack()
-	}
-	*last = sum.Demand
-}
-
-// trusts reports whether replicas may go on the strength of their load.
-func (d *pass) trusts(r replicas) bool {
-	if rev := &d.Revision; r.areFibers && rev.Replicas > 0 && rev.Pods.Ready == 0 {
-		return false // Gateways that are unready, as on a node that has lost touch, are not scraped but may well be serving.
-	}
-	return r.load.Fresh(d.now) || d.Idle || Off(d.Revision.Settings)
-}
-
 // build is the one place that turns a demand into a total: it takes the largest floor, adds the buffer and applies the upper bound.
 func (d *pass) build(sum *Sum, r replicas, floors []Floor) {
 	var largest Floor

@@ -26,6 +26,8 @@ type Decision struct {
 	minScale, stockPods, descendsTo int32
 	// withdraws means that its pods, for which no node has room, are to go at once if none is wanted.
 	withdraws bool
+	// recallsDemand means that a new autoscaler tells the spare pods from the others by the size of the buffer.
+	recallsDemand bool
 	// off means that nothing of Headroom's is on, and paced that a rollout waits for room by design. unplaced and lacks are the Snapshot's.
 	off, paced bool
 	unplaced   int32
@@ -109,7 +111,7 @@ type Sum struct {
 	Buffer       int32  `json:"buffer,omitempty"`
 	BufferReason string `json:"bufferReason,omitempty"`
 	// Total is the result. If it differs from the sum, Bound is min-scale, max-scale, min-fibers, max-fibers,
-	// activation-scale or scale-down-delay, or else room, starting, first pods, last pod or steady with a BoundReason.
+	// activation-scale or scale-down-delay, or else room, starting, first pods, last pod, steady or missing data with a BoundReason.
 	Total       int32  `json:"total"`
 	Bound       string `json:"bound,omitempty"`
 	BoundReason string `json:"boundReason,omitempty"`
@@ -121,7 +123,7 @@ const (
 	boundRoom, boundStarting       = "room", "starting"
 	boundLastPod, boundFirstPods   = "last pod", "first pods"
 	boundActivation, boundDelay    = "activation-scale", "scale-down-delay"
-	boundSteady                    = "steady"
+	boundSteady, boundMissingData  = "steady", "missing data"
 )
 
 // String spells the sum out on one line.

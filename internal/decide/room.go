@@ -7,15 +7,25 @@ import (
 	"github.com/headroom/headroom/internal/ledger"
 )
 
-// claim ranks the pods of a sum for the ledger.
-func (d *pass) claim(sum Sum) ledger.Claim {
-	rev, moving := &d.Revision, d.move.plan.Active() || d.leaving
-	needed, promised := max(sum.Demand, rev.MinScale), d.floorOfRank[Firm]
+// neededPods are those that stock would ask for too.
+func (d *pass) neededPods(sum Sum) int32 {
+	rev := &d.Revision
+	needed := max(sum.Demand, rev.MinScale)
 	if d.Succession.KeepsOne && rev.Pods.stranded() {
 		needed = max(needed, 1) // Its min-scale is suspended, and its pod stays.
 	}
 	if !rev.Initialized {
 		needed = max(needed, d.startSize())
+	}
+	return needed
+}
+
+// claim ranks the pods of a sum for the ledger.
+func (d *pass) claim(sum Sum) ledger.Claim {
+	rev, moving := &d.Revision, d.move.plan.Active() || d.leaving
+	needed, promised, standing := d.neededPods(sum), d.floorOfRank[Firm], d.floorOfRank[Standing]
+	if last := d.ofPods.last; d.keepsLastSize(d.pods()) {
+		needed, promised, standing = max(needed, last.needed), max(promised, last.firm), max(standing, last.standing)
 	}
 	switch {
 	case rev.Failed && d.retryClaim.Total() > rev.Replicas:
@@ -41,7 +51,7 @@ func (d *pass) claim(sum Sum) ledger.Claim {
 	}
 	needed = min(needed, sum.Total)
 	firm := max(promised, needed, 1) // Knative calls a Revision failed while its only pod has no node.
-	if promised = min(max(promised, needed, d.floorOfRank[Standing]), sum.Total); rev.Settings.Buffer.KeepsRoom {
+	if promised = min(max(promised, needed, standing), sum.Total); rev.Settings.Buffer.KeepsRoom {
 		firm = promised
 	}
 	return ledger.Claim{Needed: needed, Promised: promised - needed, Standing: max(promised-firm, 0), Spare: sum.Total - promised, Moving: moving}
@@ -64,6 +74,9 @@ func (d Decision) Within(allowance ledger.Allowance) Report {
 		}
 	}
 	report.Pods, report.Notices = sum, append(podNotices(sum), report.Notices...)
+	if d.recallsDemand {
+		report.State.Needed = hiddenDemand(sum)
+	}
 	d.explainNodes(&report, allowance)
 	if sum.Total < d.Pods.Total && sum.Buffer > 0 && !d.Claim.Moving && allowance.Yield.Resource == "" {
 		report.Notices = append(report.Notices, Notice{Warning: true, Reason: "BufferLimited", Message: fmt.Sprintf(

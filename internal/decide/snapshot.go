@@ -114,6 +114,8 @@ type Signals struct {
 	Brief, Deaf bool
 	// Silent means that an activator or the scraper has stopped reporting in the middle of its load.
 	Silent bool
+	// Unheard means that no stat has ever come.
+	Unheard bool
 	// Idle means that the windows are empty for a known reason: there are no pods, or every activator has signed off.
 	Idle bool
 }

@@ -114,7 +114,7 @@ func (v *View) source(key types.NamespacedName, report *decide.Report, now time.
 		}
 	}
 	if source.Quality == inherit.Guessed {
-		source.Load = v.guess(pa)
+		source.Load = v.guess(pa, now)
 		if source.Load == (inherit.Load{}) && pa.Status.GetActualScale() <= 0 || pa.Class() != autoscaling.KPA {
 			source.Quality = inherit.Measured // No better answer will come.
 		}
@@ -130,7 +130,7 @@ func (v *View) source(key types.NamespacedName, report *decide.Report, now time.
 }
 
 // guess takes a Revision's ready pods, less its buffer, for its demand.
-func (v *View) guess(pa *autoscalingv1alpha1.PodAutoscaler) inherit.Load {
+func (v *View) guess(pa *autoscalingv1alpha1.PodAutoscaler, now time.Time) inherit.Load {
 	pods := max(min(pa.Status.GetActualScale(), v.replicas(pa)), 0)
 	if pa.Class() != autoscaling.KPA {
 		return inherit.Load{Pods: float64(pods)} // Its target is CPU or memory, which no KPA scales on.
@@ -138,7 +138,7 @@ func (v *View) guess(pa *autoscalingv1alpha1.PodAutoscaler) inherit.Load {
 	s, _ := v.Settings(pa)
 	pool := v.pool(keyOf(pa))
 	if pool == nil {
-		pods = buffer.Without(s.Buffer, pods)
+		pods = max(buffer.Without(s.Buffer, pods), min(v.storedOn(pa, now).Needed, pods))
 	}
 	target, total := kparesources.ResolveMetricTarget(pa, v.config.Load().knative)
 	// The least load that needs so many: the last pod may carry next to nothing, which a successor with a smaller target must not multiply.

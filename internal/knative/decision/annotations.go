@@ -74,7 +74,7 @@ func update[T any](changes map[string]string, pa *autoscalingv1alpha1.PodAutosca
 
 // sameState ignores the noise of a measurement, which would cost a write on every tick.
 func sameState(a, b decide.State) bool {
-	return samePlan(a.Plan, b.Plan) && sameLearning(a.Learned, b.Learned)
+	return samePlan(a.Plan, b.Plan) && sameLearning(a.Learned, b.Learned) && a.Needed == b.Needed
 }
 
 func samePlan(a, b inherit.Plan) bool {

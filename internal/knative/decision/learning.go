@@ -17,11 +17,11 @@ import (
 // learningPeriod is the least time between two writes of what auto has learned.
 const learningPeriod = 5 * time.Minute
 
-// untilLearningIsDue returns how long the writing of a State may be put off. Only news of a
-// move cannot wait, nor the size of a burst while a Revision on another replica is to inherit it.
+// untilLearningIsDue returns how long the writing of a State may be put off. Only news of a move or of
+// the needed pods cannot wait, nor the size of a burst while a Revision on another replica is to inherit it.
 func (r *reconciler) untilLearningIsDue(key types.NamespacedName, stored, latest decide.State, watched bool) time.Duration {
 	last, written := r.learningWritten.Load(key)
-	if !written || !samePlan(stored.Plan, latest.Plan) || watched && !sameBursts(stored.Learned, latest.Learned) ||
+	if !written || !samePlan(stored.Plan, latest.Plan) || stored.Needed != latest.Needed || watched && !sameBursts(stored.Learned, latest.Learned) ||
 		(stored.Learned == auto.Summary{}) != (latest.Learned == auto.Summary{}) || sameLearning(stored.Learned, latest.Learned) {
 		return 0
 	}

@@ -65,9 +65,11 @@ func TestBufferWithoutMetrics(t *testing.T) {
 	r.noData()
 	r.pods(9, 9, 9, 9, 9, 9, 9)
 	r.set(nil)
+	r.pods(9, 9) // The spare pods may be in use by now.
+	r.set(set{"inherit-scale": "false"})
 	r.pods(6, 6)
 	if r.result.ScaleValid {
-		t.Errorf("with no buffer and no metrics there must be no decision: %+v", r.result)
+		t.Errorf("with nothing turned on and no metrics there must be no decision: %+v", r.result)
 	}
 }
 

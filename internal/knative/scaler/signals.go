@@ -134,7 +134,7 @@ func (m *meter) take(now time.Time, rev *decide.Revision, spec *scaling.DeciderS
 		Waits: m.waits.signal(now), Activators: int32(len(m.waits.queues)), Irregularity: m.waits.irregularity.Value(),
 		// InFlight is a second's mean, and so has only half of that second's arrivals.
 		InFlight: inFlight, Arrived: m.arrived - lastArrivals/2,
-		Silent: silent, Deaf: deaf, Brief: now.Before(m.briefUntil),
+		Silent: silent, Deaf: deaf, Brief: now.Before(m.briefUntil), Unheard: m.heardAt.IsZero(),
 		Idle: m.concurrency.err != nil && (rev.Replicas == 0 || !m.heardAt.IsZero() && m.wholeAt.Equal(now) && now.Sub(m.heardAt) > lostAfter),
 	}
 	m.seconds = m.seconds[:0]

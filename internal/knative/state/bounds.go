@@ -34,7 +34,7 @@ func AsOf(s decide.State, now time.Time) decide.State {
 }
 
 func boundState(s decide.State) decide.State {
-	return decide.State{Plan: boundPlan(s.Plan), Learned: boundSummary(s.Learned)}
+	return decide.State{Plan: boundPlan(s.Plan), Learned: boundSummary(s.Learned), Needed: plausible.Within(s.Needed, plausible.LargestLoad)}
 }
 
 func boundPlan(p inherit.Plan) inherit.Plan {
