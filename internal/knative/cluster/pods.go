@@ -31,7 +31,7 @@ func summarize(pods []*corev1.Pod, now time.Time) decide.Pods {
 			summary.Ready++
 		case unschedulable != nil:
 			summary.Unplaced, summary.Unschedulable = summary.Unplaced+1, max(summary.Unschedulable, unschedulable.Message)
-		case slices.ContainsFunc(pod.Status.ContainerStatuses, crashed) || slices.ContainsFunc(pod.Status.InitContainerStatuses, crashed):
+		case crashed(pod, now):
 			summary.Crashed++
 		default:
 			summary.Starting++
@@ -62,10 +62,19 @@ func summarize(pods []*corev1.Pod, now time.Time) decide.Pods {
 
 func restarted(status corev1.ContainerStatus) bool { return status.RestartCount > 0 }
 
-// crashed includes a container that cannot begin to start. Its pod holds its room all the same.
-func crashed(status corev1.ContainerStatus) bool {
-	waiting := cmp.Or(status.State.Waiting, &corev1.ContainerStateWaiting{}).Reason
-	return !status.Ready && restarted(status) || slices.Contains([]string{"ImagePullBackOff", "InvalidImageName", "CreateContainerConfigError"}, waiting)
+// crashed reports whether one of an unready pod's containers is down, or in a loop of crashes.
+// That includes one that cannot begin to start. Its pod holds its room all the same.
+func crashed(pod *corev1.Pod, now time.Time) bool {
+	down := func(status corev1.ContainerStatus) bool {
+		if running, last := status.State.Running, status.LastTerminationState.Terminated; running != nil {
+			// It has crashed repeatedly, has not been ready since, and has yet to outlive its last run.
+			return status.RestartCount > 1 && !status.Ready && kube.Lapsed(pod).IsZero() &&
+				last != nil && now.Sub(running.StartedAt.Time) <= last.FinishedAt.Sub(last.StartedAt.Time)
+		}
+		waiting := cmp.Or(status.State.Waiting, &corev1.ContainerStateWaiting{}).Reason
+		return !status.Ready && restarted(status) || slices.Contains([]string{"ImagePullBackOff", "InvalidImageName", "CreateContainerConfigError"}, waiting)
+	}
+	return slices.ContainsFunc(pod.Status.ContainerStatuses, down) || slices.ContainsFunc(pod.Status.InitContainerStatuses, down)
 }
 
 // countLapsed counts the pods that have been ready and are no longer: for less than a request's timeout, and for longer.

@@ -54,3 +54,32 @@ func TestAPodLapsesOnlyOnceItHasBeenReady(t *testing.T) {
 		}
 	}
 }
+
+func TestOnlyAPresentCrashCounts(t *testing.T) {
+	now := time.Date(2020, 1, 1, 12, 0, 0, 0, time.UTC)
+	const lastRun = `lastState: {terminated: {exitCode: 1, startedAt: "2020-01-01T09:00:00Z", finishedAt: "2020-01-01T09:05:00Z"}}`
+	running := func(restarts int, since string) string {
+		return fmt.Sprintf(`containerStatuses: [{restartCount: %d, state: {running: {startedAt: "2020-01-01T%s:00Z"}}, %s}]`, restarts, since, lastRun)
+	}
+	for name, c := range map[string]struct {
+		containers, unreadySince string
+		want                     int32
+	}{
+		"it restarted long ago, and fails its probe":   {running(1, "09:05"), "11:59", 0},
+		"it restarted often, worked, and fails it":     {running(9, "11:57"), "11:59", 0},
+		"it starts again after its only crash":         {running(1, "11:59"), "11:58", 0},
+		"it has outlived the run that crashed":         {running(9, "11:50"), "09:00", 0},
+		"it is between two crashes":                    {running(9, "11:59"), "09:00", 1},
+		"it backs off":                                 {`containerStatuses: [{restartCount: 1, state: {waiting: {reason: CrashLoopBackOff}}}]`, "09:00", 1},
+		"it has just ended again":                      {`containerStatuses: [{restartCount: 1, state: {terminated: {exitCode: 1}}}]`, "09:00", 1},
+		"its image cannot be pulled":                   {`containerStatuses: [{state: {waiting: {reason: ImagePullBackOff}}}]`, "09:00", 1},
+		"an init container succeeded at the third try": {`initContainerStatuses: [{ready: true, restartCount: 2, state: {terminated: {exitCode: 0}}}]`, "09:00", 0},
+	} {
+		pod := `{apiVersion: v1, kind: Pod, metadata: {namespace: shop, name: pod, labels: {serving.knative.dev/revision: app-1}},
+			status: {phase: Running, ` + c.containers + `, conditions: [{type: Ready, status: "False", lastTransitionTime: "2020-01-01T` + c.unreadySince + `:00Z"}]}}`
+		_, view := clustertest.New(t, kubetest.New(t), nil, append(revision(1, "True", 1, ""), pod)...)
+		if pods := view.World(key("app-1")).Look(now).Revision.Pods; pods.Crashed != c.want {
+			t.Errorf("%s: %+v", name, pods)
+		}
+	}
+}

@@ -208,7 +208,8 @@ func (c *cluster) podStatus(p *pod) corev1.PodStatus {
 	}}
 	if p.crashed {
 		status.ContainerStatuses = []corev1.ContainerStatus{{
-			Name: "user-container", RestartCount: 1, LastTerminationState: corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{ExitCode: 1}},
+			Name: "user-container", RestartCount: 1, State: corev1.ContainerState{Waiting: &corev1.ContainerStateWaiting{Reason: "CrashLoopBackOff"}},
+			LastTerminationState: corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{ExitCode: 1}},
 		}}
 	}
 	return status
