@@ -110,6 +110,12 @@ func (d *pass) concludePods(sum Sum) {
 		d.Steering = sum.Total != d.stockPods
 	}
 	sum.raise(rev.MinScale, boundMinScale, "")
+	// Knative applies its bounds only to an answer, and a KPA that has never had metrics gives none.
+	if rev.Initialized && !d.Stock.Answered && rev.Replicas != rev.bound(max(rev.Replicas, rev.MinScale)) {
+		if d.Steering = d.Steering || Mends(rev.Settings); !d.Steering && !d.Stock.Overruled {
+			sum.set(rev.Replicas, boundMissingData, "Knative applies min-scale and max-scale only once it has metrics")
+		}
+	}
 	d.noteSize(d.pods(), sum)
 	d.recallsDemand = !d.pods().auto
 	d.Pods, d.Claim = sum, d.claim(sum)

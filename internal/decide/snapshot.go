@@ -179,7 +179,7 @@ type Pods struct {
 	Starting, Crashed, Unplaced, Terminating int32
 	// Lapsed counts those of them that have been ready, and run on. One is Stuck instead after as long as a request may take.
 	Lapsed, Stuck int32
-	// Startup is how long its pods took from getting a node to readiness, or 0 if none is ready.
+	// Startup is how long its pods took from getting a node to their first readiness, or 0 if that is known of no ready one.
 	Startup time.Duration
 	// LastReady is when the latest pod got ready.
 	LastReady time.Time

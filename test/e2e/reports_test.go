@@ -52,6 +52,17 @@ func TestReport14017ActivationScaleHoldsOnTheWayDown(t *testing.T) {
 	}
 }
 
+func TestReport10327MinScaleAtZeroAfterARestart(t *testing.T) {
+	s := alone(t)
+	revision := s.Deploy(kit.Sleeper(0, nil))
+	s.AwaitServing(revision)
+	s.Eventually(2*patience, s.Has(revision, 0))
+	s.Kubectl("-n", kit.System, "rollout", "restart", "deployment/autoscaler")
+	s.AwaitAutoscaler()
+	s.Set(revision, kit.Settings{"min-scale": "2"})
+	s.Eventually(patience, s.Has(revision, 2))
+}
+
 func TestReport16223AFailedFirstStartIsTriedAgain(t *testing.T) {
 	long(t)
 	s := moving(t)

@@ -145,6 +145,21 @@ func init() {
 		Story:    slices.Concat([]Event{at(0, StickPod{On: app})}, oneRequest(2*minute, second)), Length: 3 * minute,
 	}, func(h *History) error { return faultIf(h.Failed() > 0, "the request fails") })
 
+	report("#10327: min-scale is set at zero after a restart", Scenario{
+		Services: service(Template{}, Load{}), Length: 2 * minute,
+		Story: []Event{at(0, Restart{Down: 5 * second}), at(minute, Edit{On: app, Revision: 1, Settings: Settings{"min-scale": "2"}})},
+	}, func(h *History) error {
+		return faultIf(h.Revisions[0].At(70*second).ReadyPods != 2, "it has %v", h.Revisions[0].At(70*second))
+	})
+	report("#10327: max-scale is lowered after a restart without metrics", Scenario{
+		Services: service(Template{}, steady(4)), Length: 3 * minute,
+		Story: []Event{
+			at(0, LoseMetrics{For: 2 * minute}), at(0, Restart{Down: 5 * second}), at(minute, Edit{On: app, Revision: 1, Settings: Settings{"max-scale": "5"}}),
+		},
+	}, func(h *History) error {
+		return faultIf(h.Revisions[0].At(70*second).Asked != 5, "it has %v", h.Revisions[0].At(70*second))
+	})
+
 	report("#7350: a long request keeps its pod under the metric rps", Scenario{
 		Services: service(Template{Settings: Settings{"metric": "rps", "window": "10s"}}, Load{}), Story: oneRequest(10*second, 100*second), Length: 3 * minute,
 	}, func(h *History) error {
