@@ -18,9 +18,9 @@ import (
 	"github.com/headroom/headroom/internal/kube"
 )
 
+// summarize leaves out what takes more than one look, or the Revision's timeout.
 func summarize(pods []*corev1.Pod, now time.Time) decide.Pods {
 	var summary decide.Pods
-	var startups []time.Duration
 	for _, pod := range pods {
 		ready, unschedulable := kube.Ready(pod), kube.Unschedulable(pod)
 		switch {
@@ -36,26 +36,12 @@ func summarize(pods []*corev1.Pod, now time.Time) decide.Pods {
 		default:
 			summary.Starting++
 		}
-		if ready == nil {
-			continue
-		}
-		if ready.LastTransitionTime.After(summary.LastReady) {
+		if ready != nil && ready.LastTransitionTime.After(summary.LastReady) {
 			summary.LastReady = plausible.NotAfter(ready.LastTransitionTime.Time, now)
-		}
-		// A pod that got ready a second time says nothing about starting.
-		const longestStartup = time.Hour
-		// The time until a node took it was a wait for room.
-		took := ready.LastTransitionTime.Sub(cmp.Or(pod.Status.StartTime, &pod.CreationTimestamp).Time)
-		if took < longestStartup && !slices.ContainsFunc(pod.Status.ContainerStatuses, restarted) {
-			startups = append(startups, max(took, time.Second))
 		}
 	}
 	if summary.Unplaced > 0 {
 		summary.Lacks = strings.Join(placement.Lacks(summary.Unschedulable), " and ")
-	}
-	if len(startups) > 0 {
-		slices.Sort(startups)
-		summary.Startup = startups[(len(startups)-1)/2]
 	}
 	return summary
 }

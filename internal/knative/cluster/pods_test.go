@@ -83,3 +83,12 @@ func TestOnlyAPresentCrashCounts(t *testing.T) {
 		}
 	}
 }
+
+func TestAPodsAgeIsNoStartup(t *testing.T) {
+	pod := `{apiVersion: v1, kind: Pod, metadata: {namespace: shop, name: pod, labels: {serving.knative.dev/revision: app-1}},
+		status: {phase: Running, startTime: "2020-01-01T00:00:00Z", conditions: [{type: Ready, status: "True", lastTransitionTime: "2020-01-01T00:50:00Z"}]}}`
+	_, view := clustertest.New(t, kubetest.New(t), nil, append(revision(1, "True", 1, ""), pod)...)
+	if got := view.World(key("app-1")).Look(time.Now()).Revision.Pods.Startup; got != 0 {
+		t.Errorf("got %v", got)
+	}
+}

@@ -25,7 +25,8 @@ import (
 // world is the View as one Scaler sees it. Only that Scaler calls it, one call at a time.
 type world struct {
 	*View
-	key types.NamespacedName
+	key      types.NamespacedName
+	startups startups
 
 	// Only Claim changes these. admitted is that of its last answer.
 	obstacles ledger.Obstacles
@@ -34,7 +35,7 @@ type world struct {
 
 // World returns the surroundings of one Revision.
 func (v *View) World(key types.NamespacedName) scaler.World {
-	return &world{View: v, key: key, admitted: room.Unlimited}
+	return &world{View: v, key: key, startups: startups{}, admitted: room.Unlimited}
 }
 
 // Look implements scaler.World.
@@ -59,6 +60,7 @@ func (w *world) Look(now time.Time) decide.Surroundings {
 		rev.Pool = cmp.Or(w.pool(w.key), &v1alpha1.FiberPool{})
 	}
 	around.Deployment = w.progress(pa, now)
+	rev.Pods.Startup = w.startups.median(pods, firstStart(rev, around.Deployment))
 	if s.Mode == settings.Observe {
 		around.PanicWindow, around.Remote = parsed.panicWindow, !w.scalers.Owns(w.key)
 	}
