@@ -56,6 +56,8 @@ func healthy(t *testing.T) *install {
 		"activator":     system(pod, "activator-1", "activator", running),
 		"network":       system(config, "config-network", "none", "data: {mesh-compatibility-mode: disabled}"),
 		"observability": system(config, "config-observability", "none", "data: {metrics-protocol: prometheus}"),
+		"defaults":      system(config, "config-autoscaler", "none", "data: {scaler-mode: Observe, stable-window: 60s}"),
+		"namespace":     `{apiVersion: v1, kind: Namespace, metadata: {name: shop, annotations: {headroom.dev/scale-buffer: "2"}}}`,
 		"homes":         system(config, "config-fibers", "none", "data: {image: "+digest+"}"),
 		"pools":         string(crd),
 		"grants":        `{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: capacitygrants.fiberd.io}}`,
@@ -87,7 +89,7 @@ func (i *install) examine(t *testing.T, args ...string) (string, error) {
 func TestDoctorPassesAHealthyInstall(t *testing.T) {
 	output, err := healthy(t).examine(t)
 	wantMatch(t, output, err, `^ok +versions +Knative Serving 1.22\nok +versions +Kubernetes v1.34.1\nok +image +autoscaler-1 is Headroom: ours\n`+
-		`ok +rights .*\nok +crd .*\nok +sidecar .*\nok +activators +1 of 1 .*\nok +metrics .*\n$`)
+		`ok +rights .*\nok +settings .*\nok +crd .*\nok +sidecar .*\nok +activators +1 of 1 .*\nok +metrics .*\n$`)
 	output, err = healthy(t).examine(t, "-o", "json")
 	wantMatch(t, output, err, `^{\s+"findings": \[\s+{\s+"check": "versions",\s+"verdict": "ok",\s+"message": "Knative Serving 1.22"\s+},`)
 }
@@ -129,25 +131,31 @@ func TestDoctorNamesEachFix(t *testing.T) {
 		},
 		`advice +rights +The autoscaler may not list/watch resourcequotas, list/watch nodes…headroom.yaml`: {deny("nodes", "resourcequotas")},
 		`problem +rights .*create/patch endpointslices…serving-core.yaml`:                                  {deny("endpointslices")},
-		`problem +crd +Not installed, but the Revision shop/app-1 uses fibers…headroom.yaml`:               {without("pools")},
-		`problem +crd .*drops status.homeRequestsPerSecond…headroom.yaml`:                                  {edit("pools", "homeRequestsPerSecond:", "other:")},
-		`problem +sidecar +Not installed, but…sidecar.enabled`:                                             {without("sidecar")},
-		`unchecked +sidecar .*no right…as a user who has`:                                                  {without("sidecar"), func(i *install) { i.hidden = "revisions" }},
-		`problem +sidecar +The Deployment grant-sidecar has no ready Pod…describe pods`:                    {edit("sidecar", "readyReplicas: 1", "")},
-		`problem +sidecar +CapacityGrants are not defined…fiberd's controller`:                             {without("grants")},
-		`problem +sidecar +It can make no homes: .*image…edit configmap config-fibers`:                     {edit("homes", "@sha256", "")},
-		`advice +sidecar +There is no config-fibers…headroom.yaml`:                                         {without("homes", "revision")},
-		`problem +sidecar +It may not .* capacitygrants…headroom.yaml`:                                     {deny("capacitygrants")},
-		`problem +sidecar +It may not get secrets fiber-caller…ClusterRole headroom-grant-sidecar`:         {deny("secrets")},
-		`problem +sidecar +It may not get/update leases headroom-grant-sidecar…headroom.yaml`:              {deny("headroom-grant-sidecar")},
-		`problem +metrics .*over TLS…METRICS_PROMETHEUS_TLS_CERT-`:                                         {withVariable("METRICS_PROMETHEUS_TLS_CERT", "/tls.crt")},
-		`problem +activators +0 of 1 are ready…port 8080`:                                                  {edit("activator", "True", "False")},
-		`advice +activators +activator-1 is of Knative 1.21…Finish`:                                        {edit("activator", "1.22.1", "1.21.2")},
-		`advice +activators +With mesh-compatibility-mode: auto…If you have no mesh`:                       {edit("network", "mesh-compatibility-mode: disabled", "")},
-		`advice +activators +In a mesh…enable-mesh-pod-addressability`:                                     {edit("network", "disabled", "enabled")},
-		`advice +metrics +Knative exports no metrics…"metrics-protocol": "prometheus"`:                     {edit("observability", "prometheus", "none")},
-		`advice +metrics .*does not answer…rollout restart`:                                                {port("9090", answer{err: errors.New("refused")})},
-		`problem +metrics +autoscaler-1 has none of Headroom's…image`:                                      {port("9090", answer{body: "kn_revision_pods_desired 1"})},
+		`problem +settings +ConfigMap config-autoscaler: scaler-mode: "observer": .*counts as observe…-n knative-serving edit configmap config-autoscaler`: {
+			edit("defaults", "Observe", "observer"),
+		},
+		`problem +settings +ConfigMap config-autoscaler: .*"stable-window"…edit configmap`:                {edit("defaults", "60s", "soon")},
+		`problem +settings +Namespace shop: headroom.dev/scale-buffer: "two"…kubectl edit namespace shop`: {edit("namespace", `"2"`, "two")},
+		`unchecked +settings .*no right…as a user who has`:                                                {func(i *install) { i.hidden = "namespaces" }},
+		`problem +crd +Not installed, but the Revision shop/app-1 uses fibers…headroom.yaml`:              {without("pools")},
+		`problem +crd .*drops status.homeRequestsPerSecond…headroom.yaml`:                                 {edit("pools", "homeRequestsPerSecond:", "other:")},
+		`problem +sidecar +Not installed, but…sidecar.enabled`:                                            {without("sidecar")},
+		`unchecked +sidecar .*no right…as a user who has`:                                                 {without("sidecar"), func(i *install) { i.hidden = "revisions" }},
+		`problem +sidecar +The Deployment grant-sidecar has no ready Pod…describe pods`:                   {edit("sidecar", "readyReplicas: 1", "")},
+		`problem +sidecar +CapacityGrants are not defined…fiberd's controller`:                            {without("grants")},
+		`problem +sidecar +It can make no homes: .*image…edit configmap config-fibers`:                    {edit("homes", "@sha256", "")},
+		`advice +sidecar +There is no config-fibers…headroom.yaml`:                                        {without("homes", "revision")},
+		`problem +sidecar +It may not .* capacitygrants…headroom.yaml`:                                    {deny("capacitygrants")},
+		`problem +sidecar +It may not get secrets fiber-caller…ClusterRole headroom-grant-sidecar`:        {deny("secrets")},
+		`problem +sidecar +It may not get/update leases headroom-grant-sidecar…headroom.yaml`:             {deny("headroom-grant-sidecar")},
+		`problem +metrics .*over TLS…METRICS_PROMETHEUS_TLS_CERT-`:                                        {withVariable("METRICS_PROMETHEUS_TLS_CERT", "/tls.crt")},
+		`problem +activators +0 of 1 are ready…port 8080`:                                                 {edit("activator", "True", "False")},
+		`advice +activators +activator-1 is of Knative 1.21…Finish`:                                       {edit("activator", "1.22.1", "1.21.2")},
+		`advice +activators +With mesh-compatibility-mode: auto…If you have no mesh`:                      {edit("network", "mesh-compatibility-mode: disabled", "")},
+		`advice +activators +In a mesh…enable-mesh-pod-addressability`:                                    {edit("network", "disabled", "enabled")},
+		`advice +metrics +Knative exports no metrics…"metrics-protocol": "prometheus"`:                    {edit("observability", "prometheus", "none")},
+		`advice +metrics .*does not answer…rollout restart`:                                               {port("9090", answer{err: errors.New("refused")})},
+		`problem +metrics +autoscaler-1 has none of Headroom's…image`:                                     {port("9090", answer{body: "kn_revision_pods_desired 1"})},
 	} {
 		i := healthy(t)
 		for _, harm := range harms {
@@ -183,5 +191,18 @@ func TestDoctorNeedsKnativesNamespace(t *testing.T) {
 		if _, err := healthy(t).examine(t, "--system-namespace", namespace); !strings.Contains(fmt.Sprint(err), want) {
 			t.Errorf("%q: got %v", namespace, err)
 		}
+	}
+}
+
+func TestDoctorBoundsWhatATenantHasWritten(t *testing.T) {
+	i, annotations := healthy(t), `"headroom.dev/$(a)\e[2J`+strings.Repeat("b", 900)+`": "; c", `
+	for n := range 100 {
+		annotations += fmt.Sprintf("headroom.dev/a%d: b, ", n)
+	}
+	i.edit("namespace", "annotations: {", "annotations: {"+annotations)
+	output, err := i.examine(t, "-o", "json")
+	if err == nil || strings.Contains(output, `\u001b`) || strings.Contains(output, strings.Repeat("b", 500)) ||
+		strings.Count(output, `"fix"`) != 33 || strings.Count(output, `"fix": "kubectl edit namespace shop"`) != 33 || !strings.Contains(output, "Namespace shop: and 69 more") {
+		t.Errorf("got %v and:\n%s", err, output)
 	}
 }

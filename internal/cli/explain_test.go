@@ -209,3 +209,9 @@ func TestOverview(t *testing.T) {
 	output, err = execute(newExplain(cluster), "")
 	wantMatch(t, output, err, `^NAMESPACE .*\nlab .*\n\n`)
 }
+
+func TestExplainNamesAModeThatCannotBeRead(t *testing.T) {
+	misspelt := strings.Replace(observing, `"level"`, `"unreadable": "scaler_mode: \"stock\"", "level"`, 1)
+	output, err := execute(newExplain(inRollout(t, func(string) answer { return answer{body: `{"uid-2": ` + misspelt + `}`} })), "", "app")
+	wantMatch(t, output, err, `Setting  scaler-mode: observe, from the Namespace, where scaler_mode: "stock" cannot be read\n`)
+}

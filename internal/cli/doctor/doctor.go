@@ -84,8 +84,8 @@ func (d Doctor) Examine(ctx context.Context) (Report, error) {
 		name string
 		run  func(context.Context) error
 	}{
-		{"versions", e.versions}, {"image", e.image}, {"rights", e.rights}, {"crd", e.crd},
-		{"sidecar", e.sidecar}, {"activators", e.activators}, {"metrics", e.metrics},
+		{"versions", e.versions}, {"image", e.image}, {"rights", e.rights}, {"settings", e.settings},
+		{"crd", e.crd}, {"sidecar", e.sidecar}, {"activators", e.activators}, {"metrics", e.metrics},
 	} {
 		e.current = check.name
 		if err := check.run(ctx); apierrors.IsForbidden(err) {

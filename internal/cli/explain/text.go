@@ -146,7 +146,11 @@ func (t *text) revision(r Revision) {
 		t.note("Warning", "%s: %s", w.Reason, w.Message)
 	}
 	for _, origin := range d.Settings {
-		t.note("Setting", "%s: %s, from the %s", origin.Name, strings.Join(strings.Fields(origin.Value), " "), origin.Level)
+		from := string(origin.Level)
+		if origin.Unreadable != "" {
+			from += ", where " + origin.Unreadable + " cannot be read"
+		}
+		t.note("Setting", "%s: %s, from the %s", origin.Name, strings.Join(strings.Fields(origin.Value), " "), from)
 	}
 	if estimate := d.IfActive; estimate != nil {
 		t.line("")

@@ -83,10 +83,8 @@ func (o object) checkOwn(cluster annotations.Cluster, levels settings.Annotation
 	case o.configures == "":
 		return append(o.values.checkTypes(settings.LevelPrefix), cluster.CheckLevel(levels, settings.OnService)...)
 	case o.configures == autoscalerConfig:
-		_, ours := settings.FromConfigMap(texts)
-		_, knatives := asconfig.NewConfigFromMap(texts)
 		_, byName := explanation.AnswersByName(texts[explanation.ByNameKey])
-		problems, errs = annotations.Unapplied(ours), []error{knatives, byName}
+		problems, errs = annotations.CheckConfigMap(texts), []error{byName}
 	default:
 		_, err := homeConfig(texts)
 		errs = []error{err}

@@ -78,7 +78,7 @@ func TestCheck(t *testing.T) {
 			[]string{`f:3: InferenceService "llm": ` + ours + `scale-bufer`, `f:5: InferenceService "llm": ` + ours + `scale-buffer: "2": max-scale is 2`, `f:6: InferenceService "llm": expected 6s`},
 		},
 		"a Namespace": {
-			"{apiVersion: v1, kind: Namespace, metadata: {name: shop, annotations: {headroom.dev/scaler-mode: watch}}}", []string{`f:1: Namespace "shop": headroom.dev/scaler-mode: "watch": it must be`},
+			"{apiVersion: v1, kind: Namespace, metadata: {name: shop, annotations: {headroom.dev/scaler-mode: watch}}}", []string{`f:1: Namespace "shop": headroom.dev/scaler-mode: "watch": it must be active, observe or stock, and counts as observe`},
 		},
 		"a label": {"{apiVersion: v1, kind: Namespace, metadata: {name: shop, labels: {headroom.dev/scaler-mode: stock}}}", []string{`f:1: Namespace "shop": headroom.dev/scaler-mode is a label`}},
 		"a Service's own level": {

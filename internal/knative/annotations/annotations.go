@@ -63,6 +63,15 @@ func Unapplied(problems []settings.Problem) []settings.Problem {
 	return problems
 }
 
+// CheckConfigMap returns what is wrong with the data of config-autoscaler. Knative tells only of its first problem, and of no key.
+func CheckConfigMap(data map[string]string) []settings.Problem {
+	_, problems := settings.FromConfigMap(data)
+	if _, err := asconfig.NewConfigFromMap(data); err != nil {
+		problems = append(problems, settings.Problem{Message: strings.Join(strings.Fields(err.Error()), " ")})
+	}
+	return Unapplied(problems)
+}
+
 // Settings returns those of a Revision with the annotations.
 func (c Cluster) Settings(a settings.Annotations) settings.Settings {
 	s, _ := c.defaults.WithLevels(a)

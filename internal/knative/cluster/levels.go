@@ -34,9 +34,10 @@ func (v *View) levels(pa *autoscalingv1alpha1.PodAutoscaler) settings.Annotation
 // withSettings adds the annotations that are settings, or may be meant to be.
 func withSettings(kept, all map[string]string) map[string]string {
 	const longestText = 4 << 10
+	modeKey := settings.OnService.ModeKey(all) // A Namespace has the same keys.
 	for _, key := range slices.Sorted(maps.Keys(all)) {
 		name, ours := strings.CutPrefix(key, settings.LevelPrefix)
-		if ours && settings.Known(name) || len(kept) < mostOnALevel && (strings.Contains(key, "headroom") || strings.HasPrefix(key, settings.Prefix)) {
+		if key == modeKey || ours && settings.Known(name) || len(kept) < mostOnALevel && (strings.Contains(key, "headroom") || strings.HasPrefix(key, settings.Prefix)) {
 			if kept == nil {
 				kept = map[string]string{}
 			}

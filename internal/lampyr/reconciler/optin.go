@@ -67,16 +67,17 @@ func (r *reconciler) predecessor(revision *servingv1.Revision) (latest *servingv
 	return latest
 }
 
-// modeOf returns the scaler-mode of a Revision with these annotations.
-func (r *reconciler) modeOf(annotations map[string]string) settings.Mode {
-	const name = "scaler-mode"
+// modeOf returns a Revision's scaler-mode. It reads the levels as they are written, since a misspelt key counts too.
+func (r *reconciler) modeOf(revision *servingv1.Revision) settings.Mode {
 	var configured map[string]string
-	if config := r.defaults.Get(servingNamespace, asconfig.ConfigName); config != nil && config.Data[name] != "" {
-		configured = map[string]string{name: config.Data[name]}
+	if config := r.defaults.Get(servingNamespace, asconfig.ConfigName); config != nil {
+		configured = config.Data
 	}
-	s, _ := settings.FromConfigMap(configured)
-	if own, set := annotations[settings.Prefix+name]; set {
-		s, _ = s.WithAnnotations(map[string]string{settings.Prefix + name: own})
+	levels := settings.Annotations{Revision: revision.Annotations}
+	if service := r.services.Get(revision.Namespace, revision.Labels[serving.ServiceLabelKey]); service != nil {
+		levels.Service = service.Annotations
 	}
+	defaults, _ := settings.FromConfigMap(configured)
+	s, _ := defaults.WithLevels(levels)
 	return s.Mode
 }

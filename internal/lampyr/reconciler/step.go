@@ -85,7 +85,7 @@ func (r *reconciler) newStep(revision *servingv1.Revision, f *followed, now time
 	s.limit = limitOf(s.lever.Value())
 	s.record, s.known, s.disbelief = r.read(revision, now)
 	s.annotations, s.inheritedCeiling = r.settingsOf(revision, s.record, now)
-	s.DryRun = r.DryRun || s.record.Change == nil && r.modeOf(s.annotations) != settings.Active
+	s.DryRun = r.DryRun || s.record.Change == nil && r.modeOf(revision) != settings.Active
 	return s
 }
 

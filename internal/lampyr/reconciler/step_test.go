@@ -96,9 +96,13 @@ func TestWrites(t *testing.T) {
 		},
 		"not in a dry run":               {objects: append(home(100, finished), revision("app-1", 100, optIn, "True")), dryRun: true},
 		"not while its Service observes": {objects: append(home(100, finished), revision("app-1", 100, settled, "True"), service("headroom.dev/scaler-mode: observe"))},
-		"not without a scrape":           {objects: append(home(100, finished), revision("app-1", 100, settled, "True")), broken: true},
-		"not during an outage":           {objects: append(home(100, ""), revision("app-1", 100, settled, "True"))},
-		"not without opting in":          {objects: append(home(100, finished), revision("app-1", 100, "", "True"))},
+		"nor with a misspelt mode there": {objects: append(home(100, finished), revision("app-1", 100, settled, "True"), service("headroom.dev/scaler_mode: stock"))},
+		"nor with one of its own": {
+			objects: append(home(100, finished), revision("app-1", 100, "scaler-mode: stock, "+settled, "True"), service("headroom.dev/scaler-mode: active")),
+		},
+		"not without a scrape":  {objects: append(home(100, finished), revision("app-1", 100, settled, "True")), broken: true},
+		"not during an outage":  {objects: append(home(100, ""), revision("app-1", 100, settled, "True"))},
+		"not without opting in": {objects: append(home(100, finished), revision("app-1", 100, "", "True"))},
 		"not during a hold": {
 			objects: append(home(100, finished), revision("app-1", 100, optIn+recorded(`"limit":100,"holdUntil":"2026-01-01T12:01:00Z"`), "True")),
 		},

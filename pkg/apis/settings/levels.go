@@ -37,7 +37,7 @@ type Annotations struct{ Revision, Service, Namespace map[string]string }
 func (s Settings) WithLevels(a Annotations) (Settings, map[Level][]Problem) {
 	var problems map[Level][]Problem
 	apply := func(level Level, values map[string]string) {
-		found := s.apply(values, level.prefix())
+		found := s.apply(values, level)
 		// Conflicts stay unresolved until the end, since a later level may settle them.
 		resolved := s
 		if found = append(found, resolved.resolveConflicts(values, level.prefix())...); len(found) > 0 {
@@ -68,6 +68,8 @@ type Origin struct {
 	Name  string `json:"name"`
 	Value string `json:"value"`
 	Level Level  `json:"level"`
+	// Unreadable is the key and the value as they were written, if Value only stands in for them.
+	Unreadable string `json:"unreadable,omitempty"`
 }
 
 // Origins says where a Revision's settings come from, by name, given the data of config-autoscaler. Defaults are left out.
@@ -77,15 +79,18 @@ func (a Annotations) Origins(configMap map[string]string) []Origin {
 		for key, value := range values {
 			name, prefixed := strings.CutPrefix(key, level.prefix())
 			value = strings.TrimSpace(value)
-			if f, known := fields[name]; prefixed && known && (level == OnRevision || !f.annotationOnly) && f.apply(&Settings{}, value) == nil {
-				origins[name] = Origin{name, value, level}
+			if f, known := fields[name]; prefixed && known && name != modeName && (level == OnRevision || !f.annotationOnly) && f.apply(&Settings{}, value) == nil {
+				origins[name] = Origin{Name: name, Value: value, Level: level}
 			}
+		}
+		if key := level.ModeKey(values); key != "" {
+			origins[modeName] = modeOrigin(level, key, values[key])
 		}
 	}
 	note(OnConfigMap, configMap)
 	note(OnNamespace, a.Namespace)
 	if limit, set := maxScale(a.Revision); set && a.Revision[Prefix+"fiber-template"] != "" {
-		origins["max-fibers"] = Origin{"max-fibers", strconv.Itoa(int(limit)), OnRevision}
+		origins["max-fibers"] = Origin{Name: "max-fibers", Value: strconv.Itoa(int(limit)), Level: OnRevision}
 	}
 	note(OnService, a.Service)
 	note(OnRevision, a.Revision)

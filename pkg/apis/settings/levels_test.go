@@ -16,11 +16,12 @@ func TestTheNearestSoundValueWins(t *testing.T) {
 	}
 	defaults, _ := FromConfigMap(configMap)
 	s, problems := defaults.WithLevels(levels)
-	if s.Mode != Active || s.Buffer.Size != (Amount{4, true}) || s.Buffer.Min != 3 || s.Inherit.Enabled || s.Inherit.WarmFor != 0 {
+	if s.Mode != Observe || s.Buffer.Size != (Amount{4, true}) || s.Buffer.Min != 3 || s.Inherit.Enabled || s.Inherit.WarmFor != 0 {
 		t.Errorf("The settings are %+v", s)
 	}
 	if diff := cmp.Diff([]Origin{
-		{"inherit-scale", "false", OnConfigMap}, {"scale-buffer", "4%", OnRevision}, {"scale-buffer-min", "3", OnService}, {"scaler-mode", "active", OnNamespace},
+		{"inherit-scale", "false", OnConfigMap, ""}, {"scale-buffer", "4%", OnRevision, ""}, {"scale-buffer-min", "3", OnService, ""},
+		{"scaler-mode", "observe", OnService, `headroom.dev/scaler-mode: "watch"`},
 	}, levels.Origins(configMap)); diff != "" {
 		t.Error(diff)
 	}

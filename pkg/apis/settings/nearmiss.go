@@ -14,21 +14,24 @@ var (
 )
 
 // nearMiss returns the setting that an unknown key was probably meant to be, if any.
-func nearMiss(key, prefix string) string {
+func nearMiss(key, prefix string) string { return nearest(key, prefix, sortedNames...) }
+
+// nearest is nearMiss among some of the settings.
+func nearest(key, prefix string, candidates ...string) string {
 	const mostEdits, longestName = 2, 40
-	domain, name, found := strings.Cut(key, "/")
+	domain, name, found := strings.Cut(strings.ToLower(key), "/")
 	if !found {
-		domain, name = "", key
+		domain, name = "", domain
 	}
 	// Another product's annotation is none of our business, however it is named.
 	ours := domain == "" || strings.Contains(domain, "knative") || strings.Contains(domain, "headroom") ||
-		strings.HasPrefix(domain, "autoscal")
+		strings.HasPrefix(domain, "autoscal") || len(domain) <= longestName && levenshtein.ComputeDistance(domain+"/", LevelPrefix) <= mostEdits
 	if !ours || len(name) > longestName {
 		return ""
 	}
-	name = separators.Replace(strings.ToLower(name))
+	name = separators.Replace(name)
 	meant, fewest := "", mostEdits+1
-	for _, candidate := range sortedNames {
+	for _, candidate := range candidates {
 		if prefix != Prefix && fields[candidate].annotationOnly {
 			continue
 		}

@@ -33,7 +33,7 @@ func (f field) apply(s *Settings, text string) error {
 }
 
 var fields = map[string]field{
-	"scaler-mode": {allowed: "active, observe or stock", set: setMode},
+	modeName: {}, // It is never ignored, so setMode reads it.
 
 	"scale-buffer":                 bufferSize(),
 	"scale-buffer-wait-percentage": {allowed: "a number from 0.01 to 50", set: setWaitPercent},
@@ -84,7 +84,7 @@ func FromConfigMap(data map[string]string) (Settings, []Problem) {
 			Max: 100, PerHome: 100, Mode: v1alpha1.FiberModeFresh, RequestsPerFiber: 1, IdleTimeout: 30 * time.Second,
 		},
 	}
-	problems := s.apply(data, "")
+	problems := s.apply(data, OnConfigMap)
 	// Conflicts stay unresolved in the defaults, since an annotation may settle them.
 	resolved := s
 	return s, append(problems, resolved.resolveConflicts(data, "")...)
@@ -96,15 +96,18 @@ func (s Settings) WithAnnotations(annotations map[string]string) (Settings, []Pr
 	return s, problems[OnRevision]
 }
 
-func (s *Settings) apply(values map[string]string, prefix string) []Problem {
+func (s *Settings) apply(values map[string]string, level Level) []Problem {
 	var problems []Problem
+	prefix, modeKey := level.prefix(), level.ModeKey(values)
 	for _, key := range slices.Sorted(maps.Keys(values)) {
 		report := func(format string, args ...any) {
-			problems = append(problems, Problem{key, fmt.Sprintf("Ignoring %s: %.80q: ", key, values[key]) + fmt.Sprintf(format, args...)})
+			problems = append(problems, Problem{key, "Ignoring " + written(key, values[key]) + ": " + fmt.Sprintf(format, args...)})
 		}
 		name, prefixed := strings.CutPrefix(key, prefix)
 		f, known := fields[name]
 		switch {
+		case key == modeKey && key != "":
+			problems = append(problems, s.setMode(level, key, values[key])...)
 		case !prefixed || !known:
 			if meant := nearMiss(key, prefix); meant != "" {
 				report("did you mean %s?", prefix+meant)

@@ -1,6 +1,6 @@
 // Package settings parses Headroom's annotations on Revisions, Services and Namespaces, and
 // their defaults in config-autoscaler. A bad value never fails: it is reported as a
-// Problem and the next level applies.
+// Problem and the next level applies. Only a bad scaler-mode has an effect: it counts as observe.
 package settings
 
 import (

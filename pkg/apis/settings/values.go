@@ -3,7 +3,6 @@ package settings
 import (
 	"fmt"
 	"regexp"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -109,14 +108,6 @@ func bufferSize() field {
 		s.Buffer.Size, s.Buffer.Auto = Amount{}, true
 		return true
 	}}
-}
-
-func setMode(s *Settings, text string) bool {
-	mode := slices.Index(modeNames, strings.ToLower(text))
-	if mode >= 0 {
-		s.Mode = Mode(mode)
-	}
-	return mode >= 0
 }
 
 func setWaitPercent(s *Settings, text string) bool {
