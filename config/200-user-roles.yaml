@@ -13,8 +13,7 @@ rules:
 ---
 # What headroom explain needs in Knative's namespace. Bind it to those who should use that:
 #   kubectl -n knative-serving create rolebinding headroom-explain --role headroom-explain --group GROUP
-# It lets them send GET requests to any Pod in this namespace. With explain-by-name: "false" in
-# config-autoscaler, the autoscaler tells them only of the Revisions that they may read.
+# It lets them send GET requests to any Pod in this namespace.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:

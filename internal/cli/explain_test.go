@@ -60,8 +60,8 @@ func inRollout(t *testing.T, ask func(pod string) answer) connector {
 
 // These are the autoscaler's answers as released. Later versions must still read them.
 var decisions = map[string]answer{
-	"one": {body: `{"app-2": {"pods": {"metric": "concurrency", "load": 10, "panicLoad": 13.5, "target": 0.7, "demand": 20, "total": 20}}}`},
-	"two": {body: `{"app-3": {"waitingFor": "12 pods, with 5 pods ready", "warnings": [{"reason": "InheritanceLimited", "message": "no\u001b[2Jroom"}],
+	"one": {body: `{"uid-2": {"pods": {"metric": "concurrency", "load": 10, "panicLoad": 13.5, "target": 0.7, "demand": 20, "total": 20}}}`},
+	"two": {body: `{"uid-3": {"waitingFor": "12 pods, with 5 pods ready", "warnings": [{"reason": "InheritanceLimited", "message": "no\u001b[2Jroom"}],
 		"pods": {"metric": "concurrency", "target": 0.7, "noData": true, "floor": 15, "floorReason": "inherited from app-2",
 			"buffer": 2, "bufferReason": "scale-buffer", "total": 12, "bound": "room", "boundReason": "quota limit (pods)"}}}`},
 }
@@ -120,7 +120,7 @@ func TestWatchPrintsChangesButNotEveryLoad(t *testing.T) {
 				return decisions[pod]
 			}
 			n := polls.Add(1)
-			return answer{body: fmt.Sprintf(`{"app-2": {"pods": {"load": %d, "total": %d}, "waits": {"requests": %[1]d}, "auto": {"margin": %[1]d}}}`, n, 20+n/5)}
+			return answer{body: fmt.Sprintf(`{"uid-2": {"pods": {"load": %d, "total": %d}, "waits": {"requests": %[1]d}, "auto": {"margin": %[1]d}}}`, n, 20+n/5)}
 		}))
 		ctx, cancel := context.WithTimeout(t.Context(), 7*watchPeriod+time.Second)
 		defer cancel()
@@ -158,7 +158,7 @@ func TestCheckCommand(t *testing.T) {
 func TestExplainSaysWhatAutoHasLearned(t *testing.T) {
 	next := time.Date(2026, 3, 2, 15, 0, 0, 0, time.Local).Format(time.RFC3339)
 	output, err := execute(newExplain(inRollout(t, func(string) answer {
-		return answer{body: `{"app-2": {"waits": {"percent": 0.834}, "auto": {"serviceSeconds": 29.9, "startupSeconds": 240, "margin": 1.2,
+		return answer{body: `{"uid-2": {"waits": {"percent": 0.834}, "auto": {"serviceSeconds": 29.9, "startupSeconds": 240, "margin": 1.2,
 			"seasons": [{"periodSeconds": 3600, "next": "` + next + `", "rise": 61.24}]}}}`}
 	})), "", "app")
 	if want := `
@@ -173,7 +173,7 @@ func TestExplainSaysWhatAutoHasLearned(t *testing.T) {
 func TestExplainShowsGaugesAndTheNextWindow(t *testing.T) {
 	opens := time.Date(2026, 3, 2, 9, 0, 0, 0, time.Local)
 	output, err := execute(newExplain(inRollout(t, func(string) answer {
-		return answer{body: `{"app-2": {"gauges": [{"name": "queue", "target": 4, "sum": 37, "pods": 3}, {"name": "cache", "target": 0.8}],
+		return answer{body: `{"uid-2": {"gauges": [{"name": "queue", "target": 4, "sum": 37, "pods": 3}, {"name": "cache", "target": 0.8}],
 			"schedule": {"opens": "` + opens.Format(time.RFC3339) + `", "begins": "` + opens.Add(-5*time.Minute).Format(time.RFC3339) + `"}}}`}
 	})), "", "app")
 	wantMatch(t, output, err, `Gauge +37  queue over 3 pods; target 4 a pod\n  Gauge +-  cache from no pod.*\n  Window   the next opens on Mon 2 Mar at 09:00 .*; scaling for it begins 5 min earlier\n`)

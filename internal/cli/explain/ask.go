@@ -21,12 +21,11 @@ import (
 	"github.com/headroom/headroom/internal/kube"
 )
 
-// A query's URL stays within the 8 kB that proxies take, with or without the Revisions' names.
-const uidsPerQuery, namesPerQuery, queriesAtOnce = 150, 50, 8
+// A query's URL stays within the 8 kB that proxies take.
+const uidsPerQuery, queriesAtOnce = 150, 8
 
-// decisions asks every replica, since each knows only the Revisions of its buckets. Those of one
-// namespace can be asked for by name as well, which is all that the first release understands.
-func (g Gatherer) decisions(ctx context.Context, revisions []*servingv1.Revision, byName bool) (map[types.UID]*explanation.Decision, error) {
+// decisions asks every replica, since each knows only the Revisions of its buckets.
+func (g Gatherer) decisions(ctx context.Context, revisions []*servingv1.Revision) (map[types.UID]*explanation.Decision, error) {
 	if len(revisions) == 0 {
 		return nil, nil
 	}
@@ -35,23 +34,19 @@ func (g Gatherer) decisions(ctx context.Context, revisions []*servingv1.Revision
 	if err == nil && len(pods) == 0 {
 		err = fmt.Errorf("no autoscaler is ready in the namespace %s; --system-namespace names another", g.SystemNamespace)
 	}
-	perQuery := uidsPerQuery
-	if byName {
-		perQuery = namesPerQuery
-	}
 	var mu sync.Mutex
 	var queries errgroup.Group
 	queries.SetLimit(queriesAtOnce)
 	decisions, failures := map[types.UID]*explanation.Decision{}, make([]error, len(pods))
 	for i, pod := range pods {
-		for some := range slices.Chunk(revisions, perQuery) {
+		for some := range slices.Chunk(revisions, uidsPerQuery) {
 			queries.Go(func() error {
-				answer, err := g.ask(ctx, pod.Name, query(some, byName))
+				answer, err := g.ask(ctx, pod.Name, query(some))
 				mu.Lock()
 				defer mu.Unlock()
 				failures[i] = cmp.Or(failures[i], err)
 				for _, revision := range some {
-					if d := cmp.Or(answer[string(revision.UID)], answer[revision.Name]); d != nil {
+					if d := answer[string(revision.UID)]; d != nil {
 						d.Autoscaler, decisions[revision.UID] = pod.Name, d
 					}
 				}
@@ -66,16 +61,12 @@ func (g Gatherer) decisions(ctx context.Context, revisions []*servingv1.Revision
 	return decisions, err
 }
 
-func query(revisions []*servingv1.Revision, byName bool) map[string]string {
-	var uids, names []string
+func query(revisions []*servingv1.Revision) map[string]string {
+	var uids []string
 	for _, revision := range revisions {
-		uids, names = append(uids, string(revision.UID)), append(names, revision.Name)
+		uids = append(uids, string(revision.UID))
 	}
-	q := map[string]string{"uids": strings.Join(uids, ",")}
-	if byName {
-		q["namespace"], q["revisions"] = revisions[0].Namespace, strings.Join(names, ",")
-	}
-	return q
+	return map[string]string{"uids": strings.Join(uids, ",")}
 }
 
 func (g Gatherer) ask(ctx context.Context, pod string, query map[string]string) (answer map[string]*explanation.Decision, err error) {

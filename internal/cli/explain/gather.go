@@ -102,7 +102,7 @@ func (g Gatherer) addDecisions(ctx context.Context, s *Service, objects []*servi
 			scaled = append(scaled, objects[i])
 		}
 	}
-	decisions, err := g.decisions(ctx, scaled, true)
+	decisions, err := g.decisions(ctx, scaled)
 	for i := range s.Revisions {
 		switch r, decision := &s.Revisions[i], decisions[objects[i].UID]; {
 		case r.NoDecision != "":

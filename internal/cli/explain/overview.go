@@ -84,7 +84,7 @@ func (g Gatherer) Survey(ctx context.Context, namespace string) (*Overview, erro
 		return !routed && podsOf(r) == 0 && r.Name != services[i].Status.LatestCreatedRevisionName
 	})
 
-	decisions, err := g.decisions(ctx, revisions, false)
+	decisions, err := g.decisions(ctx, revisions)
 	for _, revision := range revisions {
 		i, _ := placeOf(revision)
 		o.Services[i].add(revision, decisions[revision.UID])

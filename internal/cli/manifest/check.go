@@ -12,7 +12,6 @@ import (
 
 	"github.com/headroom/headroom/internal/fiber/homeconfig"
 	"github.com/headroom/headroom/internal/knative/annotations"
-	"github.com/headroom/headroom/internal/knative/explanation"
 	"github.com/headroom/headroom/pkg/apis/settings"
 )
 
@@ -75,7 +74,6 @@ func (s *Set) Check() []Problem {
 // checkOwn checks the values that are in no template.
 func (o object) checkOwn(cluster annotations.Cluster, levels settings.Annotations) []settings.Problem {
 	texts := o.values.texts()
-	var errs []error
 	var problems []settings.Problem
 	switch {
 	case o.kind == "Namespace":
@@ -83,15 +81,10 @@ func (o object) checkOwn(cluster annotations.Cluster, levels settings.Annotation
 	case o.configures == "":
 		return append(o.values.checkTypes(settings.LevelPrefix), cluster.CheckLevel(levels, settings.OnService)...)
 	case o.configures == autoscalerConfig:
-		_, byName := explanation.AnswersByName(texts[explanation.ByNameKey])
-		problems, errs = annotations.CheckConfigMap(texts), []error{byName}
+		problems = annotations.CheckConfigMap(texts)
 	default:
-		_, err := homeConfig(texts)
-		errs = []error{err}
-	}
-	for _, err := range errs {
-		if err != nil {
-			problems = append(problems, settings.Problem{Message: strings.Join(strings.Fields(err.Error()), " ")})
+		if _, err := homeConfig(texts); err != nil {
+			problems = []settings.Problem{{Message: strings.Join(strings.Fields(err.Error()), " ")}}
 		}
 	}
 	return append(o.values.checkTypes(""), problems...)

@@ -93,6 +93,7 @@ func TestCheck(t *testing.T) {
 		"a setting without effect": {service(ours+`inherit-scale: "false"`, ours+`inherit-scale-surge: "2"`), []string{`f:9: Service "app": ` + ours + `inherit-scale-surge: "2": inherit-scale is false`}},
 		"other kinds":              {"---\napiVersion: v1\nkind: Service\nspec: {template: 3}\n---\n# nothing\n---\n" + configMap("other", "scale-buffer: ten"), nil},
 		"config-autoscaler":        {configMap("config-autoscaler", `scale-buffer: ten, stable-window: soon`), []string{`f:1: ConfigMap "config-autoscaler": failed to parse`, `f:4: ConfigMap "config-autoscaler": scale-buffer: "ten"`}},
+		"a key that is nobody's":   {configMap("config-autoscaler", `explain-by-name: perhaps`), nil},
 		"config-fibers":            {configMap("config-fibers", `runtime: jvm`), []string{`f:1: ConfigMap "config-fibers": config-fibers: runtime must be`}},
 		"a conflict":               {service(ours + `min-fibers: "200"`), []string{`f:8: Service "app": Using 100 for`}},
 		"which a default settles":  {service(ours+`min-fibers: "200"`) + "---\n" + configMap("config-autoscaler", `max-fibers: "500"`), nil},

@@ -53,7 +53,6 @@ type Parts struct {
 	view      *cluster.View
 	deciders  *scaler.Deciders
 	decisions *controller.Impl
-	door      doorkeeper
 	// forwarding is held while a stat is on its way, so that the probe notices one that is stuck.
 	forwarding sync.Mutex
 
@@ -73,7 +72,6 @@ func Assemble(ctx context.Context, watcher configmap.Watcher, meters metric.Mete
 		return nil, err
 	}
 	p.view.OnChange(p.inform)
-	p.door = newDoorkeeper(kubeclient.Get(ctx).CoreV1(), p.view.Configured)
 
 	p.decisions = decision.NewController(ctx, watcher, p.view, p.deciders)
 	idleFirst := scaledown.NewDeciders(ctx, p.deciders, dynamicclient.Get(ctx), p.view, p.view.Vacancy, p.view.Mends)
@@ -98,7 +96,7 @@ func (p *Parts) Accept(ctx context.Context, message asmetrics.StatMessage) {
 
 // Explain answers headroom explain, and leaves every other request to next.
 func (p *Parts) Explain(next http.Handler) http.Handler {
-	return explainer{p.view, p.deciders}.handler(next, p.door)
+	return explainer{p.view, p.deciders}.handler(next)
 }
 
 // inform has Knative reconcile a Revision whose surroundings have changed, unless it runs as on stock and is to go on so.

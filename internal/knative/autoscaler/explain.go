@@ -10,7 +10,6 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	autoscalingv1alpha1 "knative.dev/serving/pkg/apis/autoscaling/v1alpha1"
 
 	"github.com/headroom/headroom/internal/decide"
 	"github.com/headroom/headroom/internal/knative/cluster"
@@ -86,32 +85,17 @@ func learned(report *decide.Report) *explanation.Auto {
 }
 
 // handler answers on explanation.Path, and leaves every other request to next.
-func (e explainer) handler(next http.Handler, door doorkeeper) http.Handler {
+func (e explainer) handler(next http.Handler) http.Handler {
 	mux := http.NewServeMux()
 	mux.Handle("/", next)
 	mux.HandleFunc("GET "+explanation.Path, func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Content-Type", "application/json")
-		query, decisions := r.URL.Query(), map[string]*explanation.Decision{}
-		add := func(name string, pa *autoscalingv1alpha1.PodAutoscaler) {
-			if pa == nil || decisions[name] != nil {
-				return
-			}
-			if d := e.decision(types.NamespacedName{Namespace: pa.Namespace, Name: pa.Name}); d != nil {
-				d.Settings, decisions[name] = e.view.Origins(pa), d
-			}
-		}
-		if query.Has("uids") {
-			for uid := range strings.SplitSeq(query.Get("uids"), ",") {
-				add(uid, e.view.AutoscalerOf(types.UID(uid)))
-			}
-		} else if err := door.admit(r.Context(), r.RemoteAddr); err != nil {
-			// The command shows the message of a Status.
-			w.WriteHeader(http.StatusUnauthorized)
-			_ = json.NewEncoder(w).Encode(metav1.Status{Status: metav1.StatusFailure, Code: http.StatusUnauthorized, Message: err.Error()})
-			return
-		} else {
-			for name := range strings.SplitSeq(query.Get("revisions"), ",") {
-				add(name, e.view.Autoscaler(types.NamespacedName{Namespace: query.Get("namespace"), Name: name}))
+		decisions := map[string]*explanation.Decision{}
+		for uid := range strings.SplitSeq(r.URL.Query().Get("uids"), ",") {
+			if pa := e.view.AutoscalerOf(types.UID(uid)); pa != nil && decisions[uid] == nil {
+				if d := e.decision(types.NamespacedName{Namespace: pa.Namespace, Name: pa.Name}); d != nil {
+					d.Settings, decisions[uid] = e.view.Origins(pa), d
+				}
 			}
 		}
 		_ = json.NewEncoder(w).Encode(decisions) // The asker has left.

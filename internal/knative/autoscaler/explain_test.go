@@ -11,12 +11,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 	"go.opentelemetry.io/otel/attribute"
-	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/client-go/kubernetes/fake"
-	clienttesting "k8s.io/client-go/testing"
 
 	"github.com/headroom/headroom/internal/decide"
 	"github.com/headroom/headroom/internal/knative/cluster/clustertest"
@@ -45,54 +40,18 @@ func newExplainer(t *testing.T) explainer {
 	return explainer{view, twoScalers{scalers}}
 }
 
-func hastyDoorkeeper(client *fake.Clientset, byName string) doorkeeper {
-	door := newDoorkeeper(client.CoreV1(), func(string) string { return byName })
-	door.patience = 0
-	return door
-}
-
 func TestServesItsOwnDecisionsBesideProfiling(t *testing.T) {
-	handler := newExplainer(t).handler(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "profile") }),
-		hastyDoorkeeper(fake.NewClientset(), ""))
+	handler := newExplainer(t).handler(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "profile") }))
 	for url, pattern := range map[string]string{
-		explanation.Path + "?namespace=shop&revisions=app-2,app-3": `^{"app-2":{"pods":{[^}]*"boundReason":"a quota"},"move":{"phase":"Growing",[^}]*"from":\["app-1"\]},"waitingFor":"5 pods","waits":{"requests":200,"waited":1.5,"percent":0.5},"mode":"active"}}\n$`,
-		explanation.Path + "?namespace=shop&revisions=app-1":       `"parked":true,"warnings":\[{"reason":"InvalidSetting"`,
-		explanation.Path + "?namespace=other&revisions=app-1":      `^{}\n$`,
-		explanation.Path + "?uids=app-1,unknown,":                  `^{"app-1":{.*}}\n$`,
-		"/debug/pprof/heap": `^profile$`,
+		explanation.Path + "?uids=app-2,app-3":               `^{"app-2":{"pods":{[^}]*"boundReason":"a quota"},"move":{"phase":"Growing",[^}]*"from":\["app-1"\]},"waitingFor":"5 pods","waits":{"requests":200,"waited":1.5,"percent":0.5},"mode":"active"}}\n$`,
+		explanation.Path + "?uids=app-1":                     `"parked":true,"warnings":\[{"reason":"InvalidSetting"`,
+		explanation.Path + "?namespace=shop&revisions=app-1": `^{}\n$`,
+		explanation.Path + "?uids=app-1,unknown,":            `^{"app-1":{.*}}\n$`,
+		"/debug/pprof/heap":                                  `^profile$`,
 	} {
 		response := httptest.NewRecorder()
 		if handler.ServeHTTP(response, httptest.NewRequest(http.MethodGet, url, nil)); !regexp.MustCompile(pattern).Match(response.Body.Bytes()) {
 			t.Errorf("%s gives %s", url, response.Body)
-		}
-	}
-}
-
-func TestATenantMustKnowTheUID(t *testing.T) {
-	pod := func(namespace, address string, hostNetwork bool) *corev1.Pod {
-		return &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: address}, Spec: corev1.PodSpec{HostNetwork: hostNetwork}, Status: corev1.PodStatus{PodIP: address}}
-	}
-	pods := fake.NewClientset(pod("lab", "10.0.0.1", false), pod("kube-system", "10.0.0.2", false), pod("lab", "10.1.0.1", true))
-	// The status of the pod at 10.0.0.3 gets its address only after it has called.
-	pods.PrependReactor("list", "pods", func(action clienttesting.Action) (bool, runtime.Object, error) {
-		late := pod("lab", "10.0.0.3", false)
-		return strings.HasSuffix(action.(clienttesting.ListAction).GetListRestrictions().Fields.String(), late.Name) && pods.Tracker().Add(late) == nil, &corev1.PodList{}, nil
-	})
-	t.Setenv("POD_IP", "10.0.0.9")
-	const byName = "?namespace=shop&revisions=app-2"
-	for _, c := range []struct {
-		from, query, byName string
-		answered            bool
-	}{
-		{"10.0.0.1", byName, "", false}, {"[::ffff:10.0.0.1]", byName, "", false}, {"10.0.0.1", byName + "&uids=", "", false}, {"10.0.0.1", "?uids=app-2", "false", true},
-		{"10.0.0.3", byName, "", false}, {"127.0.0.6", byName, "", false}, {"[fd00::1]", byName, "", false},
-		{"10.0.0.2", byName, "", true}, {"10.1.0.1", byName, "", true}, {"10.1.0.1", byName, "false", false}, {"10.1.0.1", byName, "no way", false},
-	} {
-		request, response := httptest.NewRequest(http.MethodGet, explanation.Path+c.query, nil), httptest.NewRecorder()
-		request.RemoteAddr = c.from + ":40000"
-		newExplainer(t).handler(http.NotFoundHandler(), hastyDoorkeeper(pods, c.byName)).ServeHTTP(response, request)
-		if strings.Contains(response.Body.String(), "a quota") != c.answered {
-			t.Errorf("%+v gets %s", c, response.Body)
 		}
 	}
 }

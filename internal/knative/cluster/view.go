@@ -178,9 +178,6 @@ func (v *View) setAutoscalerConfig(cm *corev1.ConfigMap) {
 	v.config.Store(next)
 }
 
-// Configured returns a value of config-autoscaler.
-func (v *View) Configured(key string) string { return v.config.Load().data[key] }
-
 func (v *View) setNetworkConfig(cm *corev1.ConfigMap) {
 	if network, err := netconfig.NewConfigFromMap(cm.Data); err == nil {
 		v.rolloutDuration.Store(int64(network.RolloutDurationSecs) * int64(time.Second))

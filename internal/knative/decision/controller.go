@@ -22,7 +22,6 @@ import (
 
 	"github.com/headroom/headroom/internal/decide"
 	"github.com/headroom/headroom/internal/knative/cluster"
-	"github.com/headroom/headroom/internal/knative/explanation"
 	"github.com/headroom/headroom/internal/kube"
 	"github.com/headroom/headroom/pkg/apis/settings"
 )
@@ -66,9 +65,6 @@ func NewController(ctx context.Context, watcher configmap.Watcher, view *cluster
 // reportConfigMap warns once about a bad default, not once for every Revision.
 func (r *reconciler) reportConfigMap(ctx context.Context, cm *corev1.ConfigMap) {
 	_, problems := settings.FromConfigMap(cm.Data)
-	if _, err := explanation.AnswersByName(cm.Data[explanation.ByNameKey]); err != nil {
-		problems = append(problems, settings.Problem{Key: explanation.ByNameKey, Message: err.Error()})
-	}
 	for _, problem := range problems {
 		logging.FromContext(ctx).Warnf("%s: %s", cm.Name, problem.Message)
 		r.events.Emit(event(kube.AboutConfigMap(cm), invalid(problem)))

@@ -2,10 +2,6 @@
 package explanation
 
 import (
-	"cmp"
-	"fmt"
-	"strconv"
-	"strings"
 	"time"
 
 	"github.com/headroom/headroom/internal/decide"
@@ -14,23 +10,11 @@ import (
 
 // Where the autoscaler answers. The port is the one that stock Knative has for profiling. The query has the uids of
 // Revisions, with commas, and the answer maps those that this replica scales to their Decisions. Only one who may
-// read a Revision knows its UID. A query without uids names a namespace and its revisions, and is answered by name.
+// read a Revision knows its UID.
 const (
 	Port = "8008"
 	Path = "/headroom/v1/decisions"
 )
-
-// ByNameKey is the key of config-autoscaler that says whether a query without UIDs is answered.
-const ByNameKey = "explain-by-name"
-
-// AnswersByName reads the value of ByNameKey. One that is wrong counts as false.
-func AnswersByName(value string) (bool, error) {
-	answers, err := strconv.ParseBool(cmp.Or(strings.TrimSpace(value), "true"))
-	if err != nil {
-		return false, fmt.Errorf("%s: %.80q: it must be true or false, and counts as false", ByNameKey, value)
-	}
-	return answers, nil
-}
 
 // Decision is the autoscaler's latest for one Revision.
 type Decision struct {
