@@ -10,21 +10,3 @@ rules:
 - apiGroups: [headroom.dev]
   resources: [fiberpools]
   verbs: [get, list, watch]
----
-# What headroom explain needs in Knative's namespace. Bind it to those who should use that:
-#   kubectl -n knative-serving create rolebinding headroom-explain --role headroom-explain --group GROUP
-# It lets them send GET requests to any Pod in this namespace.
-apiVersion: rbac.authorization.k8s.io/v1
-kind: Role
-metadata:
-  name: headroom-explain
-  namespace: knative-serving
-  labels:
-    app.kubernetes.io/name: headroom
-rules:
-- apiGroups: [""]
-  resources: [pods]
-  verbs: [list]
-- apiGroups: [""]
-  resources: [pods/proxy]
-  verbs: [get]

@@ -5,6 +5,7 @@ kind: Component
 resources:
 - 100-fiberpool.yaml
 - 200-autoscaler-role.yaml
+- 200-explain.yaml
 - 200-sidecar-role.yaml
 - 200-user-roles.yaml
 - 300-config-fibers.yaml

@@ -12,7 +12,7 @@ spec:
     matchLabels: {app: autoscaler}
   policyTypes: [Ingress]
   ingress:
-  # Stats from the activators and from the other replicas.
+  # Stats from the activators and from the other replicas, which also pass on headroom explain's queries.
   - from:
     - podSelector: {}
   - ports: [{port: 9090}]
@@ -21,7 +21,7 @@ spec:
         # EDIT: the namespace of your Prometheus.
         matchLabels: {kubernetes.io/metadata.name: monitoring}
   # headroom explain comes from the API server, or from its tunnel in kube-system.
-  - ports: [{port: 8008}]
+  - ports: [{port: 8010}]
     from:
     - namespaceSelector:
         matchLabels: {kubernetes.io/metadata.name: kube-system}

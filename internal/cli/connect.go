@@ -22,7 +22,7 @@ const callTimeout = 20 * time.Second
 // connection is the cluster and the namespace that the flags chose.
 type connection struct {
 	client    dynamic.Interface
-	pods      corev1client.PodsGetter
+	proxy     corev1client.CoreV1Interface
 	reviews   authorizationclient.SubjectAccessReviewsGetter
 	server    discovery.ServerVersionInterface
 	namespace string
@@ -49,7 +49,7 @@ func kubeconfigFlags(command *cobra.Command) func() (connection, error) {
 		if c.namespace, _, err = loader.Namespace(); err != nil {
 			return c, err
 		}
-		if c.pods, err = corev1client.NewForConfig(config); err != nil {
+		if c.proxy, err = corev1client.NewForConfig(config); err != nil {
 			return c, err
 		}
 		if c.reviews, err = authorizationclient.NewForConfig(config); err != nil {

@@ -47,8 +47,9 @@ func healthy(t *testing.T) *install {
 	}
 	const deployment, pod, config = "apps/v1, kind: Deployment", "v1, kind: Pod", "v1, kind: ConfigMap"
 	const running = `spec: {containers: [{name: autoscaler, image: ours}]}, status: {phase: Running, conditions: [{type: Ready, status: "True"}]}`
+	role, service := explainManifests(t)
 	digest := "example.com/a@sha256:" + strings.Repeat("a", 64)
-	return &install{kubernetes: "v1.34.1", ports: map[string]answer{"8008": {body: "{}"}, "9090": {body: "# TYPE\nheadroom_revisions 0"}}, objects: map[string]string{
+	return &install{kubernetes: "v1.34.1", ports: map[string]answer{"8010": {body: "{}"}, "9090": {body: "# TYPE\nheadroom_revisions 0"}}, objects: map[string]string{
 		"controller":    system(deployment, "controller", "controller", "spec: {}"),
 		"deployment":    system(deployment, "autoscaler", "autoscaler", "spec: {template: {spec: {containers: [{name: autoscaler}]}}}"),
 		"sidecar":       system(deployment, "grant-sidecar", "grant-sidecar", "status: {readyReplicas: 1}"),
@@ -59,6 +60,8 @@ func healthy(t *testing.T) *install {
 		"defaults":      system(config, "config-autoscaler", "none", "data: {scaler-mode: Observe, stable-window: 60s}"),
 		"namespace":     `{apiVersion: v1, kind: Namespace, metadata: {name: shop, annotations: {headroom.dev/scale-buffer: "2"}}}`,
 		"homes":         system(config, "config-fibers", "none", "data: {image: "+digest+"}"),
+		"role":          role,
+		"service":       service,
 		"pools":         string(crd),
 		"grants":        `{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: capacitygrants.fiberd.io}}`,
 		"revision": `{apiVersion: serving.knative.dev/v1, kind: Revision,
@@ -81,7 +84,7 @@ func (i *install) examine(t *testing.T, args ...string) (string, error) {
 		return true, review, nil
 	})
 	defer client.Want(t)
-	command := newDoctor(connected(connection{client: client, pods: core.CoreV1(), reviews: core.AuthorizationV1(), server: core.Discovery()}))
+	command := newDoctor(connected(connection{client: client, proxy: core.CoreV1(), reviews: core.AuthorizationV1(), server: core.Discovery()}))
 	command.SilenceUsage = true // As under the root command.
 	return execute(command, "", args...)
 }
@@ -89,7 +92,7 @@ func (i *install) examine(t *testing.T, args ...string) (string, error) {
 func TestDoctorPassesAHealthyInstall(t *testing.T) {
 	output, err := healthy(t).examine(t)
 	wantMatch(t, output, err, `^ok +versions +Knative Serving 1.22\nok +versions +Kubernetes v1.34.1\nok +image +autoscaler-1 is Headroom: ours\n`+
-		`ok +rights .*\nok +settings .*\nok +crd .*\nok +sidecar .*\nok +activators +1 of 1 .*\nok +metrics .*\n$`)
+		`ok +rights .*\nok +settings .*\nok +crd .*\nok +sidecar .*\nok +activators +1 of 1 .*\nok +explain .*\nok +metrics .*\n$`)
 	output, err = healthy(t).examine(t, "-o", "json")
 	wantMatch(t, output, err, `^{\s+"findings": \[\s+{\s+"check": "versions",\s+"verdict": "ok",\s+"message": "Knative Serving 1.22"\s+},`)
 }
@@ -120,12 +123,12 @@ func TestDoctorNamesEachFix(t *testing.T) {
 		`advice +versions .*names no release…HEADROOM_KNATIVE_VERSION=`:                      {release("devel")},
 		`problem +versions .*HEADROOM_KNATIVE_VERSION is "new"…HEADROOM_KNATIVE_VERSION-`:    {withVariable("HEADROOM_KNATIVE_VERSION", "new")},
 		`problem +versions .*"1.30.0" is not compatible…Upgrade Kubernetes`:                  {func(i *install) { i.kubernetes = "v1.30.0" }},
-		`problem +image +autoscaler-1 is not Headroom: ours…kubectl -n knative-serving set image`: {
-			port("8008", answer{err: apierrors.NewNotFound(schema.GroupResource{}, "")}),
+		`problem +image +autoscaler-1 is not Headroom, or an older one: ours…kubectl -n knative-serving set image`: {
+			port("8010", refused),
 		},
-		`unchecked +image +You may not ask…rolebinding headroom-explain`: {port("8008", answer{err: forbidden})},
-		`unchecked +image .*timeout…reach its port 8008`:                 {port("8008", answer{err: errors.New("timeout")})},
-		`problem +image +No autoscaler runs…describe`:                    {without("autoscaler")},
+		`unchecked +image +You may not ask…pods/proxy`:   {port("8010", answer{err: forbidden})},
+		`unchecked +image .*timeout…reach its port 8010`: {port("8010", answer{err: errors.New("timeout")})},
+		`problem +image +No autoscaler runs…describe`:    {without("autoscaler")},
 		`problem +image +autoscaler-1 is not ready: autoscaler is in ImagePullBackOff: no \[2J…logs autoscaler-1`: {
 			edit("autoscaler", `"True"}]`, `"False"}], containerStatuses: [{name: autoscaler, state: {waiting: {reason: ImagePullBackOff, message: "no\e[2J"}}}]`),
 		},
@@ -148,14 +151,20 @@ func TestDoctorNamesEachFix(t *testing.T) {
 		`problem +sidecar +It may not .* capacitygrants…headroom.yaml`:                                    {deny("capacitygrants")},
 		`problem +sidecar +It may not get secrets fiber-caller…ClusterRole headroom-grant-sidecar`:        {deny("secrets")},
 		`problem +sidecar +It may not get/update leases headroom-grant-sidecar…headroom.yaml`:             {deny("headroom-grant-sidecar")},
-		`problem +metrics .*over TLS…METRICS_PROMETHEUS_TLS_CERT-`:                                        {withVariable("METRICS_PROMETHEUS_TLS_CERT", "/tls.crt")},
-		`problem +activators +0 of 1 are ready…port 8080`:                                                 {edit("activator", "True", "False")},
-		`advice +activators +activator-1 is of Knative 1.21…Finish`:                                       {edit("activator", "1.22.1", "1.21.2")},
-		`advice +activators +With mesh-compatibility-mode: auto…If you have no mesh`:                      {edit("network", "mesh-compatibility-mode: disabled", "")},
-		`advice +activators +In a mesh…enable-mesh-pod-addressability`:                                    {edit("network", "disabled", "enabled")},
-		`advice +metrics +Knative exports no metrics…"metrics-protocol": "prometheus"`:                    {edit("observability", "prometheus", "none")},
-		`advice +metrics .*does not answer…rollout restart`:                                               {port("9090", answer{err: errors.New("refused")})},
-		`problem +metrics +autoscaler-1 has none of Headroom's…image`:                                     {port("9090", answer{body: "kn_revision_pods_desired 1"})},
+		`advice +explain +There is no Service headroom-explain…headroom.yaml`:                             {without("service", "role")},
+		`advice +explain +No Role headroom-explain allows…headroom.yaml`:                                  {without("role")},
+		`problem +explain +The Role headroom-explain allows more…headroom.yaml`: {
+			edit("role", "rules:", "rules:\n- {apiGroups: [''], resources: [pods/proxy], verbs: [get]}"),
+		},
+		`problem +explain .* allows more…headroom.yaml`:                                {without("service"), edit("role", "resourceNames:", "#")},
+		`problem +metrics .*over TLS…METRICS_PROMETHEUS_TLS_CERT-`:                     {withVariable("METRICS_PROMETHEUS_TLS_CERT", "/tls.crt")},
+		`problem +activators +0 of 1 are ready…port 8080`:                              {edit("activator", "True", "False")},
+		`advice +activators +activator-1 is of Knative 1.21…Finish`:                    {edit("activator", "1.22.1", "1.21.2")},
+		`advice +activators +With mesh-compatibility-mode: auto…If you have no mesh`:   {edit("network", "mesh-compatibility-mode: disabled", "")},
+		`advice +activators +In a mesh…enable-mesh-pod-addressability`:                 {edit("network", "disabled", "enabled")},
+		`advice +metrics +Knative exports no metrics…"metrics-protocol": "prometheus"`: {edit("observability", "prometheus", "none")},
+		`advice +metrics .*does not answer…rollout restart`:                            {port("9090", answer{err: errors.New("refused")})},
+		`problem +metrics +autoscaler-1 has none of Headroom's…image`:                  {port("9090", answer{body: "kn_revision_pods_desired 1"})},
 	} {
 		i := healthy(t)
 		for _, harm := range harms {

@@ -29,7 +29,7 @@ func newExplain(connector connector) *cobra.Command {
 		Long: `Show the sum behind the size of each of a Service's Revisions, and what it is waiting for.
 Without a name, show a row for each Service of the namespace.
 
-This asks the autoscaler's Pods through the API server, and changes nothing.`,
+This asks the autoscaler through the API server, and changes nothing.`,
 		Args: func(command *cobra.Command, args []string) error {
 			if everywhere && len(args) > 0 {
 				return errors.New("-A takes no name: give the Service's namespace with -n")
@@ -48,7 +48,7 @@ This asks the autoscaler's Pods through the API server, and changes nothing.`,
 		if err != nil {
 			return err
 		}
-		e.Client, e.Proxy, e.namespace = c.client, c.pods, c.namespace
+		e.Client, e.Proxy, e.namespace = c.client, c.proxy, c.namespace
 		e.out, e.messages = command.OutOrStdout(), command.ErrOrStderr()
 		if everywhere {
 			e.namespace = ""

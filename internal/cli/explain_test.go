@@ -16,8 +16,11 @@ import (
 	"time"
 
 	"github.com/google/go-cmp/cmp"
+	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	utilnet "k8s.io/apimachinery/pkg/util/net"
 	"k8s.io/client-go/kubernetes/fake"
 	"k8s.io/client-go/rest"
 	clienttesting "k8s.io/client-go/testing"
@@ -34,8 +37,24 @@ type answer struct {
 func (a answer) DoRaw(context.Context) ([]byte, error)       { return []byte(a.body), a.err }
 func (answer) Stream(context.Context) (io.ReadCloser, error) { return nil, errors.ErrUnsupported }
 
-// inRollout is a Service on its way from app-2 to app-3, with two autoscalers that answer as told.
-func inRollout(t *testing.T, ask func(pod string) answer) connector {
+// decided is the answer with some members of its decisions.
+func decided(members string) answer { return answer{body: `{"decisions": {` + members + `}}`} }
+
+// proxied returns a client whose requests through the API server's proxy are answered by the name of the Service or the Pod.
+func proxied(ask func(name string) answer) *fake.Clientset {
+	core := fake.NewClientset()
+	core.PrependProxyReactor("*", func(action clienttesting.Action) (bool, rest.ResponseWrapper, error) {
+		return true, ask(action.(clienttesting.ProxyGetAction).GetName()), nil
+	})
+	return core
+}
+
+// inRollout is a Service on its way from app-2 to app-3, with the autoscalers one and two behind headroom-explain.
+func inRollout(t *testing.T, ask func(name string) answer) connector {
+	return connected(connection{client: rolloutObjects(t), proxy: proxied(ask).CoreV1(), namespace: "shop"})
+}
+
+func rolloutObjects(t *testing.T) kubetest.Client {
 	objects := []string{`{apiVersion: serving.knative.dev/v1, kind: Service, metadata: {namespace: shop, name: app},
 		status: {latestCreatedRevisionName: app-3, traffic: [{revisionName: app-2, percent: 100}]}}`}
 	for i, state := range []struct {
@@ -51,23 +70,26 @@ func inRollout(t *testing.T, ask func(pod string) answer) connector {
 		objects = append(objects, `{apiVersion: v1, kind: Pod, metadata: {namespace: knative-serving, name: `+pod+`, labels: {app: autoscaler}},
 			status: {phase: Running, conditions: [{type: Ready, status: "True"}]}}`)
 	}
-	core := fake.NewClientset()
-	core.PrependProxyReactor("pods", func(action clienttesting.Action) (bool, rest.ResponseWrapper, error) {
-		return true, ask(action.(clienttesting.ProxyGetAction).GetName()), nil
-	})
-	return connected(connection{client: kubetest.New(t, objects...), pods: core.CoreV1(), namespace: "shop"})
+	return kubetest.New(t, objects...)
 }
 
-// These are the autoscaler's answers as released. Later versions must still read them.
-var decisions = map[string]answer{
-	"one": {body: `{"uid-2": {"pods": {"metric": "concurrency", "load": 10, "panicLoad": 13.5, "target": 0.7, "demand": 20, "total": 20}}}`},
-	"two": {body: `{"uid-3": {"waitingFor": "12 pods, with 5 pods ready", "warnings": [{"reason": "InheritanceLimited", "message": "no\u001b[2Jroom"}],
+// These are the autoscaler's decisions as released. Later versions must still read them.
+const (
+	ofOne = `"uid-2": {"autoscaler": "one", "pods": {"metric": "concurrency", "load": 10, "panicLoad": 13.5, "target": 0.7, "demand": 20, "total": 20}}`
+	ofTwo = `"uid-3": {"autoscaler": "two", "waitingFor": "12 pods, with 5 pods ready", "warnings": [{"reason": "InheritanceLimited", "message": "no\u001b[2Jroom"}],
 		"pods": {"metric": "concurrency", "target": 0.7, "noData": true, "floor": 15, "floorReason": "inherited from app-2",
-			"buffer": 2, "bufferReason": "scale-buffer", "total": 12, "bound": "room", "boundReason": "quota limit (pods)"}}}`},
-}
+			"buffer": 2, "bufferReason": "scale-buffer", "total": 12, "bound": "room", "boundReason": "quota limit (pods)"}}`
+)
+
+var (
+	notFound = answer{err: apierrors.NewNotFound(schema.GroupResource{}, "")}
+	refused  = answer{
+		`{"kind": "Status", "code": 503, "message": "error trying to reach service: dial tcp 10.0.0.1:8010: connect: connection refused"}`, apierrors.NewServiceUnavailable(""),
+	}
+)
 
 func TestExplain(t *testing.T) {
-	cluster := inRollout(t, func(pod string) answer { return decisions[pod] })
+	cluster := inRollout(t, func(string) answer { return decided(ofOne + "," + ofTwo) })
 	output, err := execute(newExplain(cluster), "", "app")
 	if diff := cmp.Diff(`Service app in shop
 
@@ -99,11 +121,75 @@ Older Revisions without traffic or pods: 1. --all shows them.
 	}
 }
 
+// explainManifests returns the Role and the Service that explain needs.
+func explainManifests(t *testing.T) (role, service string) {
+	text, err := os.ReadFile("../../config/200-explain.yaml")
+	if err != nil {
+		t.Fatal(err)
+	}
+	role, service, _ = strings.Cut(string(text), "\n---\n")
+	return role, service
+}
+
+func TestTheRoleAllowsJustWhatExplainAsks(t *testing.T) {
+	client, core := rolloutObjects(t), proxied(func(string) answer { return decided(ofOne + "," + ofTwo) })
+	client.Fail("*", "pods", forbidden)
+	_, err := execute(newExplain(connected(connection{client: client, proxy: core.CoreV1(), namespace: "shop"})), "", "app", "--system-namespace", "serving")
+	if err != nil || len(core.Actions()) != 1 {
+		t.Fatalf("got %v after %v", err, core.Actions())
+	}
+	asked := core.Actions()[0].(clienttesting.ProxyGetAction)
+	role, serviceText := explainManifests(t)
+	if diff := cmp.Diff([]rbacv1.PolicyRule{{
+		APIGroups: []string{""}, Resources: []string{asked.GetResource().Resource + "/proxy"}, Verbs: []string{"get"},
+		ResourceNames: []string{utilnet.JoinSchemeNamePort(asked.GetScheme(), asked.GetName(), asked.GetPort())},
+	}}, kubetest.Decode[rbacv1.Role](t, role).Rules); diff != "" || asked.GetNamespace() != "serving" {
+		t.Errorf("in %s (-asked +granted):\n%s", asked.GetNamespace(), diff)
+	}
+	service := kubetest.Decode[corev1.Service](t, serviceText)
+	if ports := service.Spec.Ports; service.Name != asked.GetName() || len(ports) != 1 || fmt.Sprint(ports[0].Port) != asked.GetPort() || ports[0].TargetPort.String() != asked.GetPort() {
+		t.Errorf("The Service is %+v", service)
+	}
+}
+
+func TestExplainAsksThePodsIfTheServiceFails(t *testing.T) {
+	for _, failure := range []answer{notFound, refused, {err: forbidden}} {
+		answers := map[string]answer{"headroom-explain": failure, "one": refused, "two": decided(ofOne + "," + ofTwo)}
+		output, err := execute(newExplain(inRollout(t, func(name string) answer { return answers[name] })), "", "app")
+		wantMatch(t, output, err, `Floor +15(?s:.*)Load +10.00`)
+	}
+}
+
+func TestExplainTellsATenantWhatTheServiceLacks(t *testing.T) {
+	for cause, failure := range map[string]answer{"The Role headroom-explain": {err: forbidden}, "headroom.yaml": notFound, "is not Headroom": refused} {
+		client := rolloutObjects(t)
+		client.Fail("*", "pods", forbidden)
+		_, err := execute(newExplain(connected(connection{client: client, proxy: proxied(func(string) answer { return failure }).CoreV1(), namespace: "shop"})), "", "app")
+		if text := fmt.Sprint(err); !strings.Contains(text, cause) || strings.Contains(text, "The Role") != apierrors.IsForbidden(failure.err) {
+			t.Errorf("got %v, want %q", err, cause)
+		}
+	}
+}
+
+func TestExplainNamesAReplicaThatDoesNotAnswer(t *testing.T) {
+	cluster := inRollout(t, func(string) answer {
+		return answer{body: `{"decisions": {` + ofOne + `}, "failures": ["asking two: timeout"]}`}
+	})
+	for _, args := range [][]string{{"app"}, {}} {
+		output, err := execute(newExplain(cluster), "", args...)
+		if fmt.Sprint(err) != "asking two: timeout" {
+			t.Errorf("%v: got %v", args, err)
+		} else if len(args) > 0 {
+			wantMatch(t, output, nil, `could not be asked(?s:.*)Load +10.00`)
+		}
+	}
+}
+
 func TestExplainShowsWhatItCanWithoutTheAutoscaler(t *testing.T) {
 	for cause, failure := range map[string]answer{
-		"one is not Headroom":       {err: apierrors.NewNotFound(schema.GroupResource{}, "")},
-		"The Role headroom-explain": {err: apierrors.NewForbidden(schema.GroupResource{}, "", errors.New("no"))},
-		"i/o timeout":               {`{"kind": "Status", "message": "dial tcp: i/o timeout"}`, apierrors.NewServiceUnavailable("")},
+		"asking one on port 8010: it is not Headroom": refused,
+		"The Role headroom-explain":                   {err: forbidden},
+		"i/o timeout":                                 {`{"kind": "Status", "message": "dial tcp: i/o timeout"}`, apierrors.NewServiceUnavailable("")},
 	} {
 		output, err := execute(newExplain(inRollout(t, func(string) answer { return failure })), "", "app")
 		if err == nil || !strings.Contains(err.Error(), cause) || !strings.Contains(output, "20  15 ready") {
@@ -115,12 +201,9 @@ func TestExplainShowsWhatItCanWithoutTheAutoscaler(t *testing.T) {
 func TestWatchPrintsChangesButNotEveryLoad(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var polls atomic.Int32
-		command := newExplain(inRollout(t, func(pod string) answer {
-			if pod == "two" {
-				return decisions[pod]
-			}
+		command := newExplain(inRollout(t, func(string) answer {
 			n := polls.Add(1)
-			return answer{body: fmt.Sprintf(`{"uid-2": {"pods": {"load": %d, "total": %d}, "waits": {"requests": %[1]d}, "auto": {"margin": %[1]d}}}`, n, 20+n/5)}
+			return decided(ofTwo + fmt.Sprintf(`, "uid-2": {"pods": {"load": %d, "total": %d}, "waits": {"requests": %[1]d}, "auto": {"margin": %[1]d}}`, n, 20+n/5))
 		}))
 		ctx, cancel := context.WithTimeout(t.Context(), 7*watchPeriod+time.Second)
 		defer cancel()
@@ -158,8 +241,8 @@ func TestCheckCommand(t *testing.T) {
 func TestExplainSaysWhatAutoHasLearned(t *testing.T) {
 	next := time.Date(2026, 3, 2, 15, 0, 0, 0, time.Local).Format(time.RFC3339)
 	output, err := execute(newExplain(inRollout(t, func(string) answer {
-		return answer{body: `{"uid-2": {"waits": {"percent": 0.834}, "auto": {"serviceSeconds": 29.9, "startupSeconds": 240, "margin": 1.2,
-			"seasons": [{"periodSeconds": 3600, "next": "` + next + `", "rise": 61.24}]}}}`}
+		return decided(`"uid-2": {"waits": {"percent": 0.834}, "auto": {"serviceSeconds": 29.9, "startupSeconds": 240, "margin": 1.2,
+			"seasons": [{"periodSeconds": 3600, "next": "` + next + `", "rise": 61.24}]}}`)
 	})), "", "app")
 	if want := `
   Waited   an estimated 0.83% of the last hour's requests
@@ -173,8 +256,8 @@ func TestExplainSaysWhatAutoHasLearned(t *testing.T) {
 func TestExplainShowsGaugesAndTheNextWindow(t *testing.T) {
 	opens := time.Date(2026, 3, 2, 9, 0, 0, 0, time.Local)
 	output, err := execute(newExplain(inRollout(t, func(string) answer {
-		return answer{body: `{"uid-2": {"gauges": [{"name": "queue", "target": 4, "sum": 37, "pods": 3}, {"name": "cache", "target": 0.8}],
-			"schedule": {"opens": "` + opens.Format(time.RFC3339) + `", "begins": "` + opens.Add(-5*time.Minute).Format(time.RFC3339) + `"}}}`}
+		return decided(`"uid-2": {"gauges": [{"name": "queue", "target": 4, "sum": 37, "pods": 3}, {"name": "cache", "target": 0.8}],
+			"schedule": {"opens": "` + opens.Format(time.RFC3339) + `", "begins": "` + opens.Add(-5*time.Minute).Format(time.RFC3339) + `"}}`)
 	})), "", "app")
 	wantMatch(t, output, err, `Gauge +37  queue over 3 pods; target 4 a pod\n  Gauge +-  cache from no pod.*\n  Window   the next opens on Mon 2 Mar at 09:00 .*; scaling for it begins 5 min earlier\n`)
 }
@@ -186,24 +269,21 @@ const observing = `{"pods": {"metric": "concurrency", "load": -1e-15, "target": 
 		"cost": {"since": "2026-03-02T15:00:00Z", "podHours": 46, "sparePods": 7.5, "sparePodHours": 15}}}`
 
 func TestExplainSetsObserveBesideActive(t *testing.T) {
-	output, err := execute(newExplain(inRollout(t, func(string) answer { return answer{body: `{"uid-2": ` + observing + `}`} })), "", "app")
+	output, err := execute(newExplain(inRollout(t, func(string) answer { return decided(`"uid-2": ` + observing) })), "", "app")
 	wantMatch(t, output, err, `ready; stock decides \(scaler-mode: observe\)\n  Load        0.00 (?s:.*)Spare +4.5 .*\n  Cost     40.00 pod-hours since .*, 9.00 of them spare\n`+
 		`  Waited   an estimated 5.00% .* 4.00% (?s:.*)scaler-mode: observe, from the Namespace\n\n  An estimate .*\n  Pods     demand 20 \+ buffer 3 \(auto\) = 23\n(?s:.*)46.00 pod-hours.*\n.* 0.50% `)
 }
 
 func TestOverview(t *testing.T) {
-	objects := []string{`{apiVersion: v1, kind: Pod, metadata: {namespace: knative-serving, name: one, labels: {app: autoscaler}}, status: {phase: Running, conditions: [{type: Ready, status: "True"}]}}`}
+	var objects []string
 	for _, namespace := range []string{"shop", "lab"} {
 		objects = append(objects,
 			`{apiVersion: serving.knative.dev/v1, kind: Service, metadata: {namespace: `+namespace+`, name: app}, status: {traffic: [{revisionName: app-1, percent: 100}]}}`,
 			`{apiVersion: serving.knative.dev/v1, kind: Revision, metadata: {namespace: `+namespace+`, name: app-1, uid: `+namespace+`, labels: {serving.knative.dev/service: app}},
 				spec: {containers: [{resources: {limits: {nvidia.com/gpu: "2"}}}]}, status: {desiredReplicas: 20}}`)
 	}
-	core := fake.NewClientset()
-	core.PrependProxyReactor("pods", func(clienttesting.Action) (bool, rest.ResponseWrapper, error) {
-		return true, answer{body: `{"shop": ` + observing + `}`}, nil
-	})
-	cluster := connected(connection{client: kubetest.New(t, objects...), pods: core.CoreV1(), namespace: "lab"})
+	core := proxied(func(string) answer { return decided(`"shop": ` + observing) })
+	cluster := connected(connection{client: kubetest.New(t, objects...), proxy: core.CoreV1(), namespace: "lab"})
 	output, err := execute(newExplain(cluster), "", "-A")
 	wantMatch(t, output, err, `^NAMESPACE .*\nlab +app +- +20 +- .*\nshop +app +observe +20 +4.5 +9.0 +4.00% +23 pods, 0.40% waited +InvalidSetting\n`)
 	output, err = execute(newExplain(cluster), "")
@@ -212,6 +292,6 @@ func TestOverview(t *testing.T) {
 
 func TestExplainNamesAModeThatCannotBeRead(t *testing.T) {
 	misspelt := strings.Replace(observing, `"level"`, `"unreadable": "scaler_mode: \"stock\"", "level"`, 1)
-	output, err := execute(newExplain(inRollout(t, func(string) answer { return answer{body: `{"uid-2": ` + misspelt + `}`} })), "", "app")
+	output, err := execute(newExplain(inRollout(t, func(string) answer { return decided(`"uid-2": ` + misspelt) })), "", "app")
 	wantMatch(t, output, err, `Setting  scaler-mode: observe, from the Namespace, where scaler_mode: "stock" cannot be read\n`)
 }

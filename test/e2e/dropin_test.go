@@ -33,6 +33,8 @@ func TestImageAlone(t *testing.T) {
 	start := time.Now()
 	c.SetImage(kit.Headroom)
 	s.Eventually(patience, s.Has(first, 5))
+	s.Eventually(patience, func() error { return explains(s, `Buffer +\+2`) })
+	diagnoses(s, true, `ok +image +\S+ is Headroom.*advice +explain +There is no Service`)
 
 	limited, fibers := c.Space(), c.Space()
 	limited.Quota(3)

@@ -13,6 +13,11 @@ import (
 	"testing"
 	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
+
 	"github.com/headroom/headroom/internal/cli/explain"
 	"github.com/headroom/headroom/test/internal/kit"
 )
@@ -57,8 +62,48 @@ func TestExplainsARollout(t *testing.T) {
 	// One who may view the namespace is told which Role is missing, and needs no other.
 	s.Run("create", "rolebinding", "view", "--clusterrole=view", "--user="+s.Namespace)
 	s.Eventually(patience, func() error { return explains(s, `Pods +\d(?s:.*)The Role headroom-explain`, "--as", s.Namespace) })
-	s.Kubectl("-n", kit.System, "create", "rolebinding", s.Namespace, "--role=headroom-explain", "--user="+s.Namespace)
+	grantExplain(s)
 	s.Eventually(patience, func() error { return explains(s, `Buffer +\+3`, "--as", s.Namespace) })
+	wantOnlyExplain(s)
+}
+
+// grantExplain binds the Role to a user who is named as the namespace is.
+func grantExplain(s *kit.Space) {
+	s.Kubectl("-n", kit.System, "create", "rolebinding", s.Namespace, "--role=headroom-explain", "--user="+s.Namespace)
+	s.Cleanup(func() { s.Kubectl("-n", kit.System, "delete", "rolebinding", s.Namespace) })
+}
+
+// wantOnlyExplain fails if that user reaches anything of the autoscaler but its decisions.
+func wantOnlyExplain(s *kit.Space) {
+	s.Helper()
+	config := rest.CopyConfig(s.Config)
+	config.Impersonate.UserName = s.Namespace
+	holder := kubernetes.NewForConfigOrDie(config).CoreV1()
+	pods, services := holder.Pods(kit.System), holder.Services(kit.System)
+	if _, err := pods.List(s.Context(), metav1.ListOptions{}); !apierrors.IsForbidden(err) {
+		s.Fatalf("Listing Knative's pods gives %v", err)
+	}
+	const decisions = "/headroom/v1/decisions"
+	for port, path := range map[string]string{"9090": "/metrics", "8008": "/debug/pprof/", "8010": decisions} {
+		ways := map[string]rest.ResponseWrapper{"the Service autoscaler": services.ProxyGet("http", "autoscaler", port, path, nil)}
+		for _, leader := range s.Leaders() {
+			ways["the Pod "+leader] = pods.ProxyGet("http", leader, port, path, nil)
+		}
+		if path != decisions {
+			ways["the Service headroom-explain"] = services.ProxyGet("http", "headroom-explain", port, path, nil)
+			if _, err := services.ProxyGet("http", "headroom-explain", "8010", path, nil).DoRaw(s.Context()); !apierrors.IsNotFound(err) {
+				s.Fatalf("%s on explain's port gives %v", path, err)
+			}
+		}
+		for way, request := range ways {
+			if _, err := request.DoRaw(s.Context()); !apierrors.IsForbidden(err) {
+				s.Fatalf("Port %s of %s gives %v", port, way, err)
+			}
+		}
+	}
+	byName := map[string]string{"namespace": s.Namespace, "revisions": kit.Name + "-00002"}
+	body := kit.Must(services.ProxyGet("http", "headroom-explain", "8010", decisions, byName).DoRaw(s.Context()))
+	s.Check(kit.Equal("the answer to a name", string(body), `{"decisions":{}}`+"\n"))
 }
 
 // Every metric and label that the dashboard and the alerts name must be in a real scrape.

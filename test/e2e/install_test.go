@@ -50,7 +50,7 @@ func diagnoses(s *kit.Space, passes bool, pattern string) {
 
 func wantNothingLeft(s *kit.Space) {
 	s.Helper()
-	s.Check(kit.Equal("what is left", s.Kubectl("get", "clusterroles,clusterrolebindings,roles,rolebindings,configmaps,deployments,serviceaccounts,networkpolicies",
+	s.Check(kit.Equal("what is left", s.Kubectl("get", "clusterroles,clusterrolebindings,roles,rolebindings,configmaps,deployments,serviceaccounts,services,networkpolicies",
 		"--all-namespaces", "--selector", "app.kubernetes.io/name=headroom", "-o", "name"), ""))
 }
 
@@ -70,7 +70,7 @@ func TestInstallWithKustomize(t *testing.T) {
 	s.Configure("config-fibers", map[string]any{"runtime": "gvisor"})
 
 	apply(newer, "kustomize", "kustomize/sidecar")
-	diagnoses(s, true, `ok +image +\S+ is Headroom: `+kit.Image(kit.Headroom)+`.*ok +rights.*ok +crd +FiberPools.* sidecar +(It|Capacity).*ok +activators`)
+	diagnoses(s, true, `ok +image +\S+ is Headroom: `+kit.Image(kit.Headroom)+`.*ok +rights.*ok +crd +FiberPools.* sidecar +(It|Capacity).*ok +activators.*ok +explain`)
 	s.Check(s.Has(revision, 3)())
 	s.Check(kit.Equal("the user's key", s.Kubectl("-n", kit.System, "get", "configmap", "config-fibers", "-o", "jsonpath={.data.runtime}"), "gvisor"))
 

@@ -5,6 +5,8 @@ package e2e
 import (
 	"errors"
 	"fmt"
+	"regexp"
+	"strings"
 	"testing"
 	"time"
 
@@ -32,6 +34,7 @@ func TestAnOlderKnativeKeepsItsAutoscaler(t *testing.T) {
 }
 
 // Stats reach a Revision's replica through the other one too, and each swap of the image leaves no dead address behind.
+// Either replica explains the other's Revisions.
 func TestTwoAutoscalerReplicas(t *testing.T) {
 	long(t)
 	const buckets = 4
@@ -64,5 +67,25 @@ func TestTwoAutoscalerReplicas(t *testing.T) {
 	for s, load := range loads {
 		s.Eventually(patience, s.Has(first, 3+1))
 		wantAnswered(t, load.Stop())
+	}
+
+	// A holder of the Role cannot choose the replica, so each is asked directly too. One of them does not scale the Revision.
+	var replicas []string
+	c.Eventually(patience, func() error {
+		replicas = strings.Fields(c.Kubectl("-n", kit.System, "get", "endpointslices", "--selector", "kubernetes.io/service-name=headroom-explain", "-o", "jsonpath={..targetRef.name}"))
+		return kit.Equal("the number of replicas behind headroom-explain", len(replicas), 2)
+	})
+	for s := range loads {
+		s.Run("create", "rolebinding", "view", "--clusterrole=view", "--user="+s.Namespace)
+		grantExplain(s)
+		decider := `"autoscaler": ?"` + s.Leader(first, buckets) + `"`
+		s.Eventually(patience, func() error { return explains(s, decider, "-o", "json", "--as", s.Namespace) })
+		query := map[string]string{"uids": s.Run("get", "revision", first, "-o", "jsonpath={.metadata.uid}")}
+		for _, replica := range replicas {
+			body := kit.Must(c.Kube.CoreV1().Pods(kit.System).ProxyGet("http", replica, "8010", "/headroom/v1/decisions", query).DoRaw(c.Context()))
+			if !regexp.MustCompile(decider).Match(body) {
+				t.Errorf("%s answers %s, want %s", replica, body, decider)
+			}
+		}
 	}
 }

@@ -68,15 +68,21 @@ func TestTheChartHoldsTheManifests(t *testing.T) {
 
 func TestTheChartsValues(t *testing.T) {
 	dist := kit.Release(t, t.TempDir(), "v1.2.3", image)
-	got := fmt.Sprint(objects(t, template(t, dist, "systemNamespace=serving", "sidecar.enabled=true", "sidecar.imagePullSecrets[0].name=pull",
+	all := objects(t, template(t, dist, "systemNamespace=serving", "sidecar.enabled=true", "sidecar.imagePullSecrets[0].name=pull",
 		"fibers.small-home-fibers=2000000", "fibers.device=a: b", "fibers.caller-secret=mine", "monitoring.alerts=true", "monitoring.labels.release=prom",
-		"networkPolicy.enabled=true", "networkPolicy.prometheusNamespace=metrics", "networkPolicy.controlPlane={10.0.0.1/32,fd00::/64}")))
+		"networkPolicy.enabled=true", "networkPolicy.prometheusNamespace=metrics", "networkPolicy.controlPlane={10.0.0.1/32,fd00::/64}"))
+	got := fmt.Sprint(all)
 	for _, want := range []string{
-		"imagePullSecrets:[map[name:pull]]", "small-home-fibers:2000000", "device:a: b", "resourceNames:[mine]", "release:prom", "metadata.name:metrics",
+		"imagePullSecrets:[map[name:pull]]", "small-home-fibers:2000000", "device:a: b", "resourceNames:[mine]", "release:prom", "ports:[map[port:8010]]", "metadata.name:metrics",
 		"map[ipBlock:map[cidr:10.0.0.1/32]] map[ipBlock:map[cidr:fd00::/64]]", "subjects:[map[kind:ServiceAccount name:grant-sidecar namespace:serving]]",
 	} {
 		if !strings.Contains(got, want) {
 			t.Errorf("The objects lack %s", want)
+		}
+	}
+	for _, key := range []string{"Role/headroom-explain", "Service/headroom-explain"} {
+		if namespace, _, _ := unstructured.NestedString(all[key], "metadata", "namespace"); namespace != "serving" {
+			t.Errorf("%s is in the namespace %q", key, namespace)
 		}
 	}
 	if strings.Contains(got, "knative-serving") {

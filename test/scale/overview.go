@@ -21,7 +21,8 @@ func (f *fleet) timeOverview(services int) {
 	defer f.start(headroom).stop()
 	f.awaitQuiet(10 * time.Second)
 
-	// The command finds the autoscaler as a Pod. The API server proxies to no loopback address, so it gets the server's own.
+	// Without the Service headroom-explain, the command finds the autoscaler as a Pod.
+	// The API server proxies to no loopback address, so it gets the server's own.
 	f.Kubectl("-n", kit.System, "create", "serviceaccount", "default")
 	pods, pod := f.Kube.CoreV1().Pods(kit.System), &corev1.Pod{Spec: kit.Sleeper(0, nil).Spec.PodSpec}
 	pod.Name, pod.Labels, pod.Spec.Containers[0].Name = "autoscaler", map[string]string{"app": "autoscaler"}, "autoscaler"

@@ -3,6 +3,7 @@ package doctor
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -11,6 +12,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"knative.dev/pkg/version"
 
+	"github.com/headroom/headroom/internal/cli/explain"
 	"github.com/headroom/headroom/internal/knative/explanation"
 	"github.com/headroom/headroom/internal/knative/release"
 	"github.com/headroom/headroom/internal/kube"
@@ -62,15 +64,16 @@ func (e *exam) image(ctx context.Context) error {
 			continue
 		}
 		image := container(&pod.Spec, "autoscaler").Image
-		_, err := e.Proxy.Pods(e.SystemNamespace).ProxyGet("http", pod.Name, explanation.Port, explanation.Path, map[string]string{"uids": ""}).DoRaw(ctx)
+		_, err := explain.Read(ctx, e.Proxy.Pods(e.SystemNamespace).ProxyGet(explanation.Scheme, pod.Name, explanation.Port, explanation.Path, nil))
 		switch {
 		case err == nil:
 			e.find(OK, pod.Name+" is Headroom: "+image, "")
-		case apierrors.IsNotFound(err):
-			e.find(Problem, pod.Name+" is not Headroom: "+image,
-				e.kubectl("set image deployment/autoscaler autoscaler=IMAGE")+"; if that was undone, set it in git or in the Operator's KnativeServing")
+		case errors.Is(err, explain.ErrRefused):
+			e.find(Problem, pod.Name+" is not Headroom, or an older one: "+image,
+				e.kubectl("set image deployment/autoscaler autoscaler=IMAGE")+"; if that was undone, set it in git or in the Operator's KnativeServing. "+
+					"If the image is right, look in its log and in NetworkPolicies for why port "+explanation.Port+" refuses the API server")
 		case apierrors.IsForbidden(err):
-			e.find(Unchecked, "You may not ask "+pod.Name+" whether it is Headroom", e.kubectl("create rolebinding headroom-explain --role headroom-explain --user YOU"))
+			e.find(Unchecked, "You may not ask "+pod.Name+" whether it is Headroom", "Run this as a user who may get pods/proxy in "+e.SystemNamespace)
 		default:
 			e.find(Unchecked, fmt.Sprintf("%s cannot be asked whether it is Headroom: %v", pod.Name, err),
 				"Let the API server reach its port "+explanation.Port+", in NetworkPolicies and the firewall; headroom explain needs that too")

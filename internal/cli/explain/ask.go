@@ -1,11 +1,11 @@
 package explain
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"sync"
@@ -15,73 +15,101 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/rest"
 	servingv1 "knative.dev/serving/pkg/apis/serving/v1"
 
 	"github.com/headroom/headroom/internal/knative/explanation"
 	"github.com/headroom/headroom/internal/kube"
 )
 
-// A query's URL stays within the 8 kB that proxies take.
-const uidsPerQuery, queriesAtOnce = 150, 8
+const queriesAtOnce = 8
 
-// decisions asks every replica, since each knows only the Revisions of its buckets.
+// ErrRefused is for an autoscaler that does not listen on explanation.Port.
+var ErrRefused = errors.New("it is not Headroom, or an older one")
+
+// decisions returns those that it could get, along with the causes of any gaps.
 func (g Gatherer) decisions(ctx context.Context, revisions []*servingv1.Revision) (map[types.UID]*explanation.Decision, error) {
-	if len(revisions) == 0 {
-		return nil, nil
-	}
-	pods, err := kube.Pods.In(g.Client, g.SystemNamespace).List(ctx, "app=autoscaler")
-	pods = slices.DeleteFunc(pods, func(pod *corev1.Pod) bool { return kube.Ready(pod) == nil })
-	if err == nil && len(pods) == 0 {
-		err = fmt.Errorf("no autoscaler is ready in the namespace %s; --system-namespace names another", g.SystemNamespace)
-	}
-	var mu sync.Mutex
-	var queries errgroup.Group
-	queries.SetLimit(queriesAtOnce)
-	decisions, failures := map[types.UID]*explanation.Decision{}, make([]error, len(pods))
-	for i, pod := range pods {
-		for some := range slices.Chunk(revisions, uidsPerQuery) {
-			queries.Go(func() error {
-				answer, err := g.ask(ctx, pod.Name, query(some))
-				mu.Lock()
-				defer mu.Unlock()
-				failures[i] = cmp.Or(failures[i], err)
-				for _, revision := range some {
-					if d := answer[string(revision.UID)]; d != nil {
-						d.Autoscaler, decisions[revision.UID] = pod.Name, d
-					}
-				}
-				return nil
-			})
-		}
-	}
-	_ = queries.Wait()
-	if err = errors.Join(append(failures, err)...); apierrors.IsForbidden(err) {
-		err = fmt.Errorf("%w\nThe Role headroom-explain in %s has the rights to ask the autoscaler", err, g.SystemNamespace)
-	}
-	return decisions, err
-}
-
-func query(revisions []*servingv1.Revision) map[string]string {
 	var uids []string
 	for _, revision := range revisions {
 		uids = append(uids, string(revision.UID))
 	}
-	return map[string]string{"uids": strings.Join(uids, ",")}
+	pods := sync.OnceValues(func() ([]*corev1.Pod, error) {
+		pods, err := kube.Pods.In(g.Client, g.SystemNamespace).List(ctx, explanation.Replicas)
+		return slices.DeleteFunc(pods, func(pod *corev1.Pod) bool { return kube.Ready(pod) == nil }), err
+	})
+	var mu sync.Mutex
+	var queries errgroup.Group
+	queries.SetLimit(queriesAtOnce)
+	decisions, failures := map[types.UID]*explanation.Decision{}, []string(nil)
+	for some := range slices.Chunk(uids, explanation.MostUIDs) {
+		queries.Go(func() error {
+			answer, err := g.ask(ctx, map[string]string{explanation.UIDs: strings.Join(some, ",")}, pods)
+			mu.Lock()
+			defer mu.Unlock()
+			maps.Copy(decisions, answer.Decisions)
+			failures = append(failures, answer.Failures...)
+			return err
+		})
+	}
+	errs := []error{queries.Wait()}
+	slices.Sort(failures)
+	for _, failure := range slices.Compact(failures) {
+		errs = append(errs, errors.New(Printable(failure)))
+	}
+	return decisions, errors.Join(errs...)
 }
 
-func (g Gatherer) ask(ctx context.Context, pod string, query map[string]string) (answer map[string]*explanation.Decision, err error) {
-	body, err := g.Proxy.Pods(g.SystemNamespace).ProxyGet("http", pod, explanation.Port, explanation.Path, query).DoRaw(ctx)
-	if apierrors.IsNotFound(err) {
-		return nil, fmt.Errorf("the autoscaler %s is not Headroom, or has just ended", pod)
-	} else if err == nil {
-		err = json.Unmarshal(body, &answer)
+// ask needs one replica to answer, which asks the others itself. The Service is the only way for a holder of the Role.
+// The Pods are for an administrator who has installed no Service, or whom it has led to a replica that fails.
+func (g Gatherer) ask(ctx context.Context, query map[string]string, readyPods func() ([]*corev1.Pod, error)) (explanation.Answer, error) {
+	answer, err := Read(ctx, g.Proxy.Services(g.SystemNamespace).ProxyGet(explanation.Scheme, explanation.Service, explanation.Port, explanation.Path, query))
+	if err == nil {
+		return answer, nil
 	}
-	// The client leaves the API server's own words, such as a failure to connect, in the body.
-	if status := (metav1.Status{}); err != nil && json.Unmarshal(body, &status) == nil && status.Message != "" {
+	failure := g.serviceFailure(err)
+	// Without a verdict of the API server, as after a timeout, each Pod would only cost the same wait.
+	if !errors.As(err, new(*apierrors.StatusError)) {
+		return answer, failure
+	}
+	pods, err := readyPods()
+	if err != nil {
+		return answer, failure
+	} else if len(pods) == 0 {
+		return answer, fmt.Errorf("no autoscaler is ready in the namespace %s; --system-namespace names another", g.SystemNamespace)
+	}
+	for _, pod := range pods {
+		if answer, err = Read(ctx, g.Proxy.Pods(g.SystemNamespace).ProxyGet(explanation.Scheme, pod.Name, explanation.Port, explanation.Path, query)); err == nil {
+			return answer, nil
+		} else if !apierrors.IsForbidden(err) {
+			failure = errors.Join(failure, fmt.Errorf("asking %s on port %s: %w", pod.Name, explanation.Port, err))
+		}
+	}
+	return answer, failure
+}
+
+func (g Gatherer) serviceFailure(err error) error {
+	switch {
+	case apierrors.IsForbidden(err):
+		return fmt.Errorf("%w\nThe Role %s in %s has the right to ask the autoscaler", err, explanation.Service, g.SystemNamespace)
+	case apierrors.IsNotFound(err):
+		return fmt.Errorf("the namespace %s has no Service %s, which is part of headroom.yaml", g.SystemNamespace, explanation.Service)
+	}
+	return fmt.Errorf("asking the autoscaler behind the Service %s: %w", explanation.Service, err)
+}
+
+// Read makes a request to explanation.Path through the API server's proxy.
+func Read(ctx context.Context, request rest.ResponseWrapper) (answer explanation.Answer, err error) {
+	body, err := request.DoRaw(ctx)
+	if err == nil {
+		err = json.Unmarshal(body, &answer)
+		return answer, err
+	}
+	// The client leaves the API server's own words in the body, and only those tell why it could not connect.
+	if status := (metav1.Status{}); json.Unmarshal(body, &status) == nil && status.Message != "" {
 		err = &apierrors.StatusError{ErrStatus: status}
 	}
-	if err != nil {
-		return nil, fmt.Errorf("asking %s on port %s: %w", pod, explanation.Port, err)
+	if apierrors.IsServiceUnavailable(err) && strings.Contains(strings.ToLower(string(body)), "connection refused") {
+		err = fmt.Errorf("%w: %w", ErrRefused, err)
 	}
-	return answer, nil
+	return answer, err
 }

@@ -23,8 +23,8 @@ import (
 // Gatherer reads explanations from a cluster. It writes nothing.
 type Gatherer struct {
 	Client dynamic.Interface
-	// Proxy reaches the autoscaler's Pods through the API server.
-	Proxy corev1client.PodsGetter
+	// Proxy reaches the autoscaler through the API server.
+	Proxy corev1client.CoreV1Interface
 	// SystemNamespace is Knative's.
 	SystemNamespace string
 	// All includes the older Revisions that have neither traffic nor pods.

@@ -94,9 +94,9 @@ func (p *Parts) Accept(ctx context.Context, message asmetrics.StatMessage) {
 	p.deciders.Accept(ctx, message)
 }
 
-// Explain answers headroom explain, and leaves every other request to next.
-func (p *Parts) Explain(next http.Handler) http.Handler {
-	return explainer{p.view, p.deciders}.handler(next)
+// Explain answers headroom explain with this replica's decisions alone, and so needs no network.
+func (p *Parts) Explain() http.Handler {
+	return explainHandler("", explainer{p.view, p.deciders}.decisionOf, nil)
 }
 
 // inform has Knative reconcile a Revision whose surroundings have changed, unless it runs as on stock and is to go on so.

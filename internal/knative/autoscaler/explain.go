@@ -2,8 +2,6 @@ package autoscaler
 
 import (
 	"cmp"
-	"encoding/json"
-	"net/http"
 	"strings"
 	"time"
 
@@ -84,21 +82,15 @@ func learned(report *decide.Report) *explanation.Auto {
 	return a
 }
 
-// handler answers on explanation.Path, and leaves every other request to next.
-func (e explainer) handler(next http.Handler) http.Handler {
-	mux := http.NewServeMux()
-	mux.Handle("/", next)
-	mux.HandleFunc("GET "+explanation.Path, func(w http.ResponseWriter, r *http.Request) {
-		w.Header().Set("Content-Type", "application/json")
-		decisions := map[string]*explanation.Decision{}
-		for uid := range strings.SplitSeq(r.URL.Query().Get("uids"), ",") {
-			if pa := e.view.AutoscalerOf(types.UID(uid)); pa != nil && decisions[uid] == nil {
-				if d := e.decision(types.NamespacedName{Namespace: pa.Namespace, Name: pa.Name}); d != nil {
-					d.Settings, decisions[uid] = e.view.Origins(pa), d
-				}
-			}
-		}
-		_ = json.NewEncoder(w).Encode(decisions) // The asker has left.
-	})
-	return mux
+// decisionOf is the decision for the Revision that has a UID, with the origins of its settings.
+func (e explainer) decisionOf(revision types.UID) *explanation.Decision {
+	pa := e.view.AutoscalerOf(revision)
+	if pa == nil {
+		return nil
+	}
+	d := e.decision(types.NamespacedName{Namespace: pa.Namespace, Name: pa.Name})
+	if d != nil {
+		d.Settings = e.view.Origins(pa)
+	}
+	return d
 }

@@ -11,7 +11,10 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 	"go.opentelemetry.io/otel/attribute"
+	"go.uber.org/zap"
+	"go.uber.org/zap/zapcore"
 	"k8s.io/apimachinery/pkg/types"
+	"knative.dev/pkg/logging"
 
 	"github.com/headroom/headroom/internal/decide"
 	"github.com/headroom/headroom/internal/knative/cluster/clustertest"
@@ -40,19 +43,33 @@ func newExplainer(t *testing.T) explainer {
 	return explainer{view, twoScalers{scalers}}
 }
 
-func TestServesItsOwnDecisionsBesideProfiling(t *testing.T) {
-	handler := newExplainer(t).handler(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "profile") }))
+func TestServesDecisionsByUIDAndNothingElse(t *testing.T) {
+	handler := explainHandler("one", newExplainer(t).decisionOf, nil)
 	for url, pattern := range map[string]string{
-		explanation.Path + "?uids=app-2,app-3":               `^{"app-2":{"pods":{[^}]*"boundReason":"a quota"},"move":{"phase":"Growing",[^}]*"from":\["app-1"\]},"waitingFor":"5 pods","waits":{"requests":200,"waited":1.5,"percent":0.5},"mode":"active"}}\n$`,
+		explanation.Path + "?uids=app-2,app-3":               `^{"decisions":{"app-2":{"autoscaler":"one","pods":{[^}]*"boundReason":"a quota"},"move":{"phase":"Growing",[^}]*"from":\["app-1"\]},"waitingFor":"5 pods","waits":{"requests":200,"waited":1.5,"percent":0.5},"mode":"active"}}}\n$`,
 		explanation.Path + "?uids=app-1":                     `"parked":true,"warnings":\[{"reason":"InvalidSetting"`,
-		explanation.Path + "?namespace=shop&revisions=app-1": `^{}\n$`,
-		explanation.Path + "?uids=app-1,unknown,":            `^{"app-1":{.*}}\n$`,
-		"/debug/pprof/heap":                                  `^profile$`,
+		explanation.Path + "?namespace=shop&revisions=app-1": `^{"decisions":{}}\n$`,
+		explanation.Path + "?uids=app-1,unknown,":            `^{"decisions":{"app-1":{.*}}}\n$`,
+		"/debug/pprof/heap":                                  `^404 `,
+		"/metrics":                                           `^404 `,
+		explanation.Path + "?uids=" + strings.Repeat("app-1,", explanation.MostUIDs):   `"app-1":`,
+		explanation.Path + "?uids=" + strings.Repeat("app-1,", explanation.MostUIDs+1): `^a query may have at most`,
 	} {
 		response := httptest.NewRecorder()
 		if handler.ServeHTTP(response, httptest.NewRequest(http.MethodGet, url, nil)); !regexp.MustCompile(pattern).Match(response.Body.Bytes()) {
 			t.Errorf("%s gives %s", url, response.Body)
 		}
+	}
+}
+
+func TestAPortThatIsTakenIsOnlyLogged(t *testing.T) {
+	taken := httptest.NewServer(nil)
+	defer taken.Close()
+	var log strings.Builder
+	logger := zap.New(zapcore.NewCore(zapcore.NewConsoleEncoder(zap.NewDevelopmentEncoderConfig()), zapcore.AddSync(&log), zap.ErrorLevel))
+	serveExplain(logging.WithLogger(t.Context(), logger.Sugar()), taken.Listener.Addr().String(), http.NotFoundHandler())
+	if !strings.Contains(log.String(), "cannot answer headroom explain") {
+		t.Errorf("The log has %q", log.String())
 	}
 }
 

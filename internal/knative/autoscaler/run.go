@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"os"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -35,6 +36,7 @@ import (
 	"knative.dev/serving/pkg/observability/otel"
 
 	"github.com/headroom/headroom/internal/knative/decision"
+	"github.com/headroom/headroom/internal/knative/explanation"
 	"github.com/headroom/headroom/internal/kube"
 )
 
@@ -92,8 +94,8 @@ func Run(until context.Context, cfg *rest.Config) error {
 	}
 	events := kube.NewRecorder(ctx, dynamicclient.Get(ctx))
 	watcher.Watch(asconfig.ConfigName, func(cm *corev1.ConfigMap) { warnOfUntriedKnative(ctx, events, cm) })
-	profiling.Handler = parts.Explain(profiling.Handler)
-	if err := (explainer{parts.view, parts.deciders}).registerMetrics(meters); err != nil {
+	own := explainer{parts.view, parts.deciders}
+	if err := own.registerMetrics(meters); err != nil {
 		logger.Errorf("Headroom's own metrics are missing: %v", err)
 	}
 	if err := watcher.Start(ctx.Done()); err != nil {
@@ -103,6 +105,9 @@ func Run(until context.Context, cfg *rest.Config) error {
 		return fmt.Errorf("starting informers: %w", err)
 	}
 	parts.Start(ctx)
+	self := os.Getenv("POD_NAME")
+	others := watchPeers(ctx, dynamicclient.Get(ctx), system.Namespace(), self)
+	go serveExplain(ctx, ":"+explanation.Port, explainHandler(self, own.decisionOf, others))
 
 	elector, forwarder, err := elect(ctx, parts, knative)
 	if err != nil {

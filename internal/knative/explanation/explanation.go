@@ -4,17 +4,36 @@ package explanation
 import (
 	"time"
 
+	"k8s.io/apimachinery/pkg/types"
+
 	"github.com/headroom/headroom/internal/decide"
 	"github.com/headroom/headroom/pkg/apis/settings"
 )
 
-// Where the autoscaler answers. The port is the one that stock Knative has for profiling. The query has the uids of
-// Revisions, with commas, and the answer maps those that this replica scales to their Decisions. Only one who may
-// read a Revision knows its UID.
+// Where the autoscaler answers. The port serves nothing else, so the right to reach it gives nothing else away.
 const (
-	Port = "8008"
-	Path = "/headroom/v1/decisions"
+	Scheme = "http"
+	Port   = "8010"
+	Path   = "/headroom/v1/decisions"
+	// Service leads to the port, and the Role of the same name to the Service.
+	Service = "headroom-explain"
+	// Replicas selects the autoscaler's Pods. Any of them answers for all.
+	Replicas = "app=autoscaler"
 )
+
+const (
+	// UIDs is the query's parameter: those of Revisions, with commas. Only one who may read a Revision knows its UID.
+	UIDs = "uids"
+	// MostUIDs keeps a query's URL within the 8 kB that proxies take.
+	MostUIDs = 150
+)
+
+// Answer has the Decisions for those of a query's Revisions that some replica scales.
+type Answer struct {
+	Decisions map[types.UID]*Decision `json:"decisions"`
+	// Failures name the replicas whose Decisions may be missing, and say why.
+	Failures []string `json:"failures,omitempty"`
+}
 
 // Decision is the autoscaler's latest for one Revision.
 type Decision struct {

@@ -102,7 +102,7 @@ func (c *Cluster) RemoveSidecar() {
 		`{"spec": {"template": {"spec": {"containers": [{"name": "grant-sidecar", "$patch": "delete"}]}}}}`)
 }
 
-// RemoveManifests deletes the CRD, the rights and the ConfigMap that config/ holds.
+// RemoveManifests deletes the CRD, the rights, the Service and the ConfigMap that config/ holds.
 func (c *Cluster) RemoveManifests() {
 	c.Helper()
 	installed.done = false

@@ -61,11 +61,11 @@ func (c *cluster) explain(r *revision) scenario.Explanation {
 	}
 	response, query := httptest.NewRecorder(), url.Values{"uids": {string(object.UID)}}
 	leader.explain.ServeHTTP(response, &http.Request{Method: http.MethodGet, URL: &url.URL{Path: explanation.Path, RawQuery: query.Encode()}})
-	var decisions map[string]*explanation.Decision
-	if err := json.Unmarshal(response.Body.Bytes(), &decisions); err != nil {
+	var answer explanation.Answer
+	if err := json.Unmarshal(response.Body.Bytes(), &answer); err != nil {
 		c.t.Errorf("headroom explain of %s: %v", r.key, err)
 	}
-	d := decisions[string(object.UID)]
+	d := answer.Decisions[object.UID]
 	if d == nil {
 		return scenario.Explanation{}
 	}

@@ -55,7 +55,7 @@ func assembleHeadroom(ctx context.Context, watcher configmap.Watcher) (wired, er
 	if err != nil {
 		return wired{}, err
 	}
-	return wired{parts.Controllers, parts.Team, parts.Start, parts.Accept, parts.Explain(http.NotFoundHandler())}, nil
+	return wired{parts.Controllers, parts.Team, parts.Start, parts.Accept, parts.Explain()}, nil
 }
 
 // assembleStock joins Knative's parts as its autoscaler's main function does, which cannot be imported.

@@ -1,0 +1,1 @@
+../../../config/200-explain.yaml
