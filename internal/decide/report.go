@@ -47,7 +47,9 @@ func Answer(pods Sum, stock int32) int32 {
 
 // Report is a decision with its reasons. It is never changed once handed out.
 type Report struct {
-	Pods Sum
+	// Undecided means that Headroom has failed or has yet to decide. The State is then unknown, not empty.
+	Undecided bool
+	Pods      Sum
 	// Steering means that the pods are not what the stock KPA asks for.
 	Steering bool
 	// Fibers is nil unless the Revision has a fiber template and its FiberPool can be read.

@@ -26,8 +26,10 @@ import (
 func (r *reconciler) annotate(ctx context.Context, pa *autoscalingv1alpha1.PodAutoscaler, report *decide.Report) (revisit time.Duration, err error) {
 	key, changes := types.NamespacedName{Namespace: pa.Namespace, Name: pa.Name}, map[string]string{}
 	watched := r.view.Watched(key)
-	stored, _ := state.Stored.Read(pa.Annotations)
-	if revisit = r.untilLearningIsDue(key, stored, state.Stored.Bound(report.State), watched); revisit == 0 {
+	if stored, _ := state.Stored.Read(pa.Annotations); !report.Undecided {
+		revisit = r.untilLearningIsDue(key, stored, state.Stored.Bound(report.State), watched)
+	}
+	if !report.Undecided && revisit == 0 {
 		if err := update(changes, pa, state.Stored, report.State, !sameState(report.State, decide.State{}), sameState); err != nil {
 			return 0, err
 		}

@@ -74,7 +74,7 @@ func (r *reconciler) reportConfigMap(ctx context.Context, cm *corev1.ConfigMap) 
 // Notify returns the scaler.Options.OnReport that wakes the controller when there may be something to write.
 func Notify(impl *controller.Impl, key types.NamespacedName) func(previous, current *decide.Report) {
 	return func(a, b *decide.Report) {
-		if !sameState(a.State, b.State) || !sameCounts(a.Pods, b.Pods) || !sameFibers(a.Fibers, b.Fibers) ||
+		if a.Undecided != b.Undecided || !sameState(a.State, b.State) || !sameCounts(a.Pods, b.Pods) || !sameFibers(a.Fibers, b.Fibers) ||
 			a.Source.Load.Pods != b.Source.Load.Pods || a.Source.Quality != b.Source.Quality || a.Source.Trouble != b.Source.Trouble ||
 			a.WarmFor != b.WarmFor || a.Waiting != b.Waiting || a.OwedReadiness != b.OwedReadiness ||
 			a.Abandoned != b.Abandoned || a.RetryOver != b.RetryOver || !maps.Equal(a.Pace, b.Pace) || !slices.Equal(a.Notices, b.Notices) ||

@@ -47,6 +47,7 @@ func TestWrites(t *testing.T) {
 		"stores a plan":                   {report: growing(6), writes: []string{annotate + `…headroom.dev/state…Growing`}},
 		"but not its noise":               {annotations: stored, report: growing(5.5)},
 		"removes it when it ends":         {annotations: stored, writes: []string{annotate + `{"metadata":{"annotations":{"headroom.dev/state":null}}}`}},
+		"but not when Headroom fails":     {annotations: stored, report: decide.Report{Undecided: true}},
 		"publishes load for another":      {report: busy, successor: "elsewhere", writes: []string{annotate + `…headroom.dev/load…pods\":6`}},
 		"but not for itself":              {report: busy, successor: "here"},
 		"says when it is warm":            {report: decide.Report{WarmFor: 50}, writes: []string{annotate + `…"headroom.dev/warm":"50"`}},

@@ -29,16 +29,19 @@ func (s *Scaler) look(now time.Time) {
 	if mode != settings.Active {
 		around.Revision.Settings, around.Traffic = decide.InForce(around.Revision.Settings), inherit.Traffic{}
 	}
-	s.around = around
+	if s.around = around; !s.recalled {
+		s.memory, s.recalled = decide.Recall(around.Revision, s.spec, now), true
+	}
 }
 
 // addEstimate completes a Report in observe mode. What the shadow has learned is stored and passed on as the Revision's own.
 func (s *Scaler) addEstimate(report *decide.Report) {
-	if s.shadow != nil {
+	if s.shadow != nil && !s.shadow.scaler.Report().Undecided {
 		ifActive := s.shadow.scaler.Report()
 		report.IfActive, report.Learner = ifActive, ifActive.Learner
 		report.State.Learned, report.Source.Learned = ifActive.State.Learned, ifActive.Source.Learned
-	} else if s.around.Remote {
-		report.State.Learned = s.around.Revision.Stored.Learned // In case the Lease comes back before the next decision.
+	} else if s.shadow != nil || s.around.Remote {
+		// The shadow has failed, or the Lease may come back before the next decision.
+		report.State.Learned = s.around.Revision.Stored.Learned
 	}
 }

@@ -61,6 +61,8 @@ type Scaler struct {
 	pods   *kpa
 	fibers *fiberKPAs
 	memory decide.Memory
+	// recalled means that the memory goes on from what is stored.
+	recalled bool
 	// shadow is set in observe mode.
 	shadow *shadow
 	// claim is the last decision's, and allowance the answer to it.
@@ -85,17 +87,18 @@ func New(o Options, now time.Time) *Scaler {
 	if o.Spec.TargetBurstCapacity != 0 {
 		s.excess = -1 // Keep the activator in the path until there are metrics.
 	}
-	s.report.Store(&decide.Report{Source: inherit.Source{Quality: inherit.Guessed}})
-	s.guard(func() { s.look(now) })
+	s.report.Store(undecidedReport())
+	looked := s.guard(func() { s.look(now) })
 
 	rev := &s.around.Revision
-	s.memory = decide.Recall(*rev, o.Spec, now)
 	if rev.Initialized && rev.Pods.Ready > 0 {
 		s.meter.briefUntil, s.meter.deafUntil = now.Add(o.Spec.StableWindow), now.Add(decide.ReconnectTime)
 	}
 	s.pods = newKPA(o.Attributes, o.Meters, o.Key, o.Spec, rev.Pods.Ready, unbuffered(rev, rev.Pods.Ready, now), now)
 	s.pods.demand = unbuffered(rev, rev.Replicas, now)
-	s.guard(func() { s.decide(now, s.meter.take(now, rev, &s.spec)) })
+	if looked {
+		s.guard(func() { s.decide(now, s.meter.take(now, rev, &s.spec)) })
+	}
 	return s
 }
 
@@ -249,17 +252,23 @@ func (s *Scaler) guard(f func()) (ok bool) {
 	return true
 }
 
-// standDown leaves the Revision to the stock KPA, and lets it turn Ready.
+// standDown leaves the Revision to the stock KPA, and lets it turn Ready. The next decision goes on from what is stored.
 func (s *Scaler) standDown() {
-	s.memory, s.steering, s.shadow = decide.Memory{}, false, nil
+	s.memory, s.recalled, s.steering, s.shadow = decide.Memory{}, false, false, nil
 	report := failedReport(s.pods.demand)
 	s.pods.settle(report.Pods, 0)
 	s.publish(report)
 }
 
+func undecidedReport() *decide.Report {
+	return &decide.Report{Undecided: true, Source: inherit.Source{Quality: inherit.Guessed}}
+}
+
 // failedReport tells that the stock KPA decides alone, and asks for so many pods.
 func failedReport(pods int32) *decide.Report {
-	return &decide.Report{Pods: decide.Sum{Demand: pods, Total: pods}, Source: inherit.Source{Quality: inherit.Guessed}, Notices: []decide.Notice{{
+	report := undecidedReport()
+	report.Pods, report.Notices = decide.Sum{Demand: pods, Total: pods}, []decide.Notice{{
 		Warning: true, Reason: "HeadroomFailed", Message: "Headroom failed, so the stock KPA decides alone; see the autoscaler's log",
-	}}}
+	}}
+	return report
 }

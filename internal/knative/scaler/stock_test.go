@@ -8,6 +8,10 @@ import (
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/metric/noop"
 	"knative.dev/serving/pkg/autoscaler/scaling"
+
+	"github.com/headroom/headroom/internal/decide"
+	"github.com/headroom/headroom/pkg/policy/auto"
+	"github.com/headroom/headroom/pkg/policy/inherit"
 )
 
 type counter func() int32
@@ -101,4 +105,33 @@ func TestAFaultLeavesStockScaling(t *testing.T) {
 	r.pods(20, 20)
 	r.wantReady(true)
 	r.wantWarning("HeadroomFailed", "stock KPA")
+}
+
+func TestAFaultLosesNothingStored(t *testing.T) {
+	learned := auto.Summary{Level: 2, Rise: 18, Peak: 20, ServiceSeconds: 1, StartupSeconds: 5}
+	plan := inherit.Plan{Phase: inherit.Growing, StoodBy: true, Claims: map[string]inherit.Claim{"app": {Load: inherit.Load{Pods: 6, InFlight: 6}, Share: 1}}}
+	for _, fromTheStart := range []bool{false, true} {
+		r := newRig(t, set{"scale-buffer": "auto"}, succeeding(6), func(r *rig) {
+			plan.Since = r.now
+			r.rev.Stored, r.faulty, r.fits = decide.State{Plan: plan, Learned: learned}, fromTheStart, 0
+		})
+		r.faulty = true
+		if r.step(); !r.Report().Undecided {
+			t.Errorf("a fault gives the State %+v", r.Report().State)
+		}
+		r.faulty = false
+		if r.step(); r.Report().Undecided || !r.Report().State.Plan.StoodBy || r.Report().State.Learned.Peak < learned.Peak {
+			t.Errorf("after a fault (from the start: %v) it goes on from %+v", fromTheStart, r.Report().State)
+		}
+	}
+}
+
+func TestAFaultInTheShadowLosesNothingStored(t *testing.T) {
+	learned := auto.Summary{Level: 2, Peak: 20}
+	r := newRig(t, set{"scaler-mode": "observe", "scale-buffer": "auto"}, func(r *rig) { r.rev.Stored.Learned = learned })
+	r.shadow.scaler.standDown()
+	var report decide.Report
+	if r.addEstimate(&report); report.State.Learned != learned || report.IfActive != nil {
+		t.Errorf("it would store %+v", report.State)
+	}
 }

@@ -11,7 +11,6 @@ import (
 	"knative.dev/serving/pkg/resources"
 
 	"github.com/headroom/headroom/internal/decide"
-	"github.com/headroom/headroom/pkg/policy/inherit"
 )
 
 const (
@@ -79,7 +78,7 @@ func newSupervisor(o Options, w workers) *supervisor {
 	}
 	return &supervisor{
 		options: o, workers: w, spec: o.Spec, answer: noAnswer, attempt: &attempt{turn: make(chan struct{}, 1)},
-		report: &decide.Report{Source: inherit.Source{Quality: inherit.Guessed}},
+		report: undecidedReport(),
 	}
 }
 

@@ -133,8 +133,9 @@ func (n *tenant) under(concurrency float64) int32 {
 }
 
 func (n *tenant) failed() bool {
-	notices := n.deciders.Report(n.key()).Notices
-	return len(notices) == 1 && notices[0].Reason == "HeadroomFailed" && notices[0].Warning
+	report := n.deciders.Report(n.key())
+	notices := report.Notices
+	return report.Undecided && len(notices) == 1 && notices[0].Reason == "HeadroomFailed" && notices[0].Warning
 }
 
 func TestAStuckRevisionKeepsNoOtherWaiting(t *testing.T) {
