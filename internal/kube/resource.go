@@ -149,7 +149,12 @@ func (c Client[T]) AnnotateVersion(ctx context.Context, name, version string, an
 	if version != "" {
 		metadata["resourceVersion"] = version
 	}
-	patch, err := json.Marshal(map[string]any{"metadata": metadata})
+	return c.Merge(ctx, name, map[string]any{"metadata": metadata})
+}
+
+// Merge applies a JSON merge patch.
+func (c Client[T]) Merge(ctx context.Context, name string, changes map[string]any) (*T, error) {
+	patch, err := json.Marshal(changes)
 	if err != nil {
 		return nil, err
 	}

@@ -37,7 +37,7 @@ func hasContainers(spec corev1.PodSpec) bool {
 
 // learn looks at a Revision's pods, and reports whether that has changed the guess for others.
 func (i *injections) learn(v *View, key types.NamespacedName) bool {
-	before, deployment := i.byRevision[key.Name], v.deployment(key)
+	before, deployment := i.byRevision[key.Name], v.Deployment(key)
 	var injected corev1.PodSpec
 	if deployment == nil {
 		delete(i.byRevision, key.Name)

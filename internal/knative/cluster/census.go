@@ -119,7 +119,7 @@ func (v *View) census(b *book, namespace string, quotas []*corev1.ResourceQuota,
 		}
 	}
 	for name := range changed {
-		if deployment := v.deployment(types.NamespacedName{Namespace: namespace, Name: name}); deployment != nil {
+		if deployment := v.Deployment(types.NamespacedName{Namespace: namespace, Name: name}); deployment != nil {
 			b.put(v.account(b, deployment, lines, now))
 		} else {
 			b.remove(name)
@@ -180,7 +180,7 @@ func (v *View) rolloutPods(pa *autoscalingv1alpha1.PodAutoscaler, asked int32) i
 		return 0
 	}
 	for _, sibling := range v.siblings(pa.Namespace, configurationOf(revision)) {
-		if theirs := v.Autoscaler(keyOf(sibling)); kube.Generation(sibling) > kube.Generation(revision) && theirs != nil && !failed(theirs) && v.deployment(keyOf(sibling)) != nil {
+		if theirs := v.Autoscaler(keyOf(sibling)); kube.Generation(sibling) > kube.Generation(revision) && theirs != nil && !failed(theirs) && v.Deployment(keyOf(sibling)) != nil {
 			return 0
 		}
 	}

@@ -68,7 +68,7 @@ func (v *View) ClaimToPublish(key types.NamespacedName) (ledger.Claim, bool) {
 
 // podsAndSuccessors returns the Revision's pods, and how its successors' fare.
 func (w *world) podsAndSuccessors() room.Snapshot {
-	deployment, revision := w.deployment(w.key), w.Revision(w.key)
+	deployment, revision := w.Deployment(w.key), w.Revision(w.key)
 	if deployment == nil || revision == nil {
 		return room.Snapshot{}
 	}
@@ -109,7 +109,7 @@ func (v *View) blocked(key types.NamespacedName, now time.Time) bool {
 }
 
 func (v *View) refusedPods(key types.NamespacedName) int32 {
-	deployment := v.deployment(key)
+	deployment := v.Deployment(key)
 	if deployment == nil {
 		return 0
 	}

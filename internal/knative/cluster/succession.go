@@ -100,11 +100,3 @@ func (v *View) routedMinScale(pa *autoscalingv1alpha1.PodAutoscaler) int32 {
 	minScale, _ := routed.ScaleBounds(v.config.Load().knative)
 	return minScale
 }
-
-// Deployment returns the name and the replica count of a Revision's Deployment, if it has one.
-func (v *View) Deployment(key types.NamespacedName) (name string, replicas int32) {
-	if deployment := v.deployment(key); deployment != nil {
-		return deployment.Name, replicasOf(deployment)
-	}
-	return "", 0
-}

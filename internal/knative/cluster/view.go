@@ -216,7 +216,8 @@ func (v *View) Probe(key types.NamespacedName) {
 	v.quotas.Get(key.Namespace, key.Name)
 }
 
-func (v *View) deployment(key types.NamespacedName) *appsv1.Deployment {
+// Deployment returns the few fields that are cached of a Revision's Deployment, or nil.
+func (v *View) Deployment(key types.NamespacedName) *appsv1.Deployment {
 	for _, deployment := range kube.ByIndex[appsv1.Deployment](v.deployments.GetIndexer(), byRevision, key.String()) {
 		return deployment
 	}

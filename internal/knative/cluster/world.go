@@ -114,7 +114,7 @@ func (v *View) progress(pa *autoscalingv1alpha1.PodAutoscaler, now time.Time) de
 		Created: plausible.NotAfter(pa.CreationTimestamp.Time, now), ProgressDeadline: deploymentconfig.ProgressDeadlineDefault,
 		Progressing: !pa.Status.IsScaleTargetInitialized(),
 	}
-	if deployment := v.deployment(keyOf(pa)); deployment != nil {
+	if deployment := v.Deployment(keyOf(pa)); deployment != nil {
 		d.ProgressDeadline = cmp.Or(seconds(int64(ptr.Deref(deployment.Spec.ProgressDeadlineSeconds, 0))), d.ProgressDeadline)
 		if completed, known := kube.Completed(deployment); known {
 			d.Progressing = !completed
@@ -170,7 +170,7 @@ func (v *View) Mends(key types.NamespacedName) bool {
 }
 
 func (v *View) replicas(pa *autoscalingv1alpha1.PodAutoscaler) int32 {
-	if deployment := v.deployment(keyOf(pa)); deployment != nil {
+	if deployment := v.Deployment(keyOf(pa)); deployment != nil {
 		return replicasOf(deployment)
 	}
 	return plausible.Within(pa.Status.GetDesiredScale(), plausible.LargestLoad)

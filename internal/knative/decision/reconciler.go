@@ -35,6 +35,8 @@ func (r *reconciler) Reconcile(ctx context.Context, name string) (err error) {
 		return controller.NewPermanentError(err)
 	}
 	key := parsed.AsNamespacedName()
+	// The Deployment is read first, so that it shows no scaling that is newer than the Report.
+	deployment := r.view.Deployment(key)
 	pa, report := r.view.Autoscaler(key), r.scalers.Report(key)
 	if pa == nil || report == nil || pa.DeletionTimestamp != nil || metav1.GetControllerOf(pa) == nil {
 		r.told.Delete(key)
@@ -52,7 +54,7 @@ func (r *reconciler) Reconcile(ctx context.Context, name string) (err error) {
 		notices, poolErr = append(notices, fibersUnavailable(poolErr)), nil
 	}
 	r.tell(ctx, pa, notices)
-	if err := errors.Join(paceErr, annotateErr, poolErr, r.turnReady(ctx, pa, report), r.removeAbandonedPods(ctx, pa, report), r.endRetry(ctx, pa, report)); err != nil {
+	if err := errors.Join(paceErr, annotateErr, poolErr, r.turnReady(ctx, pa, report), r.removeAbandonedPods(ctx, pa, deployment, report), r.endRetry(ctx, pa, deployment, report)); err != nil {
 		return err
 	}
 	if len(report.Pace) > 0 || slices.ContainsFunc(notices, func(n decide.Notice) bool { return n.Reason == reasonNoFibers }) {

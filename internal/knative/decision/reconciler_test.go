@@ -6,9 +6,13 @@ import (
 	"strings"
 	"testing"
 
+	appsv1 "k8s.io/api/apps/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+	deploymentinformer "knative.dev/pkg/client/injection/kube/informers/apps/v1/deployment/filtered"
 	"knative.dev/pkg/controller"
+	"knative.dev/serving/pkg/apis/serving"
 
 	"github.com/headroom/headroom/internal/decide"
 	"github.com/headroom/headroom/internal/knative/cluster/clustertest"
@@ -145,5 +149,37 @@ func TestAFaultEndsOnlyItsOwnReconciliation(t *testing.T) {
 	withoutClient := &reconciler{view: view, scalers: scalers}
 	if err := withoutClient.Reconcile(ctx, "shop/app-1"); !controller.IsPermanentError(err) {
 		t.Errorf("got %v", err)
+	}
+}
+
+// scalesMeanwhile gives its Report after the Deployment has changed.
+type scalesMeanwhile struct {
+	clustertest.Scalers
+	scale func()
+}
+
+func (s scalesMeanwhile) Report(key types.NamespacedName) *decide.Report {
+	s.scale()
+	return s.Scalers.Report(key)
+}
+
+func TestRemovingPodsUndoesNoNewerScaling(t *testing.T) {
+	objects := clustertest.Revision(1, "Unknown", 1, "")
+	objects[1] = strings.Replace(objects[1], "conditions: [", `conditions: [{type: Active, status: Unknown}, `, 1)
+	objects[2] = strings.Replace(objects[2], "metadata: {", `metadata: {resourceVersion: "7", `, 1)
+	client, scalers := kubetest.New(t, objects[2]), clustertest.Scalers{"app-1": {Abandoned: true}}
+	ctx, view := clustertest.New(t, client, scalers, objects...)
+	newer := kubetest.Decode[appsv1.Deployment](t, strings.Replace(objects[2], `"7"`, `"8"`, 1))
+	r := newReconciler(ctx, client, view, scalesMeanwhile{scalers, func() {
+		_ = deploymentinformer.Get(ctx, serving.RevisionUID).Informer().GetStore().Update(newer)
+	}})
+	if err := r.Reconcile(ctx, "shop/app-1"); err != nil {
+		t.Fatal(err)
+	}
+	client.Want(t, `patch deployments app-1 …"resourceVersion":"7"…"replicas":0`)
+
+	client.Fail("patch", "deployments", apierrors.NewConflict(schema.GroupResource{}, "app-1", errors.New("it has changed")))
+	if err := r.Reconcile(ctx, "shop/app-1"); !apierrors.IsConflict(err) {
+		t.Errorf("a conflict must be tried again with the next decision: %v", err)
 	}
 }
