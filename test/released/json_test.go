@@ -30,7 +30,7 @@ func TestJSONFields(t *testing.T) {
 		fieldsOf[explain.Overview](t, "explain -A -o json:", plain),
 		fieldsOf[doctor.Report](t, "doctor -o json:", plain),
 		fieldsOf[manifest.Problem](t, "check -o json: a problem's", plain),
-		fieldsOf[map[string]explanation.Decision](t, "GET :"+explanation.Port+explanation.Path, plain),
+		fieldsOf[explanation.Answer](t, "GET :"+explanation.Port+explanation.Path, plain),
 		fieldsOf[usage.Report](t, fmt.Sprint("GET :", usage.Port, usage.Path), plain),
 		fieldsOf[v1alpha1.FiberPoolSpec](t, "FiberPool spec", plain),
 		fieldsOf[v1alpha1.FiberPoolStatus](t, "FiberPool status", plain),

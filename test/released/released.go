@@ -70,7 +70,10 @@ func (r Release) file(t *testing.T, name string, record func() []byte) []byte {
 	return content
 }
 
-// Keeps fails for each line of the release's list that is not among today's.
+// retired has the beginnings of the lines that were broken on purpose. CHANGELOG.md has the upgrade step for each.
+var retired = []string{"GET :8008/headroom/v1/decisions "}
+
+// Keeps fails for each line of the release's list that is neither among today's nor retired.
 func (r Release) Keeps(t *testing.T, list string, today []string) {
 	t.Helper()
 	today = slices.Compact(slices.Sorted(slices.Values(today)))
@@ -81,7 +84,7 @@ func (r Release) Keeps(t *testing.T, list string, today []string) {
 	lines := strings.Split(text, "\n")
 	for _, line := range lines {
 		at, found := slices.BinarySearch(today, line)
-		if found {
+		if found || slices.ContainsFunc(retired, func(start string) bool { return strings.HasPrefix(line, start) }) {
 			continue
 		}
 		// What has taken its place sorts next to it.
