@@ -85,8 +85,14 @@ func TestAPacedRolloutOutlivesItsAutoscaler(t *testing.T) {
 	t.Logf("It took %.0f s; %v", time.Since(start).Seconds(), load.Stop().Since(start))
 }
 
+// It runs alone, since other tests' pods would slow the start of its own.
 func TestSparePodsGiveWay(t *testing.T) {
-	idle := moving(t)
+	var idle *kit.Space
+	if kit.StockOnly {
+		idle = kit.Connect(t).InstallStock().Space()
+	} else {
+		idle = alone(t)
+	}
 	s, withDevices := idle.Space(), devices(idle, 6)
 	busy := s.Deploy(withDevices(steady(3*time.Second, kit.Settings{"min-scale": "1", "max-scale": "4"}), 1))
 	s.AwaitServing(busy)
@@ -101,8 +107,7 @@ func TestSparePodsGiveWay(t *testing.T) {
 	s.Eventually(patience, s.Has(busy, 4))
 	took := time.Since(start)
 	t.Logf("It has four pods after %.0f s", took.Seconds())
-	// The short run starts many other tests' pods on the same node.
-	if took > (30+3+15)*time.Second && !testing.Short() {
+	if took > (30+3+15)*time.Second {
 		t.Error("That is over a drain, a start-up and 15 s")
 	}
 	if kit.StockOnly {
