@@ -57,12 +57,12 @@ func TestAPodCannotReadOthersDecisions(t *testing.T) {
 	revision := s.Deploy(kit.Sleeper(0, kit.Settings{"min-scale": "1"}))
 	s.AwaitServing(revision)
 	leader := s.Leader(revision, 1)
-	query := fmt.Sprintf("%s?namespace=%s&revisions=%s", decisions.Path, s.Namespace, revision)
-	// The first release's command asks like this.
-	s.Check(kit.Contains("the answer", s.Kubectl("get", "--raw", "/api/v1/namespaces/"+kit.System+"/pods/"+leader+":"+decisions.Port+"/proxy"+query), `"pods"`))
-
 	address := s.Kubectl("-n", kit.System, "get", "pod", leader, "-o", "jsonpath={.status.podIP}")
-	s.Run("run", "tenant", "--restart=Never", "--image", kit.Image("sleeper"), "--", "-get=http://"+address+":"+decisions.Port+query)
-	s.Run("wait", "pod/tenant", "--for=jsonpath={.status.phase}=Succeeded", "--timeout=3m")
-	s.Check(kit.Contains("the answer", s.Run("logs", "tenant"), "401 Unauthorized"))
+	ask := func(pod, query string) string {
+		s.Run("run", pod, "--restart=Never", "--image", kit.Image("sleeper"), "--", "-get=http://"+address+":"+decisions.Port+decisions.Path+"?"+query)
+		s.Run("wait", "pod/"+pod, "--for=jsonpath={.status.phase}=Succeeded", "--timeout=3m")
+		return s.Run("logs", pod)
+	}
+	s.Check(kit.Contains("the answer", ask("owner", "uids="+s.Run("get", "revision", revision, "-o", "jsonpath={.metadata.uid}")), `"pods"`))
+	s.Check(kit.Contains("the answer", ask("stranger", fmt.Sprintf("namespace=%s&revisions=%s&uids=%[2]s", s.Namespace, revision)), `{"decisions":{}}`))
 }
