@@ -94,3 +94,20 @@ func hiddenDemand(sum Sum) int32 {
 	}
 	return 0
 }
+
+// steerWithoutKPA is for a KPA that has never had metrics, and so gives no answer. Knative then changes no size, not even for
+// its own bounds, so Headroom must answer. Where that is not its business, the sum tells what Knative does.
+func (d *pass) steerWithoutKPA(sum *Sum) {
+	rev := &d.Revision
+	outOfBounds := rev.Replicas != rev.bound(max(rev.Replicas, rev.MinScale))
+	switch {
+	case d.Stock.Answered || d.Steering || sum.Total == rev.Replicas:
+	case rev.Failed && rev.Replicas == 0:
+		sum.set(0, boundStarting, "its first pods did not get ready")
+	case !rev.Initialized:
+	case Mends(rev.Settings):
+		d.Steering = outOfBounds || !d.keepsStartSize()
+	case outOfBounds && !d.Stock.Overruled:
+		sum.set(rev.Replicas, boundMissingData, "Knative applies min-scale and max-scale only once it has metrics")
+	}
+}

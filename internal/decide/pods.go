@@ -77,6 +77,7 @@ func (d *pass) startAsStock(sum *Sum) {
 	// Past the progress deadline it takes the pods away before its status says so, and to ask for them again would never end.
 	tooFew := rev.Replicas < start && plan.Active() && (rev.Replicas == 0 || !d.Spec.Reachable) && !d.pastProgressDeadline()
 	sum.Total = sum.Demand
+	sum.lower(d.pods().most, boundMaxScale, "")
 	switch {
 	case rev.Initialized:
 	case plan.Phase == inherit.Standby:
@@ -90,7 +91,7 @@ func (d *pass) startAsStock(sum *Sum) {
 		// deadline, and then the end: just what stock would do.
 		sum.Demand, sum.Total = 0, 0
 	}
-	if !Off(rev.Settings) && !rev.Initialized && !d.Steering && start > max(sum.Total, rev.MinScale, 1) && rev.Replicas >= start {
+	if !rev.Initialized && !d.Steering && start > max(sum.Total, rev.MinScale, 1) && rev.Replicas >= start {
 		// Knative keeps these by itself, but for longer than on stock if they have had to wait for spare pods to go.
 		sum.set(start, boundFirstPods, "Knative keeps the pods that it started with")
 	}
@@ -110,12 +111,7 @@ func (d *pass) concludePods(sum Sum) {
 		d.Steering = sum.Total != d.stockPods
 	}
 	sum.raise(rev.MinScale, boundMinScale, "")
-	// Knative applies its bounds only to an answer, and a KPA that has never had metrics gives none.
-	if rev.Initialized && !d.Stock.Answered && rev.Replicas != rev.bound(max(rev.Replicas, rev.MinScale)) {
-		if d.Steering = d.Steering || Mends(rev.Settings); !d.Steering && !d.Stock.Overruled {
-			sum.set(rev.Replicas, boundMissingData, "Knative applies min-scale and max-scale only once it has metrics")
-		}
-	}
+	d.steerWithoutKPA(&sum)
 	d.noteSize(d.pods(), sum)
 	d.recallsDemand = !d.pods().auto
 	d.Pods, d.Claim = sum, d.claim(sum)
