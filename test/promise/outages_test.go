@@ -57,6 +57,11 @@ var outages = map[string]Scenario{
 		Story: []Event{at(0, LoseMetrics{For: 5 * minute}), at(10*second, Restart{Down: 5 * second})}, Length: 6 * minute,
 		Expect: has(1, minute+drain+15*second),
 	},
+	"an old Revision's buffer goes after a restart while metrics are lost": {
+		Services: []Service{{Name: app, Template: Template{Startup: 5 * second, Settings: Settings{"scale-buffer": "5"}}, Load: steady(1)}},
+		Story:    []Event{at(0, LoseMetrics{For: 4 * minute}), at(second, Restart{Down: 5 * second}), at(10*second, Deploy{On: app})}, Length: 5 * minute,
+		Expect: all(noneWaits, func(t Trial) error { return errors.Join(asks(t, app, 40*second, 2), asks(t, app, 3*minute, 0)) }),
+	},
 	"a window closes while metrics are lost": func() Scenario {
 		s := window(Template{Startup: 5 * second}, "min-scale: 10")
 		opens := s.Length - 6*minute

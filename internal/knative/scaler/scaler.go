@@ -160,8 +160,6 @@ func (s *Scaler) Scale(logger *zap.SugaredLogger, now time.Time) scaling.ScaleRe
 	result := s.pods.tick(logger, now, s.spec, load, rev.Pods.Ready)
 	if result.ScaleValid {
 		s.excess = result.ExcessBurstCapacity
-	} else if rev.Replicas == 0 {
-		s.pods.demand = 0 // No pods and no word from an activator is idleness, not missing data.
 	}
 
 	wasSteering := s.steering
@@ -194,6 +192,9 @@ func (s *Scaler) Refresh(now time.Time) (int32, bool) {
 
 // decide makes and publishes a Report, and returns whether it departs from the stock KPA.
 func (s *Scaler) decide(now time.Time, signals decide.Signals) bool {
+	if signals.Idle && s.around.Revision.Replicas == 0 {
+		s.pods.demand = 0 // No pods and no word from an activator is idleness, not missing data.
+	}
 	s.keepFiberKPAs(now)
 	var decision decide.Decision
 	decision, s.memory = decide.Decide(s.snapshot(signals), s.memory, now)
