@@ -131,7 +131,7 @@ func (s *Scaler) noteRest(now time.Time, ticks int) {
 	empty := func(r reading) bool { return errors.Is(r.err, asmetrics.ErrNoData) || r == reading{} }
 	rev, report := &s.around.Revision, s.Report()
 	if rev.Replicas == 0 && rev.Pods.Ready == 0 && s.pods.demand == 0 && report.Pods.Total == 0 && s.claim.Total() == 0 && !s.steering && (s.shadow == nil || s.shadow.rests()) &&
-		(report.Fibers == nil || report.Fibers.Homes == 0) && !report.State.Plan.Active() && rev.Settings.Inherit.WarmFor == 0 && !windowIsNear(report, now) &&
+		(report.Fibers == nil || report.Fibers.Homes == 0) && !report.State.Plan.Active() && rev.Settings.Inherit.WarmFor == 0 && s.around.Succession.Wanted == 0 && !windowIsNear(report, now) &&
 		empty(s.meter.concurrency) && empty(s.meter.rps) && now.Sub(s.meter.heardAt) > s.spec.StableWindow+bucketSlack {
 		s.restingTicks = min(s.restingTicks+ticks, ticksToRest)
 	} else {
