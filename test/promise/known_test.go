@@ -1,43 +1,200 @@
 package promise
 
 import (
-	"os"
+	"cmp"
+	"slices"
 	"strconv"
 	"strings"
-	"testing"
+	"time"
+
+	. "github.com/headroom/headroom/test/internal/scenario" //nolint:revive // The stories read better without a prefix.
 )
 
-// knownFailures has, for each named scenario that Headroom fails, a pattern for each Violation. The test demands just these.
-var knownFailures = map[string][]string{
-	"an idle buffer holds the GPUs that a neighbour needs":         waitsForADrain,
-	"a buffer gives way with stock's rights":                       waitsForADrain,
-	"a buffer gives way across replicas and small nodes":           waitsForADrain,
-	"a buffer gives up its last pod, and its Revision stays Ready": {`No harm: shop/app: 3\d\d of 779 requests wait`},
-	"a buffer keeps its room":                                      {`No harm: shop/app: 23\d of 239 requests wait`},
-	// Stock never starts the new Revision, and so keeps all six pods.
-	"a paced rollout with no GPU free": {`No harm: shop/app: [34]\d of 720 requests wait, but on stock 0`},
+// knownHarm has the causes for which named scenarios fail.
+var knownHarm = map[string][]string{
+	"auto, and metrics stop": {autoOversizes},
 }
 
-// On stock the GPUs are free. A spare pod takes 30 s to leave one.
-var waitsForADrain = []string{`No harm: shop/app: 1[89]\d of 239 requests wait`}
+const autoOversizes = "auto keeps more than chance needs, as when it takes the first load for a burst"
 
-const knownSeedsFile = "testdata/known-seeds.txt"
+func alone(t Template, load Load, length time.Duration, story ...Event) Scenario {
+	return Scenario{Services: []Service{{Name: app, Template: t, Load: load}}, Story: story, Length: length}
+}
 
-// knownSeeds returns the failures of each seed that has some.
-func knownSeeds(t *testing.T) map[uint64][]string {
-	text, err := os.ReadFile(knownSeedsFile)
-	if err != nil {
-		t.Fatal(err)
-	}
-	known := map[uint64][]string{}
-	for line := range strings.Lines(string(text)) {
-		if number, failure, found := strings.Cut(line, ":"); found && line[0] != '#' {
-			seed, err := strconv.ParseUint(number, 10, 64)
-			if err != nil {
-				t.Fatalf("%s: %v", knownSeedsFile, err)
+func in(cluster Cluster, s Scenario) Scenario {
+	s.Cluster = cluster
+	return s
+}
+
+// roomChecks are those that a lack of room can fail.
+var roomChecks = []Check{NoHarm, Routed, NoRefusals, Cost}
+
+var causes = []cause{
+	{
+		name: "spare pods do not give way to pods that are not Knative's", checks: []Check{NoHarm},
+		explains: func(h harm) bool { return h.Service == JobsName },
+		story:    in(gpus(4), alone(Template{Startup: 5 * second, GPUs: 1, Settings: Settings{"scale-buffer": "4"}}, Load{}, 2*minute, at(0, Job{Namespace: "lab", Pods: 2, GPUs: 1, For: minute}))),
+	},
+	{
+		name: "the autoscaler is down while a Revision waits for it", checks: []Check{Routed, NoHarm},
+		explains: func(h harm) bool {
+			return after(h, func(_ Restart, at time.Duration) bool {
+				return slices.ContainsFunc(h.revisions(), func(r *Timeline) bool {
+					s := r.At(at - second/10)
+					return s.Moving && s.Percent < 100 || s.Asked > 0 && r.RoutedAt() > at
+				})
+			})
+		},
+		story: alone(Template{Startup: 10 * second}, steady(4), 4*minute, at(0, Deploy{On: app}), at(16*second, Restart{Down: 3 * minute})),
+	},
+	{
+		name: "a hold ends at three quarters of the progress deadline", checks: []Check{Benefit, NoHarm},
+		explains: func(h harm) bool {
+			for i, r := range h.revisions()[1:] {
+				deadline := cmp.Or(h.Templates(h.service)[i+1].ProgressDeadline, 10*minute)
+				routed := r.RoutedAt()
+				if routed != Never && (routed-r.Moments[0].At-deadline*3/4).Abs() < 3*second+2*h.Cluster.WatchLag && r.At(routed).ReadyPods < r.At(routed).Asked {
+					return h.inARollout()
+				}
 			}
-			known[seed] = append(known[seed], strings.TrimSpace(failure))
-		}
-	}
-	return known
+			return false
+		},
+		story: alone(Template{Startup: 45 * second, ProgressDeadline: 96 * second, Settings: Settings{"max-scale": "12"}}, steady(5), 3*minute, at(0, Deploy{On: app})),
+	},
+	{
+		name: "a rollout is sized by averages, which a few long requests do not follow", checks: []Check{Benefit},
+		explains: func(h harm) bool {
+			return h.inARollout() && h.service.Work >= 10*second && h.service.PerSecond*h.service.Window().Seconds() < 5
+		},
+		story: alone(Template{Startup: 3 * minute, Timeout: 20 * minute, ProgressDeadline: 20 * minute}, Load{PerSecond: 1.0 / 40, Work: 5 * minute}, 16*minute, at(0, Deploy{On: app})),
+	},
+	{
+		name: "activators divide the pods, so a request waits beside an idle one", checks: []Check{Benefit},
+		explains: func(h harm) bool { return h.Aspect == Bursts && h.Cluster.Activators > 1 },
+		story:    in(Cluster{Activators: 2}, alone(Template{Startup: 5 * second, Settings: Settings{"scale-buffer": "10", "max-scale": "12"}}, Load{PerSecond: 0.8, Work: 10 * second}, 4*minute)),
+	},
+	{
+		name: "the pods of a lost node count towards the buffer, so none is started for them", checks: []Check{NoHarm},
+		explains: func(h harm) bool {
+			return after[LoseNode](h, nil) && h.ever(func(s State) bool { return hasSpare(s) && s.Lapsed > 1 && s.Lapsed >= s.Asked && s.Percent > 0 })
+		},
+		story: alone(Template{Startup: 10 * second, Settings: Settings{"scale-buffer": "10", "max-scale": "8"}}, steady(0.5), 2*minute, at(0, LoseNode{}), at(5*second, AddNode{})),
+	},
+	{
+		name: "spare pods give way too late, or too few do", checks: roomChecks,
+		explains: func(h harm) bool {
+			return h.ever(lacksRoom) && h.anywhere(func(s State) bool { return strings.Contains(s.Room, " way: ") })
+		},
+		story: Scenario{
+			Cluster: gpus(3), Story: []Event{at(0, SetLoad{On: app, Load: steady(2.5)})}, Length: 2 * minute,
+			Services: []Service{
+				{Name: idleApp, Template: Template{Startup: 3 * second, GPUs: 1, Settings: Settings{"service-min-scale": "2"}}},
+				{Name: app, Template: Template{Startup: 3 * second, GPUs: 1, Settings: Settings{"max-scale": "3"}}, Load: steady(0.5)},
+			},
+		},
+	},
+	{
+		name: "spare pods fill a quota, and a needed pod is refused for too long", checks: roomChecks,
+		explains: func(h harm) bool {
+			_, limited := h.Cluster.Quotas[h.service.Namespace()]
+			return limited && h.ever(lacksRoom) && h.anywhere(func(s State) bool { return s.Bound == "room" && s.Reasons != "" })
+		},
+		story: in(Cluster{Quotas: map[string]int{"shop": 5}}, alone(Template{Startup: 2 * second, ProgressDeadline: 14 * second, Settings: Settings{"service-min-scale": "5"}},
+			Load{}, 3*minute, at(0, Deploy{On: app, With: Template{Settings: Settings{"initial-scale": "3"}}}))),
+	},
+	{
+		name: "room is short on stock too, and a hold or a release gives it to another Revision", checks: roomChecks,
+		explains: func(h harm) bool {
+			deploys := slices.ContainsFunc(h.Story, func(e Event) bool { _, is := e.Action.(Deploy); return is })
+			return deploys && h.ever(lacksRoom) && everIn(h.Stock.Services[h.service.Name].Revisions, lacksRoom)
+		},
+		story: in(gpus(2), alone(Template{Startup: 5 * second, GPUs: 1, Concurrency: Unlimited, ProgressDeadline: 38 * second}, steady(1), 4*minute,
+			at(0, Canary{On: app, Prev: 1, Percent: 50}), at(0, Deploy{On: app, With: Template{Flaw: Crashes}}), at(20*second, Deploy{On: app}), at(44*second, Deploy{On: app}))),
+	},
+	{
+		name: "spare pods start beside the first needed one, and slow it", checks: []Check{NoHarm},
+		explains: func(h harm) bool {
+			return h.ever(func(s State) bool {
+				return s.Percent > 0 && s.ReadyPods == 0 && s.Demand > 0 && s.Placed > s.Demand && hasSpare(s)
+			})
+		},
+		story: alone(Template{Startup: second, Settings: Settings{"scale-buffer": "10", "scale-buffer-idle": "release"}}, Load{}, minute,
+			at(0, SetLoad{On: app, Load: Load{PerSecond: 0.2, Work: second / 10}})),
+	},
+	{
+		name: "at max-fibers a request is refused, where it would have waited for a home to start", checks: []Check{NoHarm},
+		explains: func(h harm) bool {
+			most, _ := strconv.Atoi(h.service.Settings["max-fibers"])
+			return h.service.HasFibers() && h.ever(func(s State) bool { return int(s.Working) >= cmp.Or(most, 100) })
+		},
+		story: alone(Template{Startup: second, HomeStartup: 10 * second, Concurrency: Unlimited, Settings: Settings{
+			"fiber-template": Zygote, "fibers-per-home": "2", "max-fibers": "8", "scale-buffer": "8",
+		}}, steady(1), minute, at(0, SetLoad{On: app, Load: steady(12)}), at(4*second, SetLoad{On: app, Load: steady(1)})),
+	},
+	{
+		name: "a Revision that cannot start is started again and again, and so is its move", checks: []Check{Settles, AccountedFor},
+		explains: func(h harm) bool {
+			return h.atTheEnd(func(r *Timeline, last State) bool {
+				return r.RoutedAt() == Never && last.ReadyPods == 0 && r.First(h.Headroom.End-h.LongestDeadline(), func(s State) bool { return s.Moving }) != Never
+			})
+		},
+		story: alone(Template{Startup: 5 * second, ProgressDeadline: 3 * minute, Settings: Settings{"initial-scale": "6"}}, steady(1), 236*second,
+			at(0, Canary{On: app, Prev: 1, Percent: 10}), at(0, Deploy{On: app, With: Template{Flaw: NeverStarts}})),
+	},
+	{
+		name: "a pod that flaps keeps a superseded Revision from zero", checks: []Check{Settles, Cost},
+		explains: func(h harm) bool {
+			for i, r := range h.revisions() {
+				if last := r.At(Never); h.Templates(h.service)[i].Flaw == FirstPodFlaps && last.Percent == 0 && last.Asked == 1 && last.Total == 0 {
+					return true
+				}
+			}
+			return false
+		},
+		story: alone(Template{Startup: second, Timeout: minute, ProgressDeadline: 8 * second, Settings: Settings{"max-scale": "8", "window": "10s"}}, Load{PerSecond: 0.5, Work: 3 * second}, 3*minute,
+			at(0, Deploy{On: app, With: Template{Flaw: FirstPodFlaps}}), at(20*second, Deploy{On: app})),
+	},
+	{
+		name: "a buffer or a floor swings with the demand, where stock's size rests", checks: []Check{Settles, Cost},
+		explains: func(h harm) bool {
+			return h.atTheEnd(func(r *Timeline, last State) bool {
+				least, most := r.Asked(h.Headroom.End-Calm, Never)
+				// Each swing costs a drain, but no more.
+				cheap := h.Check == Settles || h.Excess < float64(most-least)*h.Headroom.End.Seconds()
+				return last.Percent > 0 && least != most && cheap && slices.ContainsFunc(r.Between(h.Headroom.End-Calm, Never), func(m Moment) bool { return m.Reasons != "" })
+			})
+		},
+		story: alone(Template{Startup: second, Settings: Settings{"min-scale": "2", "scale-buffer": "50%"}}, Load{PerSecond: 1.0 / 90, Work: 45 * second}, minute),
+	},
+	{
+		name: "a backlog is taken for load, and a canary or a buffer multiplies it", checks: []Check{Cost},
+		explains: func(h harm) bool { return after[Hang](h, nil) && h.ever(because("warm-for-")) },
+		story: alone(Template{Startup: 20 * second, Timeout: minute, Settings: Settings{"max-scale": "20"}}, Load{PerSecond: 1, Work: second / 2}, 3*minute,
+			at(0, Hang{On: app, Revision: 1}), at(second, Canary{On: app, Prev: 1, Percent: 10}), at(second, Deploy{On: app})),
+	},
+	{
+		name: "a gauge that no pod gives keeps the size that a new autoscaler finds", checks: []Check{Cost},
+		explains: func(h harm) bool {
+			return h.atTheEnd(func(_ *Timeline, last State) bool {
+				return warned("GaugeUnavailable")(last) && because("scale-on")(last)
+			})
+		},
+		story: alone(Template{Startup: 2 * second, Settings: Settings{"scale-on": "no_such_gauge=1"}}, steady(4), 10*minute, at(0, Restart{Down: 5 * second}), at(0, SetLoad{On: app, Load: steady(0.5)})),
+	},
+	{
+		name: autoOversizes, checks: []Check{Cost},
+		explains: func(h harm) bool {
+			little := h.Excess < 0.15*h.Headroom.Services[h.service.Name].PodSeconds(h.Headroom.End)
+			return h.ever(because("auto: for rises")) || h.service.HasFibers() && h.service.Settings["scale-buffer"] == "auto" || little && h.ever(because("auto"))
+		},
+		story: alone(Template{Startup: 2 * second, Settings: Settings{"scale-buffer": "auto"}}, Load{PerSecond: 1, Work: 10 * time.Millisecond}, minute),
+	},
+	{
+		name: "Knative keeps the pods of a Revision that has none ready, while explain gives 0", checks: []Check{True},
+		explains: func(h harm) bool {
+			return strings.Contains(h.Detail, "gives 0 ") && h.ever(func(s State) bool { return s.Asked > 1 && s.ReadyPods == 0 && s.Total == 0 && s.Percent == 0 })
+		},
+		story: alone(Template{Startup: 10 * second, Settings: Settings{"activation-scale": "3"}}, steady(0.5), 4*minute,
+			at(0, Deploy{On: app}), at(60*second, LoseNode{}), at(150*second, AddNode{})),
+	},
 }

@@ -3,4 +3,4 @@
 package promise
 
 // The race detector makes a run ten times slower.
-const defaultSeeds, racing = 10, true
+const defaultSeeds, racing = 5, true

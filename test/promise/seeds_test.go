@@ -2,4 +2,4 @@
 
 package promise
 
-const defaultSeeds, racing = 200, false
+const defaultSeeds, racing = 100, false

@@ -12,6 +12,7 @@ import (
 
 	jsonpatch "github.com/evanphx/json-patch/v5"
 	"golang.org/x/time/rate"
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -195,6 +196,9 @@ func (c *connection) list(t *table, action clienttesting.ListActionImpl) (runtim
 	c.server.mu.Lock()
 	objects, version := t.sorted(selects(action.Namespace, action.ListRestrictions.Labels)), c.server.version
 	c.server.mu.Unlock()
+	if node, selected := action.ListRestrictions.Fields.RequiresExactMatch("spec.nodeName"); selected {
+		objects = slices.DeleteFunc(objects, func(object Object) bool { return object.(*corev1.Pod).Spec.NodeName != node })
+	}
 	if limit := int(action.ListOptions.Limit); limit > 0 && action.ListOptions.ResourceVersion == "" {
 		objects = objects[:min(len(objects), limit)]
 	}

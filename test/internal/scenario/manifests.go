@@ -76,11 +76,12 @@ func (t Template) count(setting string) int32 {
 // Primed returns the first template with a min-scale that carries the load, so that the
 // story does not begin in the panic of a cold start. It is taken off again before time 0.
 func (s Service) Primed() Template {
-	const unlimitedTarget, utilisation = 100, 0.7
 	t := s.Template
-	pods := int32(math.Ceil(s.PerSecond * s.Work.Seconds() / (utilisation * float64(cmp.Or(t.ContainerConcurrency(), unlimitedTarget)))))
+	gateway := t.With(Template{Settings: Settings{"fiber-template": ""}})
+	pods := int32(math.Ceil(inForce{Template: gateway}.need(s.Load)))
 	if pods = min(pods, cmp.Or(t.count("max-scale"), pods)); s.From == 0 && pods > t.count("min-scale") {
 		t.Settings = union(t.Settings, Settings{"min-scale": fmt.Sprint(pods)})
+		delete(t.Settings, "activation-scale") // Knative refuses one below min-scale.
 	}
 	return t
 }
@@ -126,7 +127,7 @@ func (s Scenario) Daily(after time.Duration) (cron string, at time.Duration) {
 type Prelude struct {
 	// Starting is from the creation of the Services to the first request.
 	Starting time.Duration
-	// Primed fills the stable windows. Unprimed lets each Service find its own size.
+	// Primed fills the stable windows and the pods. Unprimed lets each Service find its own size.
 	Primed, Unprimed time.Duration
 }
 
@@ -135,7 +136,7 @@ func (s Scenario) Prelude() (p Prelude) {
 	for _, service := range s.Services {
 		if !service.Hostile && (!service.HasFibers() || len(s.Services) == 1) {
 			p.Starting = max(p.Starting, 2*service.LongestStartup()+10*time.Second)
-			p.Primed = max(p.Primed, service.Window()+3*time.Second)
+			p.Primed = max(p.Primed, service.Window()+3*time.Second, service.Work)
 			// One without load is then at zero.
 			if p.Unprimed = max(p.Unprimed, service.LongestStartup()); service.PerSecond == 0 {
 				p.Unprimed = max(p.Unprimed, time.Minute+10*time.Second)

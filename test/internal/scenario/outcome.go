@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"sort"
 	"strings"
 	"text/tabwriter"
 	"time"
@@ -24,6 +25,8 @@ const (
 // Outcome is what became of a Scenario under one autoscaler.
 type Outcome struct {
 	Services map[string]*History
+	// JobWaits has the time that each pod of a Job waited for its place, up to the Scenario's Length.
+	JobWaits []time.Duration
 	// End is when all had settled, or the epilogue was over. The Services were then deleted.
 	End time.Duration
 	// Leftovers is what outlasted that.
@@ -43,13 +46,20 @@ type History struct {
 	// Failures has the time of each request that failed, in the epilogue too. Cut counts those whose home was deleted.
 	Failures []time.Duration
 	Cut      int
+	// BusyRemovals has the time of each scale-down that took a pod from under a request, and left one that had long been idle.
+	BusyRemovals []time.Duration
 }
 
 // Result is the fate of a request.
 type Result struct {
+	// At is its arrival, and InFlight the Service's requests that ran or waited then, itself included. It is 0 if no Route took it.
+	At       time.Duration
+	InFlight int
 	// Waited is the time until a pod began with it, or until it failed.
 	Waited time.Duration
 	Failed bool
+	// Killed means that it failed because the Story ended its pod or its home.
+	Killed bool
 }
 
 // Timeline is the life of a Revision.
@@ -75,8 +85,10 @@ type Moment struct {
 type State struct {
 	// Answer is the PodAutoscaler's desired scale, and Asked the Deployment's replica count.
 	Answer, Asked, ReadyPods int32
-	Percent                  int
-	Ready                    corev1.ConditionStatus
+	// Pods hold a node. Of those, Placed ones are not terminating, and Lapsed ones are unready after having been ready.
+	Pods, Placed, Lapsed int32
+	Percent              int
+	Ready                corev1.ConditionStatus
 	Fibers
 	Explanation
 }
@@ -88,8 +100,8 @@ type Explanation struct {
 	Demand, Total int32
 	// Reasons are those of the floor and the buffer.
 	Reasons, WaitingFor, Warnings string
-	// Room is what it says of full nodes.
-	Room           string
+	// Room is what it says of full nodes, and Bound what changed the sum last.
+	Room, Bound    string
 	Moving, Parked bool
 }
 
@@ -130,6 +142,25 @@ func (h *History) WaitedOver(d time.Duration) int {
 	return h.count(func(r Result) bool { return r.Failed || r.Waited > d })
 }
 
+// Waiting adds up the time that the requests waited.
+func (h *History) Waiting() (sum time.Duration) {
+	for _, r := range h.Requests {
+		sum += r.Waited
+	}
+	return sum
+}
+
+// PodSeconds adds up the time that the pods held a node, from time 0 until another.
+func (h *History) PodSeconds(until time.Duration) (sum float64) {
+	for _, revision := range h.Revisions {
+		moments := append(revision.Between(0, until), Moment{At: until})
+		for i, m := range moments[1:] {
+			sum += float64(moments[i].Pods) * (m.At - moments[i].At).Seconds()
+		}
+	}
+	return sum
+}
+
 func (h *History) count(counts func(Result) bool) (n int) {
 	for _, r := range h.Requests {
 		if counts(r) {
@@ -141,23 +172,36 @@ func (h *History) count(counts func(Result) bool) (n int) {
 
 // At returns the State in force at a time.
 func (t *Timeline) At(at time.Duration) (state State) {
-	for _, m := range t.Moments {
-		if m.At <= at {
-			state = m.State
-		}
+	if i := t.after(at); i > 0 {
+		state = t.Moments[i-1].State
 	}
 	return state
 }
 
+// after returns the index of the first Moment that is later than a time.
+func (t *Timeline) after(at time.Duration) int {
+	return sort.Search(len(t.Moments), func(i int) bool { return t.Moments[i].At > at })
+}
+
 // Between returns the Moments from one time until another, beginning with the one in force at first.
 func (t *Timeline) Between(from, until time.Duration) []Moment {
-	moments := []Moment{{from, t.At(from)}}
+	first := t.after(from)
+	return append([]Moment{{from, t.At(from)}}, t.Moments[first:max(t.after(until-1), first)]...)
+}
+
+// ever reports whether something holds at any time from one until another.
+func (t *Timeline) ever(from, until time.Duration, holds func(State) bool) bool {
+	return slices.ContainsFunc(t.Between(from, until), func(m Moment) bool { return holds(m.State) })
+}
+
+// lasting returns the first Moment from which something holds for a while, before the run's end.
+func (t *Timeline) lasting(while, end time.Duration, holds func(State) bool) (Moment, bool) {
 	for _, m := range t.Moments {
-		if m.At > from && m.At < until {
-			moments = append(moments, m)
+		if holds(m.State) && m.At+while < end && !t.ever(m.At, m.At+while, func(s State) bool { return !holds(s) }) {
+			return m, true
 		}
 	}
-	return moments
+	return Moment{}, false
 }
 
 // Asked returns the least and the greatest replica count from one time until another.
@@ -185,7 +229,7 @@ func (o *Outcome) String() string {
 	var b strings.Builder
 	for _, name := range slices.Sorted(maps.Keys(o.Services)) {
 		h := o.Services[name]
-		fmt.Fprintf(&b, "%s: of %d requests, %d waited and %d failed\n", name, len(h.Requests), h.WaitedOver(Noticeable), h.Failed())
+		fmt.Fprintf(&b, "%s: of %d requests, %d waited (%s in all) and %d failed\n", name, len(h.Requests), h.WaitedOver(Noticeable), seconds(h.Waiting()), h.Failed())
 		lines := h.lines()
 		table := tabwriter.NewWriter(&b, 0, 0, 2, ' ', 0)
 		for _, line := range lines[:min(len(lines), mostLines)] {
@@ -224,8 +268,10 @@ func (h *History) lines() (lines []line) {
 func (s State) String() string {
 	var notes phrases
 	notes.add(s.Answer >= 0 && s.Answer != s.Asked, "answer %d", s.Answer)
+	notes.add(s.Placed < s.Asked, "%d without a place", s.Asked-s.Placed)
 	notes.add(s.Fibers != Fibers{}, "room for %d of %d fibers (%d counted, %d grants)", s.Working, s.Wanted, s.Counted, s.Grants)
 	notes.add(s.Reasons != "", "%s", s.Reasons)
+	notes.add(s.Total > 0 && s.Total != s.Asked, "explain says %d", s.Total)
 	notes.add(s.WaitingFor != "", "kept unready")
 	notes.add(s.Room != "", "%s", s.Room)
 	notes.add(s.Warnings != "", "%s", s.Warnings)

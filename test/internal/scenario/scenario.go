@@ -189,6 +189,16 @@ type (
 	LoseMetrics struct{ For time.Duration }
 	// SilenceActivator loses the first activator's stats, while it goes on serving.
 	SilenceActivator struct{ For time.Duration }
+	// LoseNode ends one of the nodes that the Services share, with its pods. They are counted from 0, added ones too.
+	LoseNode struct{ Node int }
+	// AddNode adds one to them.
+	AddNode struct{ GPUs int }
+	// Job makes pods that are not Knative's. They count against a quota, and hold their GPUs For so long once they have a node.
+	Job struct {
+		Namespace  string
+		Pods, GPUs int
+		For        time.Duration
+	}
 )
 
 // Target implements Action.
@@ -202,6 +212,15 @@ func (LoseMetrics) Target() string { return "" }
 
 // Target implements Action.
 func (SilenceActivator) Target() string { return "" }
+
+// Target implements Action.
+func (LoseNode) Target() string { return "" }
+
+// Target implements Action.
+func (AddNode) Target() string { return "" }
+
+// Target implements Action.
+func (Job) Target() string { return "" }
 
 // Namespace returns the part of the Name before the slash.
 func (s Service) Namespace() string {

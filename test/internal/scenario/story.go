@@ -84,7 +84,7 @@ func (l Load) String() string {
 	if l.PerSecond == 0 {
 		return "no load"
 	}
-	p := phrases{fmt.Sprintf("%g requests a second of %v", l.PerSecond, l.Work)}
+	p := phrases{fmt.Sprintf("%.3g requests a second of %v", l.PerSecond, l.Work)}
 	p.add(l.Random, "at random")
 	p.add(l.Heavy > 0, "%g%% of them heavy", 100*l.Heavy)
 	return p.String()
@@ -130,4 +130,11 @@ func (l LoseLease) String() string {
 
 func (a SilenceActivator) String() string {
 	return fmt.Sprintf("an activator's stats are lost for %v", a.For)
+}
+
+func (l LoseNode) String() string { return fmt.Sprintf("node %d is lost", l.Node) }
+func (a AddNode) String() string  { return fmt.Sprintf("a node with %d GPUs is added", a.GPUs) }
+
+func (j Job) String() string {
+	return fmt.Sprintf("a Job in %s runs %d pods of %d GPUs for %v", j.Namespace, j.Pods, j.GPUs, j.For)
 }

@@ -29,9 +29,13 @@ import (
 // milliseconds, so whichever way their races go, the next step mostly finds the same.
 const step = 100 * time.Millisecond
 
-// The load stays after a Scenario's Length until all has settled, for no longer than Knative's progress deadline
-// can need. A Service that stock has not settled after stockEpilogue is taken to swing for ever, and is not waited for.
-const longestEpilogue, stockEpilogue = 15 * time.Minute, 4 * time.Minute
+// The load stays after a Scenario's Length until all has settled, for no longer than its longestEpilogue.
+// A Service that stock has not settled after stockEpilogue is taken to swing for ever, and is not waited for.
+func stockEpilogue(s scenario.Scenario) time.Duration { return max(4*time.Minute, 2*s.Slowest()) }
+
+func longestEpilogue(s scenario.Scenario) time.Duration {
+	return max(15*time.Minute, s.LongestDeadline()+stockEpilogue(s)+time.Minute)
+}
 
 // longestRun is in real time. A loop in an autoscaler stops the virtual clock, and so every timeout in the run.
 const longestRun = 5 * time.Minute
@@ -55,13 +59,17 @@ type cluster struct {
 	times  minheap.Heap[time.Duration]
 	events map[time.Duration][]func()
 	// story holds the Events that are still to come.
-	story       []scenario.Event
+	story []scenario.Event
+	// telling is set while one of them happens.
+	telling     bool
 	seenVersion int64
 
-	services    []*service
-	revisions   []*revision
-	nodes       []*node
-	unscheduled []*pod
+	services  []*service
+	revisions []*revision
+	nodes     []*node
+	jobs      []*jobPod
+	// unscheduled has, for each pod without a node, a try to place it, which reports whether that is the last.
+	unscheduled []func() bool
 	replicas    []*replica
 	leases      []*lease
 	killSidecar context.CancelFunc
@@ -73,45 +81,6 @@ type cluster struct {
 	posts int
 	// undecided counts the requests that count and have no Result yet.
 	undecided int
-}
-
-// Play plays a Scenario on stock and on Headroom.
-func Play(t *testing.T, s scenario.Scenario) scenario.Trial {
-	t.Helper()
-	trial := scenario.Trial{Scenario: s}
-	trial.Stock = run(t, s, stock, func(string) time.Duration { return stockEpilogue })
-	// A stock replica that has lost a Lease does go on scraping.
-	if slices.ContainsFunc(trial.Stock.Leftovers, func(left string) bool { return left != leftScraper }) {
-		t.Errorf("The model is at fault, since stock leaves %v behind", trial.Stock.Leftovers)
-	}
-	patience := func(service string) time.Duration {
-		if trial.Stock.LastWrites(service) == 0 {
-			return longestEpilogue
-		}
-		return stockEpilogue
-	}
-	trial.Headroom = run(t, s, headroom, patience)
-	if hostile := func(service scenario.Service) bool { return service.Hostile }; slices.ContainsFunc(s.Services, hostile) {
-		trial.Undisturbed = run(t, s.Without(hostile), headroom, patience)
-	}
-	return trial
-}
-
-// PlayModes plays a Scenario on stock, and on Headroom with each scaler-mode in config-autoscaler. It does not wait for them to settle.
-func PlayModes(t *testing.T, s scenario.Scenario, modes ...string) (trials []scenario.Trial) {
-	t.Helper()
-	onStock := run(t, s, stock, func(string) time.Duration { return 0 })
-	for _, mode := range modes {
-		s.Cluster.Settings = scenario.Settings{"scaler-mode": mode}
-		trials = append(trials, scenario.Trial{Scenario: s, Stock: onStock, Headroom: PlayHeadroom(t, s)})
-	}
-	return trials
-}
-
-// PlayHeadroom plays a Scenario on Headroom alone, and does not wait for it to settle.
-func PlayHeadroom(t *testing.T, s scenario.Scenario) *scenario.Outcome {
-	t.Helper()
-	return run(t, s, headroom, func(string) time.Duration { return 0 })
 }
 
 // run plays a Scenario with one kind of autoscaler. Patience is how long after its Length to wait for a Service to settle.
@@ -136,7 +105,8 @@ func run(t *testing.T, s scenario.Scenario, wire wiring, patience func(service s
 		}
 		c.install()
 		c.beginServices(s.Prelude())
-		c.runUntil(func() bool { return c.now >= s.Length && c.settled(patience) || c.now >= s.Length+longestEpilogue })
+		latest := s.Length + longestEpilogue(s)
+		c.runUntil(func() bool { return c.now >= s.Length && c.settled(patience) || c.now >= latest })
 		outcome.End = c.now
 		c.deleteServices()
 	})
@@ -220,7 +190,7 @@ func (c *cluster) sync() {
 		}
 		c.serveFibers(r)
 	}
-	c.schedule()
+	c.unscheduled = slices.DeleteFunc(c.unscheduled, func(place func() bool) bool { return place() })
 	if changed {
 		for _, s := range c.services {
 			for route := range s.routeNames() {
@@ -246,7 +216,7 @@ func (c *cluster) sync() {
 // settled means that nothing has happened for a while, and that nothing is on its way.
 func (c *cluster) settled(patience func(string) time.Duration) bool {
 	for _, s := range c.services {
-		if s.history.WritesSince(c.now-scenario.Calm) > 0 && c.now < c.Length+patience(s.Name) {
+		if c.now < c.Length+patience(s.Name) && (s.history.WritesSince(c.now-scenario.Calm) > 0 || slices.ContainsFunc(s.revisions, (*revision).podStarts)) {
 			return false
 		}
 	}
@@ -275,9 +245,10 @@ func (c *cluster) deleteServices() {
 	for _, s := range c.services {
 		c.deleteService(s)
 	}
+	c.deleteJobs()
 	c.mu.Unlock()
 	var left []string
-	deadline := c.now + longestTimeout + time.Minute
+	deadline := c.now + c.LongestDeadline() + time.Minute
 	for at := c.now; at < deadline; {
 		at += 10*time.Second + c.Cluster.WatchLag
 		c.runUntil(func() bool { return c.now >= at })

@@ -9,7 +9,6 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/headroom/headroom/test/internal/fakeapi"
@@ -69,13 +68,15 @@ func (c *cluster) syncReplicaSet(r *revision) {
 	r.asked, r.podsChanged, r.refusal = asked, false, ""
 	live := r.livePods()
 	if surplus := len(live) - int(asked); surplus > 0 {
-		for _, p := range c.firstToGo(live)[:surplus] {
+		c.firstToGo(live)
+		c.noteBusyRemoval(r, live[:surplus], live[surplus:])
+		for _, p := range live[:surplus] {
 			c.terminate(p)
 		}
 	}
 	for n := len(live); n < min(int(asked), mostPods) && r.refusal == ""; n++ {
-		if limit, limited := c.Cluster.Quotas[r.key.Namespace]; limited && c.podsIn(r.key.Namespace) >= limit {
-			r.refusal = fmt.Sprintf("pods is forbidden: exceeded quota: limit, requested: pods=1, used: pods=%d, limited: pods=%[1]d", limit)
+		if c.quotaIsFull(r.key.Namespace) {
+			r.refusal = fmt.Sprintf("pods is forbidden: exceeded quota: limit, requested: pods=1, used: pods=%d, limited: pods=%[1]d", c.Cluster.Quotas[r.key.Namespace])
 		} else {
 			c.createPod(r)
 		}
@@ -92,7 +93,7 @@ func (c *cluster) syncReplicaSet(r *revision) {
 }
 
 // firstToGo sorts pods as Kubernetes does for a scale-down.
-func (c *cluster) firstToGo(pods []*pod) []*pod {
+func (c *cluster) firstToGo(pods []*pod) {
 	rank := func(p *pod) []int64 {
 		var cost int64
 		if object := c.podObject(p); object != nil {
@@ -105,7 +106,6 @@ func (c *cluster) firstToGo(pods []*pod) []*pod {
 		ranks[p] = rank(p)
 	}
 	slices.SortFunc(pods, func(a, b *pod) int { return slices.Compare(ranks[a], ranks[b]) })
-	return pods
 }
 
 func oneIf(condition bool) int64 {
@@ -161,12 +161,20 @@ func conditionStatus(holds bool) corev1.ConditionStatus {
 	return corev1.ConditionFalse
 }
 
+func (c *cluster) quotaIsFull(namespace string) bool {
+	limit, limited := c.Cluster.Quotas[namespace]
+	return limited && c.podsIn(namespace) >= limit
+}
+
 // podsIn counts as a quota does, terminating pods included.
 func (c *cluster) podsIn(namespace string) (pods int) {
 	for _, r := range c.revisions {
 		if r.key.Namespace == namespace {
 			pods += len(r.pods)
 		}
+	}
+	for _, p := range c.jobs {
+		pods += int(oneIf(p.object != nil && p.Namespace == namespace))
 	}
 	return pods
 }
@@ -175,9 +183,7 @@ func (c *cluster) putQuotas() {
 	if len(c.Cluster.Quotas) == 0 || c.api.Version() == c.seenVersion {
 		return
 	}
-	pods := func(n int) corev1.ResourceList {
-		return corev1.ResourceList{corev1.ResourcePods: *resource.NewQuantity(int64(n), resource.DecimalSI)}
-	}
+	pods := func(n int) corev1.ResourceList { return corev1.ResourceList{corev1.ResourcePods: quantity(n)} }
 	for _, namespace := range slices.Sorted(maps.Keys(c.Cluster.Quotas)) {
 		hard := pods(c.Cluster.Quotas[namespace])
 		c.api.Put(&corev1.ResourceQuota{

@@ -27,6 +27,8 @@ type request struct {
 	// began is when the container began with it, or Never.
 	began time.Duration
 	done  bool
+	// inFlight is the Service's when it came.
+	inFlight int
 }
 
 func (c *cluster) sendLoad(s *service, arrivals func() scenario.Arrival) {
@@ -56,12 +58,13 @@ func (c *cluster) route(s *service, arrival scenario.Arrival) {
 	})
 	if i < 0 || len(s.revisions[i].public) == 0 {
 		if c.counts(arrival) {
-			s.history.Requests = append(s.history.Requests, scenario.Result{Failed: true})
+			s.history.Requests = append(s.history.Requests, scenario.Result{At: arrival.At, Failed: true})
 		}
 		return
 	}
 	r := s.revisions[i]
-	q := &request{Arrival: arrival, revision: r, began: scenario.Never}
+	s.inFlight++
+	q := &request{Arrival: arrival, revision: r, began: scenario.Never, inFlight: s.inFlight}
 	c.undecided += int(oneIf(c.counts(arrival)))
 	c.after(r.timeout, func() { c.finish(q, false) })
 	address := r.public[int(arrival.Endpoint*float64(len(r.public)))]
@@ -78,8 +81,9 @@ func (c *cluster) finish(q *request, ok bool) {
 		return
 	}
 	q.done = true
+	q.revision.service.inFlight--
 	if history := q.revision.service.history; c.counts(q.Arrival) {
-		history.Requests = append(history.Requests, scenario.Result{Waited: min(q.began, c.now) - q.At, Failed: !ok})
+		history.Requests = append(history.Requests, scenario.Result{At: q.At, InFlight: q.inFlight, Waited: min(q.began, c.now) - q.At, Failed: !ok, Killed: !ok && c.telling})
 		c.undecided--
 	}
 	if history := q.revision.service.history; !ok && c.outcome.End == 0 {

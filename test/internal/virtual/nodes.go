@@ -21,7 +21,10 @@ const (
 )
 
 // poolLabel is on each node, and pods select nodes by it.
-const poolLabel = "pool"
+const poolLabel, sharedPool = "pool", "shared"
+
+// evictionTime is from the loss of a node until its pods are gone from the API.
+const evictionTime = 40 * time.Second
 
 type node struct {
 	name               string
@@ -29,28 +32,54 @@ type node struct {
 	// Hostile Services have a pool of their own, so that they can disturb others only through an autoscaler. So do gateways.
 	pool     string
 	starting []*pod
+	lost     bool
 }
 
 func (c *cluster) addNodes() {
 	for _, gpus := range c.Cluster.GPUs {
-		c.nodes = append(c.nodes, &node{freeGPUs: gpus, freePods: podsPerNode, pool: "shared"})
+		c.addNode(sharedPool, gpus)
 	}
 	if len(c.nodes) == 0 {
-		c.nodes = []*node{{freePods: podsPerNode, pool: "shared"}}
+		c.addNode(sharedPool, 0)
 	}
-	c.nodes = append(c.nodes, &node{freePods: podsPerNode, pool: "hostile"})
+	c.addNode("hostile", 0)
 	if slices.ContainsFunc(c.Services, scenario.Service.HasFibers) {
-		c.nodes = append(c.nodes, &node{freePods: podsPerNode, pool: "gateways"})
+		c.addNode("gateways", 0)
 	}
-	for i, n := range c.nodes {
-		n.name = fmt.Sprint("node-", i)
-		amount := func(n int) resource.Quantity { return *resource.NewQuantity(int64(n), resource.DecimalSI) }
-		c.api.Put(&corev1.Node{
-			ObjectMeta: metav1.ObjectMeta{Name: n.name, Labels: map[string]string{poolLabel: n.pool}},
-			Status: corev1.NodeStatus{Allocatable: corev1.ResourceList{
-				scenario.GPU: amount(n.freeGPUs), corev1.ResourcePods: amount(n.freePods), corev1.ResourceCPU: amount(n.freePods),
-			}},
-		})
+}
+
+func (c *cluster) addNode(pool string, gpus int) {
+	n := &node{name: fmt.Sprint("node-", len(c.nodes)), freeGPUs: gpus, freePods: podsPerNode, pool: pool}
+	c.nodes = append(c.nodes, n)
+	c.api.Put(&corev1.Node{
+		ObjectMeta: metav1.ObjectMeta{Name: n.name, Labels: map[string]string{poolLabel: n.pool}},
+		Status: corev1.NodeStatus{Allocatable: corev1.ResourceList{
+			scenario.GPU: quantity(n.freeGPUs), corev1.ResourcePods: quantity(n.freePods), corev1.ResourceCPU: quantity(n.freePods),
+		}},
+	})
+}
+
+func quantity(n int) resource.Quantity { return *resource.NewQuantity(int64(n), resource.DecimalSI) }
+
+// loseNode ends a node's requests at once. Its pods turn unready, and are replaced only once they are evicted.
+func (c *cluster) loseNode(number int) {
+	shared := slices.DeleteFunc(slices.Clone(c.nodes), func(n *node) bool { return n.pool != sharedPool })
+	if number >= len(shared) || shared[number].lost {
+		return
+	}
+	n := shared[number]
+	n.lost, n.starting = true, nil
+	c.api.Remove(&corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: n.name}})
+	for _, r := range c.revisions {
+		pods := slices.DeleteFunc(slices.Clone(r.pods), func(p *pod) bool { return p.node != n })
+		for _, p := range pods {
+			c.setHealthy(p, false)
+			c.after(evictionTime, func() { c.removePod(p) })
+		}
+		c.divide(r)
+		for _, p := range pods {
+			c.endRequests(p)
+		}
 	}
 }
 
@@ -64,46 +93,55 @@ func (r *revision) pool() string {
 	case r.HasFibers():
 		return "gateways"
 	}
-	return "shared"
+	return sharedPool
 }
 
-// schedule places pods in order of creation, each on the node with the fewest pods that has room.
-func (c *cluster) schedule() {
-	c.unscheduled = slices.DeleteFunc(c.unscheduled, func(p *pod) bool {
-		if p.gone {
-			return true
-		}
-		for _, n := range c.nodes {
-			if n.admits(p.revision) && (p.node == nil || n.freePods > p.node.freePods) {
-				p.node = n
-			}
-		}
-		if n := p.node; n != nil {
-			p.placedAt = c.now
-			n.freePods, n.freeGPUs, n.starting = n.freePods-1, n.freeGPUs-p.revision.GPUs, append(n.starting, p)
-		}
+// needs is what a pod asks of its node.
+type needs struct {
+	pool          string
+	gpus          int
+	missingVolume bool
+}
+
+// schedule tries to place a Revision's pod, and reports whether that is the last try.
+func (c *cluster) schedule(p *pod) bool {
+	if p.gone {
+		return true
+	}
+	wanted := needs{p.revision.pool(), p.revision.GPUs, p.revision.Flaw == scenario.MissingVolume}
+	if p.node = c.takeNode(wanted); p.node != nil {
+		p.placedAt, p.unschedulable, p.node.starting = c.now, "", append(p.node.starting, p)
+		p.changed()
+	} else if p.unschedulable == "" {
 		// The scheduler does not report on a pod again unless something has changed that concerns it.
-		if p.node != nil {
-			p.unschedulable = ""
-			p.changed()
-		} else if p.unschedulable == "" {
-			p.unschedulable = c.verdict(p.revision)
-			p.changed()
-		}
-		return p.node != nil
-	})
+		p.unschedulable = c.verdict(wanted)
+		p.changed()
+	}
+	return p.node != nil
 }
 
-func (n *node) admits(r *revision) bool {
-	return r.Flaw != scenario.MissingVolume && len(n.objections(r)) == 0
+// takeNode takes room on the node with the fewest pods that has enough, or returns nil.
+func (c *cluster) takeNode(wanted needs) (best *node) {
+	for _, n := range c.nodes {
+		fits := !n.lost && !wanted.missingVolume && n.pool == wanted.pool && n.freeGPUs >= wanted.gpus && n.freePods > 0
+		if fits && (best == nil || n.freePods > best.freePods) {
+			best = n
+		}
+	}
+	if best != nil {
+		best.freePods, best.freeGPUs = best.freePods-1, best.freeGPUs-wanted.gpus
+	}
+	return best
 }
+
+func (n *node) free(gpus int) { n.freePods, n.freeGPUs = n.freePods+1, n.freeGPUs+gpus }
 
 // objections are in the scheduler's words. It looks at resources only on nodes that the pod selects.
-func (n *node) objections(r *revision) (all []string) {
-	if n.pool != r.pool() {
+func (n *node) objections(wanted needs) (all []string) {
+	if n.pool != wanted.pool {
 		return []string{"node(s) didn't match Pod's node affinity/selector"}
 	}
-	if n.freeGPUs < r.GPUs {
+	if n.freeGPUs < wanted.gpus {
 		all = append(all, "Insufficient "+scenario.GPU)
 	}
 	if n.freePods <= 0 {
@@ -113,12 +151,13 @@ func (n *node) objections(r *revision) (all []string) {
 }
 
 // verdict is the scheduler's message about a pod that no node admits.
-func (c *cluster) verdict(r *revision) string {
+func (c *cluster) verdict(wanted needs) string {
+	present := slices.DeleteFunc(slices.Clone(c.nodes), func(n *node) bool { return n.lost })
 	reasons := []string{`persistentvolumeclaim "model" not found`}
-	if r.Flaw != scenario.MissingVolume {
+	if !wanted.missingVolume {
 		nodes := map[string]int{}
-		for _, n := range c.nodes {
-			for _, objection := range n.objections(r) {
+		for _, n := range present {
+			for _, objection := range n.objections(wanted) {
 				nodes[objection]++
 			}
 		}
@@ -129,12 +168,15 @@ func (c *cluster) verdict(r *revision) string {
 		slices.Sort(reasons)
 	}
 	return fmt.Sprintf("0/%d nodes are available: %s. preemption: 0/%[1]d nodes are available: %[1]d Preemption is not helpful for scheduling.",
-		len(c.nodes), strings.Join(reasons, ", "))
+		len(present), strings.Join(reasons, ", "))
 }
 
-func (n *node) release(p *pod) {
-	n.freePods, n.freeGPUs = n.freePods+1, n.freeGPUs+p.revision.GPUs
-	n.starting = slices.DeleteFunc(n.starting, func(other *pod) bool { return other == p })
+// unschedulable returns the conditions of a pod with a verdict, which may be empty.
+func unschedulable(verdict string) []corev1.PodCondition {
+	if verdict == "" {
+		return nil
+	}
+	return []corev1.PodCondition{{Type: corev1.PodScheduled, Status: corev1.ConditionFalse, Reason: corev1.PodReasonUnschedulable, Message: verdict}}
 }
 
 // startContainers is one step of each node's work.

@@ -8,6 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
+	netstats "knative.dev/networking/pkg/http/stats"
 
 	"github.com/headroom/headroom/test/internal/fakeapi"
 	"github.com/headroom/headroom/test/internal/scenario"
@@ -36,6 +37,8 @@ type pod struct {
 	unschedulable string
 	// healthy is what the queue-proxy answers to probes, and ready what the kubelet has made of that.
 	running, healthy, ready, crashed, terminating, drained, gone bool
+	// wasReady means that it has ever been, and startedUp that its start-up has come to an end, good or bad.
+	wasReady, startedUp bool
 	// readyAt is when ready last changed.
 	placedAt, runningAt, readyAt time.Duration
 	// dirty means that the API has yet to show a change. shownReady is what it shows.
@@ -50,8 +53,12 @@ func (c *cluster) createPod(r *revision) {
 	p := &pod{revision: r, ordinal: r.made, ip: fmt.Sprintf("10.1.%d.%d", r.made/250, r.made%250+2)}
 	// Knative judges a Revision without ready pods by the one whose name comes first, and names are random.
 	p.name = fmt.Sprintf("%s-deployment-%05x-%d", r.key.Name, int(scenario.Chance(c.Seed, "name", r.key, p.ordinal)*(1<<20)), p.ordinal)
-	r.made, r.pods, c.unscheduled = r.made+1, append(r.pods, p), append(c.unscheduled, p)
+	r.made, r.pods, c.unscheduled = r.made+1, append(r.pods, p), append(c.unscheduled, func() bool { return c.schedule(p) })
 	p.changed()
+}
+
+func (r *revision) podStarts() bool {
+	return slices.ContainsFunc(r.pods, func(p *pod) bool { return p.node != nil && !p.startedUp && !p.terminating })
 }
 
 // later schedules a change of a pod, unless it has begun to terminate by then.
@@ -67,12 +74,13 @@ func (c *cluster) later(p *pod, d time.Duration, change func()) {
 func (c *cluster) run(p *pod) {
 	r := p.revision
 	p.running, p.runningAt, p.readyAt = true, c.now, p.placedAt
-	p.startQueueProxy(c.clock())
+	p.stats, p.idleSince = netstats.NewRequestStats(c.clock()), c.now
 	p.changed()
 	c.later(p, r.Startup+time.Duration(float64(r.Spread)*scenario.Chance(c.Seed, "start-up", r.key, p.ordinal)), func() { c.finishStartup(p) })
 }
 
 func (c *cluster) finishStartup(p *pod) {
+	p.startedUp = true
 	switch flaw, first := p.revision.Flaw, p.ordinal == 0; {
 	case flaw == scenario.NeverStarts:
 	case flaw == scenario.Crashes, flaw == scenario.LaterPodsCrash && !first:
@@ -92,12 +100,12 @@ func (c *cluster) flap(p *pod) {
 
 // setHealthy takes effect in the activators at once, since they probe for themselves, and in the API at the kubelet's next probe.
 func (c *cluster) setHealthy(p *pod, healthy bool) {
-	p.healthy, p.revision.dirty = healthy, true
+	p.healthy, p.revision.dirty = healthy && !p.node.lost, true
 	period := p.revision.ProbePeriod()
 	sinceProbe := (c.now - p.runningAt + period - lastSync%period) % period
 	c.later(p, (period-sinceProbe)%period, func() {
 		if p.ready != p.healthy {
-			p.ready, p.readyAt = p.healthy, c.now
+			p.ready, p.readyAt, p.wasReady = p.healthy, c.now, true
 			p.changed()
 		}
 	})
@@ -133,12 +141,17 @@ func (c *cluster) removePod(p *pod) {
 	r.pods = slices.DeleteFunc(r.pods, func(other *pod) bool { return other == p })
 	p.changed()
 	if p.node != nil {
-		p.node.release(p)
+		p.node.free(r.GPUs)
+		p.node.starting = slices.DeleteFunc(p.node.starting, func(other *pod) bool { return other == p })
 	}
 	if object := c.podObject(p); object != nil {
 		c.api.Remove(object)
 	}
 	c.divide(r)
+	c.endRequests(p)
+}
+
+func (c *cluster) endRequests(p *pod) {
 	for _, request := range slices.Clone(p.requests) {
 		c.finish(request, false)
 	}
@@ -193,11 +206,7 @@ func newPodObject(p *pod) corev1.Pod {
 
 func (c *cluster) podStatus(p *pod) corev1.PodStatus {
 	status := corev1.PodStatus{Phase: corev1.PodPending}
-	if p.unschedulable != "" {
-		status.Conditions = []corev1.PodCondition{{
-			Type: corev1.PodScheduled, Status: corev1.ConditionFalse, Reason: corev1.PodReasonUnschedulable, Message: p.unschedulable,
-		}}
-	}
+	status.Conditions = unschedulable(p.unschedulable)
 	if !p.running {
 		return status
 	}

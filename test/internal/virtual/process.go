@@ -71,19 +71,22 @@ var setUpProcess = sync.OnceFunc(func() {
 	}
 })
 
+const longestTimeoutSeconds = 24 * 60 * 60
+
 // webhookContext holds Knative's default configuration, which is costly to make for each object.
 var webhookContext = sync.OnceValue(func() context.Context {
 	config := apiconfig.FromContextOrDefaults(context.Background())
-	config.Autoscaler.AllowZeroInitialScale = true
+	config.Autoscaler.AllowZeroInitialScale, config.Defaults.MaxRevisionTimeoutSeconds = true, longestTimeoutSeconds
 	return apiconfig.ToContext(context.Background(), config)
 })
 
-// configMaps returns Knative's, with its defaults but for an initial-scale of 0 being allowed, and the Scenario's settings.
+// configMaps returns Knative's, with its defaults but for an initial-scale of 0 and long timeouts being allowed, and the Scenario's settings.
 func (c *cluster) configMaps() (all []*corev1.ConfigMap) {
 	for _, name := range []string{"autoscaler", "defaults", "deployment", "domain", "features", "gc", "logging", "network", "observability"} {
 		cm := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: system.Namespace(), Name: "config-" + name}}
 		cm.Data = map[string]map[string]string{
 			"deployment": {"queue-sidecar-image": "dev.local/queue"}, "autoscaler": {"allow-zero-initial-scale": "true"},
+			"defaults": {"max-revision-timeout-seconds": fmt.Sprint(longestTimeoutSeconds)},
 		}[name]
 		if name == "autoscaler" {
 			maps.Copy(cm.Data, c.Cluster.Settings)

@@ -31,14 +31,14 @@ type queueProxy struct {
 	stats    *netstats.RequestStats
 	// lastSecond is what a scrape gets.
 	lastSecond asmetrics.Stat
+	// idleSince is when a request last ended.
+	idleSince time.Duration
 }
-
-func (p *queueProxy) startQueueProxy(now time.Time) { p.stats = netstats.NewRequestStats(now) }
 
 // proxy gives a request to a pod, which may be gone.
 func (c *cluster) proxy(q *request, p *pod) {
 	concurrency := q.revision.ContainerConcurrency()
-	if q.pod = p; p == nil || p.gone || concurrency > 0 && len(p.requests) >= (queueDepth+1)*concurrency {
+	if q.pod = p; p == nil || p.gone || p.node.lost || concurrency > 0 && len(p.requests) >= (queueDepth+1)*concurrency {
 		c.finish(q, false)
 		return
 	}
@@ -77,9 +77,9 @@ func (c *cluster) leaveQueueProxy(q *request) {
 	if p == nil || !slices.Contains(p.requests, q) {
 		return
 	}
-	p.requests = slices.DeleteFunc(p.requests, func(other *request) bool { return other == q })
+	p.requests, p.idleSince = slices.DeleteFunc(p.requests, func(other *request) bool { return other == q }), c.now
 	p.stats.HandleEvent(netstats.ReqEvent{Time: c.clock(), Type: q.event(netstats.ProxiedOut, netstats.ReqOut)})
-	if concurrency > 0 && len(p.requests) >= concurrency && p.requests[concurrency-1].began == scenario.Never && !p.gone {
+	if concurrency > 0 && len(p.requests) >= concurrency && p.requests[concurrency-1].began == scenario.Never && !p.gone && !p.node.lost {
 		c.work(p.requests[concurrency-1])
 	} else if q.revision.Cache > 0 && !p.gone {
 		c.runEngine(p)
@@ -117,7 +117,7 @@ func (q queueProxies) answers(key types.NamespacedName, ips []string, most int) 
 		return nil
 	}
 	for _, ip := range ips {
-		if p := q.revisions[i].podAt(ip); p != nil && p.running && len(stats) < most {
+		if p := q.revisions[i].podAt(ip); p != nil && p.running && !p.node.lost && len(stats) < most {
 			stats = append(stats, p.lastSecond)
 		}
 	}

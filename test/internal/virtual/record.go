@@ -30,6 +30,10 @@ func (c *cluster) record(r *revision) {
 		return
 	}
 	state := scenario.State{Answer: -1, Asked: r.asked, ReadyPods: int32(len(r.private)), Percent: r.percent[0], Ready: corev1.ConditionUnknown, Explanation: r.state.Explanation}
+	for _, p := range r.pods {
+		state.Pods, state.Placed = state.Pods+int32(oneIf(p.node != nil)), state.Placed+int32(oneIf(p.node != nil && !p.terminating))
+		state.Lapsed += int32(oneIf(p.wasReady && !p.ready && !p.terminating))
+	}
 	if pa := fakeapi.Get[*autoscalingv1alpha1.PodAutoscaler](c.api, r.key.Namespace, r.key.Name); pa != nil {
 		state.Answer = pa.Status.GetDesiredScale()
 	}
@@ -48,6 +52,16 @@ func (c *cluster) record(r *revision) {
 		r.state, r.timeline.Moments = state, append(r.timeline.Moments, scenario.Moment{At: c.now, State: state})
 	}
 	r.recordRefusal(c.now)
+}
+
+// noteBusyRemoval looks only at what has been so for longer than an autoscaler takes to choose its pods.
+func (c *cluster) noteBusyRemoval(r *revision, going, staying []*pod) {
+	chosenAt := c.now - 5*time.Second - 2*c.Cluster.WatchLag
+	busy := func(p *pod) bool { return p.ready && len(p.requests) > 0 && p.requests[0].began < chosenAt }
+	idle := func(p *pod) bool { return p.ready && len(p.requests) == 0 && max(p.idleSince, p.readyAt) < chosenAt }
+	if history := r.service.history; slices.ContainsFunc(going, busy) && slices.ContainsFunc(staying, idle) {
+		history.BusyRemovals = append(history.BusyRemovals, c.now)
+	}
 }
 
 func (c *cluster) explain(r *revision) scenario.Explanation {
@@ -87,7 +101,7 @@ func (c *cluster) explain(r *revision) scenario.Explanation {
 		warnings = append(warnings, warning.Reason)
 	}
 	return scenario.Explanation{
-		Demand: d.Pods.Demand, Total: d.Pods.Total, WaitingFor: d.WaitingFor, Moving: d.Move != nil, Parked: d.Parked, Room: strings.Join(d.Room, "; "),
+		Demand: d.Pods.Demand, Total: d.Pods.Total, Bound: d.Pods.Bound, WaitingFor: d.WaitingFor, Moving: d.Move != nil, Parked: d.Parked, Room: strings.Join(d.Room, "; "),
 		Reasons: strings.Join(reasons, ", "), Warnings: strings.Join(slices.Compact(warnings), ", "),
 	}
 }

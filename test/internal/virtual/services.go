@@ -13,7 +13,6 @@ import (
 	"k8s.io/utils/ptr"
 	"knative.dev/pkg/apis"
 	"knative.dev/serving/pkg/apis/autoscaling"
-	apiconfig "knative.dev/serving/pkg/apis/config"
 	"knative.dev/serving/pkg/apis/serving"
 	servingv1 "knative.dev/serving/pkg/apis/serving/v1"
 
@@ -23,11 +22,8 @@ import (
 	"github.com/headroom/headroom/test/internal/scenario"
 )
 
-const (
-	// image is from a registry for which Knative resolves no tags.
-	image          = "dev.local/sleeper"
-	longestTimeout = apiconfig.DefaultMaxRevisionTimeoutSeconds * time.Second
-)
+// image is from a registry for which Knative resolves no tags.
+const image = "dev.local/sleeper"
 
 // service is a Service, and its part of the ingress.
 type service struct {
@@ -35,6 +31,7 @@ type service struct {
 	history   *scenario.History
 	revisions []*revision
 	deleted   bool
+	inFlight  int
 }
 
 // routeNames begins with the Service's own Route.
@@ -69,6 +66,9 @@ type revision struct {
 // beginServices schedules each Service's creation and load.
 func (c *cluster) beginServices(prelude scenario.Prelude) {
 	for _, described := range c.Services {
+		if c.wire.only != nil && !c.wire.only(described) {
+			continue
+		}
 		s := &service{Service: described, history: &scenario.History{}}
 		c.services, c.outcome.Services[s.Name] = append(c.services, s), s.history
 		created, loaded := c.now+time.Second, -prelude.Primed-prelude.Unprimed
@@ -93,6 +93,8 @@ func (c *cluster) unprime(s *service) {
 // tellStory does one Event for each Service in a step, so that Knative makes a Revision of each deploy.
 func (c *cluster) tellStory() {
 	var busy []string
+	c.telling = true
+	defer func() { c.telling = false }()
 	c.story = slices.DeleteFunc(c.story, func(event scenario.Event) bool {
 		due := event.At <= c.now && !slices.Contains(busy, event.Target())
 		if due {
@@ -112,7 +114,13 @@ func (c *cluster) tell(event scenario.Event) {
 	case scenario.LoseMetrics:
 		c.metricsLostUntil = max(c.metricsLostUntil, c.now+action.For)
 	case scenario.SilenceActivator:
-		c.silentUntil = c.now + action.For
+		c.silentUntil = max(c.silentUntil, c.now+action.For)
+	case scenario.LoseNode:
+		c.loseNode(action.Node)
+	case scenario.AddNode:
+		c.addNode(sharedPool, action.GPUs)
+	case scenario.Job:
+		c.startJob(action)
 	default:
 		for _, s := range c.services {
 			if s.Name == event.Target() && event.At >= s.From {
@@ -131,7 +139,9 @@ func (c *cluster) act(s *service, action scenario.Action) {
 			c.apply(s, func(object *servingv1.Service) { object.Spec.Traffic = action.Targets(s.Service) })
 		}
 	case scenario.Canary:
-		c.apply(s, func(object *servingv1.Service) { object.Spec.Traffic = action.Targets(s.Service) })
+		if action.Prev <= len(s.revisions) {
+			c.apply(s, func(object *servingv1.Service) { object.Spec.Traffic = action.Targets(s.Service) })
+		}
 	case scenario.Edit:
 		if object := fakeapi.Get[*servingv1.Revision](c.api, s.Namespace(), s.RevisionName(action.Revision)).DeepCopy(); object != nil {
 			maps.Copy(object.Annotations, annotations.Prefixed(action.Settings))
@@ -152,7 +162,7 @@ func (c *cluster) act(s *service, action scenario.Action) {
 			c.removePod(p)
 		}
 	case scenario.StickPod:
-		if p := s.oldestPod(); p != nil {
+		if p := s.oldestPod(); p != nil && p.ready {
 			c.setHealthy(p, false)
 		}
 	case scenario.KillHome:
@@ -197,7 +207,7 @@ func (c *cluster) deploy(s *service, template scenario.Template) {
 	r := &revision{
 		Template: template, service: s, timeline: &scenario.Timeline{},
 		key:     types.NamespacedName{Namespace: s.Namespace(), Name: s.RevisionName(len(s.revisions) + 1)},
-		timeout: cmp.Or(template.Timeout, apiconfig.DefaultRevisionTimeoutSeconds*time.Second),
+		timeout: template.RequestTimeout(),
 	}
 	r.throttlers = make([]throttler, c.activators())
 	s.revisions, s.history.Revisions, c.revisions = append(s.revisions, r), append(s.history.Revisions, r.timeline), append(c.revisions, r)

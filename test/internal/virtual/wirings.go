@@ -26,6 +26,7 @@ import (
 
 	"github.com/headroom/headroom/internal/knative/autoscaler"
 	"github.com/headroom/headroom/internal/knative/scrape"
+	"github.com/headroom/headroom/test/internal/scenario"
 )
 
 // wiring is a kind of autoscaler.
@@ -33,6 +34,8 @@ type wiring struct {
 	// assemble makes one from the clients, informers and queue-proxies of a context.
 	assemble func(context.Context, configmap.Watcher) (wired, error)
 	fibers   bool
+	// only, if it is set, picks the Services to create. The others still decide how long the prelude is.
+	only func(scenario.Service) bool
 }
 
 var stock, headroom = wiring{assemble: assembleStock}, wiring{assemble: assembleHeadroom, fibers: true}
