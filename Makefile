@@ -2,14 +2,15 @@
 CLUSTER ?=
 # E2E_FLAGS passes flags to the tests of make e2e and e2e-long, such as E2E_FLAGS='-run Buffer'.
 E2E_FLAGS ?=
-# FOR is how long make soak runs, unless SEEDS says how many it plays.
-FOR ?= 10m
-SEEDS ?= 0
+# make soak plays SEEDS seeds from FIRST on, or as many as it can FOR a time such as 30m.
+SEEDS ?= 1000
+FIRST ?= 1
+FOR ?= 0
 packaging_tools = from_conda helm helm kubernetes-helm=4 && from_conda kubectl kubectl kubernetes-client=1.34
 on_cluster = hack/cluster.sh $(CLUSTER)
 e2e = go test -tags e2e -count=1 -v -parallel 5 -timeout 120m ./test/e2e
 
-.PHONY: test lint apidiff unit promise prometheus packaging soak fidelity e2e e2e-long e2e-stock conformance readme chaos demo bench bench-scale truth fuzz
+.PHONY: test lint apidiff unit promise prometheus packaging soak calibrate mutants fidelity e2e e2e-long e2e-stock conformance readme chaos demo bench bench-scale truth fuzz
 
 test: lint apidiff unit promise prometheus packaging e2e
 
@@ -23,9 +24,9 @@ apidiff:
 unit:
 	CGO_ENABLED=1 go test -race ./...
 
-# FLAGS='-run Generated -seed 7 -seeds 1 -show' prints one seed's story and timelines.
+# FLAGS='-v -run Generated -seed 7 -seeds 1 -show' prints one seed's story and timelines.
 promise:
-	CGO_ENABLED=0 go test -count=1 ./test/promise $(FLAGS)
+	CGO_ENABLED=0 go test -count=1 -timeout 30m ./test/promise $(FLAGS)
 
 prometheus:
 	bash -c 'source hack/lib.sh && from_conda prometheus prometheus prometheus && CGO_ENABLED=0 go test -tags e2e -count=1 ./test/prometheus $(FLAGS)'
@@ -33,9 +34,16 @@ prometheus:
 packaging:
 	bash -c 'source hack/lib.sh && $(packaging_tools) && CGO_ENABLED=0 go test -tags e2e -count=1 ./test/packaging $(FLAGS)'
 
-# Each soak begins with other seeds, unless FLAGS has -seed.
 soak:
-	CGO_ENABLED=0 go test -count=1 -timeout 0 -v ./test/promise -run Soak -soak $(FOR) -soak-seeds $(SEEDS) -seed $$(date +%s)000 $(FLAGS)
+	CGO_ENABLED=0 go -C test/promise test -timeout 0 -run Generated -seed $(FIRST) -seeds $(SEEDS) -for $(FOR) $(FLAGS)
+
+# Stock against stock, which tells how often the judge takes chance for harm.
+calibrate:
+	CGO_ENABLED=0 go -C test/promise test -timeout 0 -run StockAgainstStock -seed $(FIRST) -stock-seeds 300 $(FLAGS)
+
+# FLAGS='-only buffer' plants some of the faults.
+mutants:
+	CGO_ENABLED=0 go run ./test/mutants $(FLAGS)
 
 fidelity:
 	$(on_cluster) go test -tags e2e -count=1 -v -timeout 60m ./test/promise -run TheModelIsTrue $(FLAGS)
