@@ -99,8 +99,8 @@ var causes = []cause{
 			_, limited := h.Cluster.Quotas[h.service.Namespace()]
 			return limited && h.ever(lacksRoom) && h.anywhere(func(s State) bool { return s.Bound == "room" && s.Reasons != "" })
 		},
-		story: in(Cluster{Quotas: map[string]int{"shop": 5}}, alone(Template{Startup: 2 * second, ProgressDeadline: 14 * second, Settings: Settings{"service-min-scale": "5"}},
-			Load{}, 3*minute, at(0, Deploy{On: app, With: Template{Settings: Settings{"initial-scale": "3"}}}))),
+		story: in(Cluster{Quotas: map[string]int{"shop": 4}}, alone(Template{Startup: 2 * second, ProgressDeadline: 16 * second, Settings: Settings{"scale-buffer": "5"}},
+			Load{}, 3*minute, at(0, Deploy{On: app}))),
 	},
 	{
 		name: "room is short on stock too, and a hold or a release gives it to another Revision", checks: roomChecks,

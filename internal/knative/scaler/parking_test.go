@@ -33,6 +33,7 @@ type lot struct {
 
 	mu       sync.Mutex
 	rev      decide.Revision
+	family   decide.Succession
 	scraped  asmetrics.Stat
 	reads    int
 	informed int
@@ -78,7 +79,7 @@ func (l *lot) change(f func()) {
 }
 
 func (l *lot) Look(time.Time) (around decide.Surroundings) {
-	l.change(func() { around.Revision, l.reads = l.rev, l.reads+1 })
+	l.change(func() { around.Revision, around.Succession, l.reads = l.rev, l.family, l.reads+1 })
 	return around
 }
 
@@ -139,6 +140,7 @@ func TestWhatElseWakesAParkedRevision(t *testing.T) {
 		"a pod":                   func(l *lot) { l.change(func() { l.rev.Replicas = 1 }); l.status() },
 		"min-scale":               func(l *lot) { l.change(func() { l.rev.MinScale = 1 }); l.status() },
 		"warming":                 func(l *lot) { l.change(func() { l.rev.Settings.Inherit.WarmFor = 50 }); l.status() },
+		"a retry to come":         func(l *lot) { l.change(func() { l.family.Wanted = 2 }); l.status() },
 		"a new spec":              func(l *lot) { l.decider.Spec.TargetValue = 5; l.check(l.deciders.Update(l.Context(), l.decider)) },
 		"leading again": func(l *lot) {
 			l.deciders.Demote(reconciler.UniversalBucket())
