@@ -99,8 +99,8 @@ var causes = []cause{
 			_, limited := h.Cluster.Quotas[h.service.Namespace()]
 			return limited && h.ever(lacksRoom) && h.anywhere(func(s State) bool { return s.Bound == "room" && s.Reasons != "" })
 		},
-		story: in(Cluster{Quotas: map[string]int{"shop": 4}}, alone(Template{Startup: 2 * second, ProgressDeadline: 16 * second, Settings: Settings{"scale-buffer": "5"}},
-			Load{}, 3*minute, at(0, Deploy{On: app}))),
+		story: in(Cluster{Quotas: map[string]int{"shop": 4}}, alone(Template{Startup: 2 * second, ProgressDeadline: 14 * second, Settings: Settings{"service-min-scale": "4"}},
+			steady(0.2), 2*minute, at(0, Canary{On: app, Prev: 1, Percent: 10}), at(0, Deploy{On: app}))),
 	},
 	{
 		name: "room is short on stock too, and a hold or a release gives it to another Revision", checks: roomChecks,
@@ -138,8 +138,8 @@ var causes = []cause{
 				return r.RoutedAt() == Never && last.ReadyPods == 0 && r.First(h.Headroom.End-h.LongestDeadline(), func(s State) bool { return s.Moving }) != Never
 			})
 		},
-		story: alone(Template{Startup: 5 * second, ProgressDeadline: 3 * minute, Settings: Settings{"initial-scale": "6"}}, steady(1), 236*second,
-			at(0, Canary{On: app, Prev: 1, Percent: 10}), at(0, Deploy{On: app, With: Template{Flaw: NeverStarts}})),
+		story: in(Cluster{Quotas: map[string]int{"shop": 7}}, alone(Template{Startup: 5 * second, ProgressDeadline: 3 * minute, Settings: Settings{"initial-scale": "6", "target-burst-capacity": "-1"}}, steady(1), 236*second,
+			at(0, Canary{On: app, Prev: 1, Percent: 10}), at(0, Deploy{On: app, With: Template{Flaw: NeverStarts}}))),
 	},
 	{
 		name: "a pod that flaps keeps a superseded Revision from zero", checks: []Check{Settles, Cost},
