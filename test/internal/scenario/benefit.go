@@ -104,7 +104,7 @@ func (c comparison) burstsWithinTheBuffer() Finding {
 		}
 	}
 	lost := c.lossOf(within).seconds
-	return c.measured(Benefit, Bursts, lost, 0, "requests wait %.0f s in all, although the buffer of %g has a place for them", lost, buffer.Size.Value)
+	return c.measured(Benefit, Bursts, lost, "requests wait %.0f s in all, although the buffer of %g has a place for them", lost, buffer.Size.Value)
 }
 
 // idlePodsGoFirst leaves out scale-downs without metrics, and those that free a certain node for a neighbour.
@@ -117,7 +117,7 @@ func (c comparison) idlePodsGoFirst() Finding {
 			}) ||
 			slices.ContainsFunc(c.ever, func(f inForce) bool { return !f.on() || f.ours.Mode.String() != "active" })
 	})
-	return c.measured(Benefit, BusyPods, float64(len(removals)), 0, "%d scale-downs take a busy pod and leave an idle one", len(removals))
+	return c.measured(Benefit, BusyPods, float64(len(removals)), "%d scale-downs take a busy pod and leave an idle one", len(removals))
 }
 
 // endsWithItsFloors looks at a Service that has room, and whose traffic ends on one healthy Revision.

@@ -76,8 +76,8 @@ type Finding struct {
 	Aspect Aspect
 	// Excess is how much worse than allowed it is, in a unit of the Aspect's own. What only holds or fails has 0 or 1.
 	Excess float64
-	// Baseline is the figure that it is an excess over, in the same unit.
-	Baseline float64
+	// Mirror is stock's Excess over Headroom, where both sides can have one, as at different times. Only the difference can be harm.
+	Mirror float64
 }
 
 // Same reports whether two Findings measure the same thing.
@@ -124,16 +124,16 @@ func (c comparison) at(n int, at time.Duration) inForce {
 	return c.known[key]
 }
 
-func (c comparison) measured(check Check, aspect Aspect, excess, baseline float64, format string, args ...any) Finding {
+func (c comparison) measured(check Check, aspect Aspect, excess float64, format string, args ...any) Finding {
 	// Sums in another order differ in their last digits.
-	return Finding{Violation{check, c.service.Name, fmt.Sprintf(format, args...)}, aspect, math.Round(1000*excess) / 1000, baseline}
+	return Finding{Violation: Violation{check, c.service.Name, fmt.Sprintf(format, args...)}, Aspect: aspect, Excess: math.Round(1000*excess) / 1000}
 }
 
 func (c comparison) failure(check Check, aspect Aspect, err error) Finding {
 	if err == nil {
-		return c.measured(check, aspect, 0, 0, "")
+		return c.measured(check, aspect, 0, "")
 	}
-	return c.measured(check, aspect, 1, 0, "%v", err)
+	return c.measured(check, aspect, 1, "%v", err)
 }
 
 // Void returns why the Trial says nothing about Headroom, or "".

@@ -248,10 +248,11 @@ func TestTheChecksOfSizesAndWrites(t *testing.T) {
 		"Headroom alone calls it needed": {change: refused(size(5), func(s *State) { s.Demand = 5 }), want: NoRefusals},
 		"a needed pod is refused":        {change: refused()},
 
-		"writes go on":       {change: func(t *Trial) { write(t.Headroom, 1) }, want: Settles},
-		"as on stock":        {change: func(t *Trial) { write(t.Headroom, 20); write(t.Stock, 10) }},
-		"far more than that": {change: func(t *Trial) { write(t.Headroom, 700); write(t.Stock, 10) }, want: Settles},
-		"leftovers":          {change: func(t *Trial) { t.Headroom.Leftovers = []string{"a scraper"} }, want: Settles},
+		"stock's pod still starts": {change: func(t *Trial) { write(t.Headroom, 1); t.Stock.Services[app].StillStarting = true }},
+		"writes go on":             {change: func(t *Trial) { write(t.Headroom, 1) }, want: Settles},
+		"as on stock":              {change: func(t *Trial) { write(t.Headroom, 20); write(t.Stock, 10) }},
+		"far more than that":       {change: func(t *Trial) { write(t.Headroom, 700); write(t.Stock, 10) }, want: Settles},
+		"leftovers":                {change: func(t *Trial) { t.Headroom.Leftovers = []string{"a scraper"} }, want: Settles},
 
 		"explain is behind":         {change: asks(5, 14*second)},
 		"more pods than explain's":  {change: asks(5, 16*second), want: True},
@@ -289,7 +290,7 @@ func TestHarmMustStandClearOfChance(t *testing.T) {
 	}{
 		"it passes":             {[]time.Duration{0}, false},
 		"it always fails":       {[]time.Duration{5, 4, 6, 5, 4, 6}, true},
-		"by very unlike sums":   {[]time.Duration{5, 20, 3000, 50, 400, 30}, true},
+		"by very unlike sums":   {[]time.Duration{5, 20, 200, 50, 120, 10}, true},
 		"all but once":          {[]time.Duration{5, 5, 5, 0, 5, 5}, true},
 		"as often it is better": {[]time.Duration{500, 5, -5, 5, -5}, false},
 		"its own draw was all":  {[]time.Duration{500, 0, 0}, false},
@@ -307,6 +308,22 @@ func TestHarmMustStandClearOfChance(t *testing.T) {
 		})
 		if slices.Sort(seeds); (len(v.Harms) > 0) != c.harm || len(slices.Compact(seeds)) != len(c.excesses) {
 			t.Errorf("%s: %v, after %d draws", name, v.Harms, len(seeds))
+		}
+	}
+}
+
+// Two runs overshoot at different times, so each is refused above the other.
+func TestRefusalsAreHarmOnlyBeyondStocks(t *testing.T) {
+	for onStock, want := range map[int32]int{2: 1, 9: 0} {
+		v := Judge(Scenario{Services: []Service{{Name: app}}}, func(s Scenario) Trial {
+			trial := Trial{Scenario: s, Stock: outcome(), Headroom: outcome(), StockTwice: true}
+			trial.Story = []Event{{0, Deploy{On: app}}}
+			version(trial.Headroom, 2).Refusals = []Moment{{At: 20 * second, State: State{Asked: 9}}}
+			version(trial.Stock, 2).Refusals = []Moment{{At: 40 * second, State: State{Asked: onStock}}}
+			return trial
+		})
+		if len(v.Failed) != 1 || len(v.Harms) != want {
+			t.Errorf("With stock refused at %d pods, %v fail and %v are harm", onStock, v.Failed, v.Harms)
 		}
 	}
 }

@@ -36,7 +36,7 @@ func (c comparison) cost() Finding {
 		}
 	}
 	s := period.Seconds()
-	return c.measured(Cost, "", (ours-allowed)*s, allowed*s, "it has %.0f pod-seconds, but stock %.0f, and its settings and moves allow %.0f", ours*s, stock*s, allowed*s)
+	return c.measured(Cost, "", (ours-allowed)*s, "it has %.0f pod-seconds, but stock %.0f, and its settings and moves allow %.0f", ours*s, stock*s, allowed*s)
 }
 
 func (c comparison) size(s State) int32 {

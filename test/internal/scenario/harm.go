@@ -29,9 +29,9 @@ func (c comparison) harm(check Check, ours, theirs []Result, where string) []Fin
 	allowed := c.allowedLoss(ours, theirs)
 	a, b := c.lossOf(ours), c.lossOf(theirs)
 	return []Finding{
-		c.measured(check, Failures, a.failed-b.failed-allowed.failed, b.failed,
+		c.measured(check, Failures, a.failed-b.failed-allowed.failed,
 			"%.0f of %d requests fail, but %s %.0f%s", a.failed, len(ours), where, b.failed, excused(allowed.failed, "")),
-		c.measured(check, Waiting, a.seconds-b.seconds-allowed.seconds, b.seconds,
+		c.measured(check, Waiting, a.seconds-b.seconds-allowed.seconds,
 			"requests wait %.0f s in all, but %s %.0f s%s", a.seconds, where, b.seconds, excused(allowed.seconds, " s")),
 	}
 }
@@ -60,7 +60,7 @@ func (c comparison) lossOf(requests []Result) (sum loss) {
 	return sum
 }
 
-// allowedLoss adds up the costs that are part of the promise. docs/virtual-cluster.md lists them, and there are no others.
+// allowedLoss adds up the costs that are part of the promise. docs/promise.md lists them, and there are no others.
 func (c comparison) allowedLoss(ours, theirs []Result) (allowed loss) {
 	broken, rest := c.beforeABreakIsSeen(ours)
 	allowed = c.lossOf(broken)
@@ -264,7 +264,7 @@ func (t Trial) jobsHarm() Finding {
 		excess = min(excess, 0)
 	}
 	detail := fmt.Sprintf("their pods wait %s for a place, but on stock %s", seconds(ours), seconds(stock))
-	return Finding{Violation{NoHarm, JobsName, detail}, Waiting, excess.Seconds(), stock.Seconds()}
+	return Finding{Violation: Violation{NoHarm, JobsName, detail}, Aspect: Waiting, Excess: excess.Seconds()}
 }
 
 func (s Scenario) keepsRoom() bool {

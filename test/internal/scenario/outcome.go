@@ -48,6 +48,8 @@ type History struct {
 	Cut      int
 	// BusyRemovals has the time of each scale-down that took a pod from under a request, and left one that had long been idle.
 	BusyRemovals []time.Duration
+	// StillStarting means that a pod was starting at the End.
+	StillStarting bool
 }
 
 // Result is the fate of a request.
@@ -105,7 +107,12 @@ type Explanation struct {
 	Moving, Parked bool
 }
 
-// LastWrites counts a Service's Writes in the Calm before the End. One that has settled has none.
+// Settled reports whether a Service was at rest at the End. One whose pods take minutes to start can be quiet in mid-swing.
+func (o *Outcome) Settled(service string) bool {
+	return o.LastWrites(service) == 0 && !o.Services[service].StillStarting
+}
+
+// LastWrites counts a Service's Writes in the Calm before the End.
 func (o *Outcome) LastWrites(service string) int {
 	return o.Services[service].WritesSince(o.End - Calm)
 }

@@ -8,15 +8,14 @@ import (
 	corev1 "k8s.io/api/core/v1"
 )
 
-// noRefusals takes stock's answer from stock's run. Where stock is refused above Headroom's size instead, the Excess is negative.
+// noRefusals takes stock's answer from stock's run.
 func (c comparison) noRefusals() Finding {
 	n, refused, answer := c.worstRefusal(c.headroom, c.stock)
-	if refused.Asked <= answer {
-		_, theirs, ours := c.worstRefusal(c.stock, c.headroom)
-		return c.measured(NoRefusals, "", float64(ours-theirs.Asked), float64(theirs.Asked), "")
-	}
-	return c.measured(NoRefusals, "", float64(refused.Asked-answer), float64(answer),
+	f := c.measured(NoRefusals, "", float64(refused.Asked-answer),
 		"%s v%d asks for %d pods where stock's answer is %d (%s), and the quota refuses", when(refused.At), n, refused.Asked, answer, refused.Reasons)
+	_, theirs, ours := c.worstRefusal(c.stock, c.headroom)
+	f.Mirror = float64(theirs.Asked - ours)
+	return f
 }
 
 // worstRefusal returns the one that is furthest above the other side's size. A hold shifts a Revision's life, so any size within one counts.
@@ -37,7 +36,7 @@ func (c comparison) worstRefusal(one, other *History) (n int, refused Moment, si
 func (c comparison) settles() error {
 	ours, stock := c.Headroom.LastWrites(c.service.Name), c.Stock.LastWrites(c.service.Name)
 	// Where stock keeps changing a size, Headroom also marks pods and stores state.
-	if stock == 0 && ours > 0 || ours > 3*stock+int(Calm.Seconds()) {
+	if c.Stock.Settled(c.service.Name) && ours > 0 || ours > 3*stock+int(Calm.Seconds()) {
 		return fmt.Errorf("it writes to the API %d times in its last %s, but stock %d times", ours, seconds(Calm), stock)
 	}
 	return nil

@@ -12,7 +12,7 @@ const (
 	// Redraws is how often a Scenario that fails is played again. In a long soak some harm is still chance, so it gets MoreRedraws.
 	Redraws, MoreRedraws = 5, 20
 	// margin is how many standard errors the mean excess must stand above 0. It is set by stock against stock: see docs/virtual-cluster.md.
-	margin = 3.5
+	margin = 3.9
 )
 
 // Redrawn returns the Scenario with other arrivals, start-ups, routing and phases, which depend only on its Seed and on the draw.
@@ -53,10 +53,10 @@ func (t Trial) Staying(suspects []Finding, firstDraw, draws int, play func(Scena
 		suspects = slices.DeleteFunc(slices.Clone(suspects), func(suspect Finding) bool {
 			excess := 0.0
 			if i := slices.IndexFunc(found, suspect.Same); i >= 0 {
-				excess = found[i].Excess
+				excess = found[i].Excess - found[i].Mirror
 			}
-			// One queue can be a hundred times another, and would be all of the mean and all of the spread.
-			excesses[suspect] = append(excesses[suspect], math.Copysign(math.Log1p(math.Abs(excess)), excess))
+			// One queue can be a hundred times another, and without the root would be all of the mean and all of the spread.
+			excesses[suspect] = append(excesses[suspect], math.Copysign(math.Sqrt(math.Abs(excess)), excess))
 			return !mayStandClear(excesses[suspect], draws)
 		})
 	}

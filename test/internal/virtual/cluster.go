@@ -108,6 +108,9 @@ func run(t *testing.T, s scenario.Scenario, wire wiring, patience func(service s
 		latest := s.Length + longestEpilogue(s)
 		c.runUntil(func() bool { return c.now >= s.Length && c.settled(patience) || c.now >= latest })
 		outcome.End = c.now
+		for _, service := range c.services {
+			service.history.StillStarting = slices.ContainsFunc(service.revisions, (*revision).podStarts)
+		}
 		c.deleteServices()
 	})
 	return outcome

@@ -46,7 +46,7 @@ func playOnStock(t *testing.T, s scenario.Scenario) (scenario.Trial, func(string
 		t.Errorf("The model is at fault, since stock leaves %v behind", onStock.Leftovers)
 	}
 	return scenario.Trial{Scenario: s, Stock: onStock}, func(service string) time.Duration {
-		if onStock.LastWrites(service) == 0 {
+		if onStock.Settled(service) {
 			return long
 		}
 		return short
