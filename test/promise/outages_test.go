@@ -62,6 +62,12 @@ var outages = map[string]Scenario{
 		Story:    []Event{at(0, LoseMetrics{For: 4 * minute}), at(second, Restart{Down: 5 * second}), at(10*second, Deploy{On: app})}, Length: 5 * minute,
 		Expect: all(noneWaits, func(t Trial) error { return errors.Join(asks(t, app, 40*second, 2), asks(t, app, 3*minute, 0)) }),
 	},
+	"the demand that is stored for an outage does not follow each swing": {
+		Services: []Service{{Name: app, Load: Load{PerSecond: 1.0 / 30, Work: 10 * second}, Template: Template{
+			Startup: 2 * second, Settings: Settings{"min-scale": "3", "max-scale": "3", "scale-buffer": "3", "window": "10s"},
+		}}},
+		Length: 2 * minute,
+	},
 	"a window closes while metrics are lost": func() Scenario {
 		s := window(Template{Startup: 5 * second}, "min-scale: 10")
 		opens := s.Length - 6*minute

@@ -26,12 +26,14 @@ import (
 func (r *reconciler) annotate(ctx context.Context, pa *autoscalingv1alpha1.PodAutoscaler, report *decide.Report) (revisit time.Duration, err error) {
 	key, changes := types.NamespacedName{Namespace: pa.Namespace, Name: pa.Name}, map[string]string{}
 	watched := r.view.Watched(key)
-	if stored, _ := state.Stored.Read(pa.Annotations); !report.Undecided {
-		revisit = r.untilLearningIsDue(key, stored, state.Stored.Bound(report.State), watched)
-	}
-	if !report.Undecided && revisit == 0 {
-		if err := update(changes, pa, state.Stored, report.State, !sameState(report.State, decide.State{}), sameState); err != nil {
-			return 0, err
+	if !report.Undecided {
+		stored, _ := state.Stored.Read(pa.Annotations)
+		latest, fallIsDue := r.withSteadyNeed(key, stored, report)
+		if revisit = r.untilLearningIsDue(key, stored, state.Stored.Bound(latest), watched); revisit == 0 {
+			revisit = fallIsDue
+			if err := update(changes, pa, state.Stored, latest, !sameState(latest, decide.State{}), sameState); err != nil {
+				return 0, err
+			}
 		}
 	}
 	if err := update(changes, pa, state.Load, state.Publish(report.Source), watched && report.Source.Quality != inherit.Guessed, samePublishedLoad); err != nil {

@@ -37,6 +37,8 @@ type reconciler struct {
 	paced sync.Map
 	// learningWritten maps each Revision to when what auto has learned was last stored.
 	learningWritten sync.Map
+	// neededAt maps each Revision with a stored State.Needed to its confirmation.
+	neededAt sync.Map
 	// wobbles maps each fiber Revision to its *wobble.
 	wobbles sync.Map
 }

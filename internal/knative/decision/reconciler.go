@@ -42,6 +42,7 @@ func (r *reconciler) Reconcile(ctx context.Context, name string) (err error) {
 		r.told.Delete(key)
 		r.paced.Delete(key)
 		r.learningWritten.Delete(key)
+		r.neededAt.Delete(key)
 		r.wobbles.Delete(key)
 		return controller.NewSkipKey(name)
 	}
