@@ -7,6 +7,8 @@ import (
 	"strings"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+
 	. "github.com/headroom/headroom/test/internal/scenario" //nolint:revive // The stories read better without a prefix.
 )
 
@@ -155,6 +157,17 @@ var causes = []cause{
 			at(0, Deploy{On: app, With: Template{Flaw: FirstPodFlaps}}), at(20*second, Deploy{On: app})),
 	},
 	{
+		name: "a Revision that answers nothing is taken to hang only until each gap in its requests, and other replicas are told each time", checks: []Check{Settles},
+		explains: func(h harm) bool {
+			return h.Cluster.Autoscalers > 1 && h.atTheEnd(func(_ *Timeline, last State) bool {
+				return 0 < last.Percent && last.Percent < 100 && (last.ReadyPods == 0 || after[Hang](h, nil))
+			})
+		},
+		// With four replicas, the names of the two Revisions fall to different ones.
+		story: in(Cluster{Autoscalers: 4}, alone(Template{Startup: 5 * second, Timeout: 15 * second, Settings: Settings{"max-scale": "3"}}, Load{PerSecond: 2, Work: second / 2}, 3*minute,
+			at(0, Canary{On: app, Prev: 1, Percent: 10}), at(0, Deploy{On: app}), at(30*second, Hang{On: app, Revision: 2}))),
+	},
+	{
 		name: "a buffer or a floor swings with the demand, where stock's size rests", checks: []Check{Settles, Cost},
 		explains: func(h harm) bool {
 			return h.atTheEnd(func(r *Timeline, last State) bool {
@@ -167,8 +180,12 @@ var causes = []cause{
 		story: alone(Template{Startup: second, Settings: Settings{"min-scale": "2", "scale-buffer": "50%"}}, Load{PerSecond: 1.0 / 90, Work: 45 * second}, minute),
 	},
 	{
-		name: "a backlog is taken for load, and a canary or a buffer multiplies it", checks: []Check{Cost},
-		explains: func(h harm) bool { return after[Hang](h, nil) && h.ever(because("warm-for-")) },
+		name: "the backlog of a Revision that hangs is taken for load where stock does not see it: by a canary, or after a restart", checks: []Check{Cost},
+		explains: func(h harm) bool {
+			return after(h, func(_ Hang, hung time.Duration) bool {
+				return h.ever(because("warm-for-")) || after(h, func(r Restart, at time.Duration) bool { return r.Deaf > 0 && at+r.Down+r.Deaf > hung })
+			})
+		},
 		story: alone(Template{Startup: 20 * second, Timeout: minute, Settings: Settings{"max-scale": "20"}}, Load{PerSecond: 1, Work: second / 2}, 3*minute,
 			at(0, Hang{On: app, Revision: 1}), at(second, Canary{On: app, Prev: 1, Percent: 10}), at(second, Deploy{On: app})),
 	},
@@ -190,9 +207,11 @@ var causes = []cause{
 		story: alone(Template{Startup: 2 * second, Settings: Settings{"scale-buffer": "auto"}}, Load{PerSecond: 1, Work: 10 * time.Millisecond}, minute),
 	},
 	{
-		name: "Knative keeps the pods of a Revision that has none ready, while explain gives 0", checks: []Check{True},
+		name: "Knative keeps the pods of a Revision that is not Ready, while explain gives 0", checks: []Check{True},
 		explains: func(h harm) bool {
-			return strings.Contains(h.Detail, "gives 0 ") && h.ever(func(s State) bool { return s.Asked > 1 && s.ReadyPods == 0 && s.Total == 0 && s.Percent == 0 })
+			return strings.Contains(h.Detail, "gives 0 ") && h.ever(func(s State) bool {
+				return s.Asked > 1 && s.Total == 0 && s.Percent == 0 && (s.ReadyPods == 0 || s.Ready == corev1.ConditionUnknown)
+			})
 		},
 		story: alone(Template{Startup: 10 * second, Settings: Settings{"activation-scale": "3"}}, steady(0.5), 4*minute,
 			at(0, Deploy{On: app}), at(60*second, LoseNode{}), at(150*second, AddNode{})),
