@@ -73,7 +73,7 @@ var causes = []cause{
 	{
 		name: "activators divide the pods, so a request waits beside an idle one", checks: []Check{Benefit},
 		explains: func(h harm) bool { return h.Aspect == Bursts && h.Cluster.Activators > 1 },
-		story:    in(Cluster{Activators: 2}, alone(Template{Startup: 5 * second, Settings: Settings{"scale-buffer": "10", "max-scale": "12"}}, Load{PerSecond: 0.8, Work: 10 * second}, 4*minute)),
+		story:    in(Cluster{Activators: 3}, alone(Template{Startup: 5 * second, Settings: Settings{"scale-buffer": "10", "max-scale": "12"}}, Load{PerSecond: 0.7, Work: 10 * second, Random: true}, 6*minute)),
 	},
 	{
 		name: "the pods of a lost node count towards the buffer, so none is started for them", checks: []Check{NoHarm},
