@@ -31,6 +31,10 @@ func (s *Scaler) look(now time.Time) {
 	}
 	if s.around = around; !s.recalled {
 		s.memory, s.recalled = decide.Recall(around.Revision, s.spec, now), true
+		if s.pods != nil {
+			// After a failure the pods stand for demand until the KPA answers, as after a restart. Without metrics it does not.
+			s.pods.demand = max(s.pods.demand, unbuffered(&s.around.Revision, around.Revision.Replicas, now))
+		}
 	}
 }
 

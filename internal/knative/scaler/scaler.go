@@ -105,7 +105,7 @@ func New(o Options, now time.Time) *Scaler {
 // unbuffered returns how many of the pods found at start-up stand for demand.
 func unbuffered(rev *decide.Revision, pods int32, now time.Time) int32 {
 	switch {
-	case rev.Stored.Plan.HoldsReadiness():
+	case !rev.Initialized && rev.Stored.Plan.HoldsReadiness(): // A hold stays stored when a failure of Headroom's ends it.
 		return 0
 	case !rev.Initialized:
 		return buffer.Without(decide.PodBuffer(rev.Settings), pods)

@@ -135,3 +135,27 @@ func TestAFaultInTheShadowLosesNothingStored(t *testing.T) {
 		t.Errorf("it would store %+v", report.State)
 	}
 }
+
+func TestAHoldThatIsStillStoredAfterAFailureTakesNoPods(t *testing.T) {
+	r := newRig(t, nil, succeeding(6), running(20), func(r *rig) {
+		r.rev.Initialized = true
+		r.rev.Stored.Plan = inherit.Plan{Phase: inherit.Growing, Since: r.now, Claims: map[string]inherit.Claim{"app": {Load: inherit.Load{Pods: 6, InFlight: 6}, Share: 1}}}
+		r.arrive()
+		r.noData()
+	})
+	r.pods(20, 20, 20)
+}
+
+func TestAFaultWhileMetricsAreLostTakesNoPods(t *testing.T) {
+	r := newRig(t, nil, succeeding(9), (*rig).noData)
+	for !r.rev.Initialized {
+		r.step()
+	}
+	for r.arrive(); r.Report().State.Plan.Active(); {
+		r.step()
+	}
+	r.faulty = true
+	r.pods(9)
+	r.faulty = false
+	r.pods(9, 9, 9)
+}
