@@ -69,8 +69,9 @@ func firstReadiness(pod *corev1.Pod, ready *corev1.PodCondition, longest time.Du
 
 // firstStart returns the most that a Revision's first pods can have taken.
 func firstStart(rev *decide.Revision, deployment decide.Deployment) time.Duration {
+	longest := min(deployment.ProgressDeadline, plausible.LongestStartup)
 	if took := rev.InitializedAt.Sub(deployment.Created); took > 0 {
-		return min(took+time.Second, plausible.LongestStartup) // Both times are in whole seconds.
+		return min(took+time.Second, longest) // Both times are in whole seconds.
 	}
-	return min(deployment.ProgressDeadline, plausible.LongestStartup)
+	return longest
 }

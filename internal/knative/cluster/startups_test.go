@@ -6,6 +6,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/headroom/headroom/internal/decide"
 )
 
 // podSince returns a pod that began to run at time 0, and whose readiness last changed so much later.
@@ -43,5 +45,12 @@ func TestOnlyAFirstReadinessIsAStartup(t *testing.T) {
 		if seen.median(nil, firstStart); got != c.want || len(seen) > 0 {
 			t.Errorf("%s: %v, want %v; %d pods are remembered after they have gone", name, got, c.want, len(seen))
 		}
+	}
+}
+
+func TestTheWaitForARetryIsNoPartOfAFirstStart(t *testing.T) {
+	deployment := decide.Deployment{Created: time.Unix(1e9, 0), ProgressDeadline: 10 * time.Minute}
+	if got := firstStart(&decide.Revision{InitializedAt: deployment.Created.Add(3 * time.Hour)}, deployment); got != deployment.ProgressDeadline {
+		t.Errorf("got %v", got)
 	}
 }
