@@ -41,7 +41,7 @@ func warmsCanaries(s settings.Settings) bool {
 	return s.Inherit.Enabled && !s.Inherit.ColdCanary && s.Inherit.WarmFor == 0
 }
 
-// FollowsTraffic reports whether a decision needs to know the Routes.
+// FollowsTraffic reports whether the Revision is sized for what its Routes are about to send.
 func FollowsTraffic(s settings.Settings) bool { return s.Inherit.Enabled || s.Inherit.WarmFor > 0 }
 
 // Off reports whether nothing of Headroom's is turned on.

@@ -29,7 +29,7 @@ type Surroundings struct {
 	Revision Revision
 	// Gone means that the Revision has been deleted, and nothing else is known.
 	Gone bool
-	// Traffic is empty unless FollowsTraffic.
+	// Traffic may be empty if the settings are Off.
 	Traffic    inherit.Traffic
 	Deployment Deployment
 	Succession Succession

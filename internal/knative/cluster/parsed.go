@@ -69,7 +69,7 @@ func (v *View) Origins(pa *autoscalingv1alpha1.PodAutoscaler) []settings.Origin 
 	return p.from.Origins(p.with.data)
 }
 
-// followsTraffic reports whether a Revision, or the estimate of what it would do, needs to know the Routes.
+// followsTraffic reports whether a Revision, or the estimate of what it would do, is sized for what its Routes are about to send.
 func (p *parsed) followsTraffic() bool {
 	return p.chosen.Mode != settings.Stock && decide.FollowsTraffic(p.chosen)
 }

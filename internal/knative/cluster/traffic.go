@@ -102,7 +102,7 @@ func (v *View) source(key types.NamespacedName, report *decide.Report, now time.
 		return inherit.Source{}
 	}
 	source := inherit.Source{Quality: inherit.Guessed}
-	if report != nil {
+	if report != nil && !report.Undecided {
 		source = report.Source
 	} else {
 		if published := v.parse(pa).load; published != nil && v.OursToWrite(key, state.Load.Key) {

@@ -101,6 +101,22 @@ func TestWhereAPredecessorsLoadComesFrom(t *testing.T) {
 	}
 }
 
+func TestAPredecessorWhoseDecisionsFailPassesOnWhatIsStored(t *testing.T) {
+	const stored = `headroom.dev/state: '{"version":1,"value":{"learned":{"peak":20}}}'`
+	scalers := clustertest.Scalers{"app-1": {Undecided: true, Source: inherit.Source{Quality: inherit.Guessed}}}
+	if got := traffic(t, scalers, onFirst, revision(1, "True", 9, stored), revision(2, "Unknown", 1, "")).Sources["app-1"]; got.Learned.Peak != 20 {
+		t.Errorf("got %+v", got)
+	}
+}
+
+// Knative's own word, reachability, is also false for a routed Revision whose pods crash.
+func TestARevisionWithoutInheritanceKnowsThatItIsRouted(t *testing.T) {
+	onSecond := []string{clustertest.Route(toLatest, `{revisionName: app-2, latestRevision: true, percent: 100}`)}
+	if got := traffic(t, nil, onSecond, revision(2, "True", 1, buffered+`, autoscaling.knative.dev/inherit-scale: "false"`)); !got.Routed() {
+		t.Errorf("got %+v", got)
+	}
+}
+
 func TestGradualRolloutIsReadFromTheIngress(t *testing.T) {
 	got := traffic(t, nil, revision(1, "True", 9, ""), revision(2, "True", 1, ""), []string{
 		`{apiVersion: serving.knative.dev/v1, kind: Route, metadata: {namespace: shop, name: app, annotations: {serving.knative.dev/rollout-duration: 100s}},

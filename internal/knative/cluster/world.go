@@ -67,7 +67,7 @@ func (w *world) Look(now time.Time) decide.Surroundings {
 	if revision := w.Revision(w.key); revision != nil {
 		around.Timeout = seconds(ptr.Deref(revision.Spec.TimeoutSeconds, 0))
 		rev.Pods.Lapsed, rev.Pods.Stuck = countLapsed(pods, rev.Pods, around.Timeout, now)
-		if parsed.followsTraffic() {
+		if parsed.chosen.Mode != settings.Stock && !decide.Off(parsed.chosen) {
 			around.Traffic = w.traffic(revision, parsed.chosen, now)
 		}
 		if !decide.Off(s) {
