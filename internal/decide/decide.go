@@ -37,7 +37,7 @@ func Decide(s Snapshot, m Memory, now time.Time) (Decision, Memory) {
 		d.demandWithoutData(&sum, pods)     // The demand does not fall on a load that is unknown or stale.
 		d.build(&sum, pods, d.floors(pods)) // The largest floor, the buffer on top, and the bound.
 		d.steady(&sum, pods)                // Chance takes no pod away that it would soon ask for again.
-		d.keepLastSize(&sum, pods)          // Nor does the total.
+		d.keepLastSize(&sum, pods)          // The total does not fall while data is missing.
 		d.WarmFor = d.warmth()
 	}
 	d.keepFirstPods(&sum)

@@ -25,15 +25,17 @@ func (d *pass) trusts(r replicas) bool {
 	if rev := &d.Revision; r.areFibers && rev.Replicas > 0 && rev.Pods.Ready == 0 {
 		return false // Gateways that are unready, as on a node that has lost touch, are not scraped but may well be serving.
 	}
-	doubted := d.Unheard && d.now.Sub(d.doubtedAt) < longestDoubt
-	return (r.load.Fresh(d.now) || d.Idle) && !doubted || Off(d.Revision.Settings)
+	return (r.load.Fresh(d.now) || d.Idle) && !d.doubted() || Off(d.Revision.Settings)
 }
+
+// doubted reports whether the Revision has had no stat since it took its traffic over in an outage.
+func (d *pass) doubted() bool { return d.Unheard && d.now.Sub(d.doubtedAt) < longestDoubt }
 
 // inheritDoubt passes an outage on with the traffic. With a target-burst-capacity of -1 only activators report, and only
 // while they have requests, so Knative gives a new Revision that hears nothing a load of zero.
 func (d *pass) inheritDoubt() {
 	plan := d.move.plan
-	if plan.Phase == inherit.Settling && slices.ContainsFunc(plan.From(), func(name string) bool { return d.Traffic.Sources[name].Quality != inherit.Measured }) {
+	if plan.Phase == inherit.Settling && slices.ContainsFunc(plan.From(), func(name string) bool { return d.Traffic.Sources[name].Quality >= inherit.Interrupted }) {
 		d.doubtedAt = d.now
 	}
 }

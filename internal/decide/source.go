@@ -18,7 +18,10 @@ func (d *pass) ownLoad() inherit.Source {
 		source.Quality = inherit.Brief
 		concurrency, rps = max(concurrency, c.Panic), max(rps, r.Panic)
 	}
-	if rev.Pods.Ready > 0 && !d.Idle && (!known || !d.Concurrency.Fresh(d.now) && concurrency == 0) {
+	if d.Silent {
+		source.Quality = inherit.Interrupted
+	}
+	if rev.Pods.Ready > 0 && (d.doubted() || !d.Idle && (!known || !d.Concurrency.Fresh(d.now) && concurrency == 0)) {
 		source.Quality = inherit.Guessed
 		return source
 	}

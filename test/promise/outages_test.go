@@ -25,6 +25,15 @@ var outages = map[string]Scenario{
 	"a deploy while metrics are lost, and the activator is their only source": {
 		Services: halfBuffered(Settings{"target-burst-capacity": "-1"}), Story: deployInAnOutage, Length: 260 * second, Expect: noneFails,
 	},
+	"two deploys while metrics are lost, and the activator is their only source": {
+		Services: halfBuffered(Settings{"target-burst-capacity": "-1"}), Length: 10 * minute, Expect: noneFails,
+		Story: []Event{at(0, LoseMetrics{For: 9 * minute}), at(second, Deploy{On: app}), at(4*minute, Deploy{On: app})},
+	},
+	"a restart before a deploy is no outage, where the activator is the only source of metrics": {
+		Services: []Service{{Name: app, Template: Template{Startup: 5 * second, Settings: Settings{"target-burst-capacity": "-1"}}, Load: steady(4)}},
+		Story:    []Event{at(0, Restart{Down: second}), at(25*second, Deploy{On: app}), at(30*second, SetLoad{On: app})}, Length: 6 * minute,
+		Expect: ends(2, 0),
+	},
 	"a deploy without inheritance while metrics are lost": {
 		Services: halfBuffered(Settings{"inherit-scale": "false", "scale-buffer": "1", "scale-buffer-idle": "release"}), Story: deployInAnOutage, Length: 260 * second, Expect: noneFails,
 	},

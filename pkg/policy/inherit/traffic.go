@@ -54,7 +54,7 @@ type Gradual struct {
 	Target, Moved float64
 }
 
-// Quality says how far a Source's load can be trusted.
+// Quality says how far a Source's load can be trusted. The best comes first.
 type Quality int
 
 const (
@@ -62,6 +62,8 @@ const (
 	Measured Quality = iota
 	// Brief is measured, but by an autoscaler that started less than a stable window ago.
 	Brief
+	// Interrupted is measured, but its stats have stopped coming.
+	Interrupted
 	// Guessed is taken from the number of pods, for want of a measurement.
 	Guessed
 )
