@@ -116,9 +116,15 @@ var causes = []cause{
 	{
 		name: "spare pods start beside the first needed one, and slow it", checks: []Check{NoHarm},
 		explains: func(h harm) bool {
-			return h.ever(func(s State) bool {
-				return s.Percent > 0 && s.ReadyPods == 0 && s.Demand > 0 && s.Placed > s.Demand && hasSpare(s)
-			})
+			for i, r := range h.revisions() {
+				if slices.ContainsFunc(r.Moments, func(m Moment) bool {
+					wakesOnStock := h.Stock.Services[h.service.Name].Revisions[i].At(m.At).ReadyPods == 0
+					return wakesOnStock && m.Percent > 0 && m.ReadyPods == 0 && m.Demand > 0 && m.Placed > m.Demand && hasSpare(m.State)
+				}) {
+					return true
+				}
+			}
+			return false
 		},
 		story: alone(Template{Startup: second, Settings: Settings{"scale-buffer": "10", "scale-buffer-idle": "release"}}, Load{}, minute,
 			at(0, SetLoad{On: app, Load: Load{PerSecond: 0.2, Work: second / 10}})),
@@ -201,8 +207,9 @@ var causes = []cause{
 	{
 		name: autoOversizes, checks: []Check{Cost},
 		explains: func(h harm) bool {
-			little := h.Excess < 0.15*h.Headroom.Services[h.service.Name].PodSeconds(h.Headroom.End)
-			return h.ever(because("auto: for rises")) || h.service.HasFibers() && h.service.Settings["scale-buffer"] == "auto" || little && h.ever(because("auto"))
+			// Among pods it costs one, or 15% of many.
+			little := h.Excess <= max(h.Headroom.End.Seconds(), 0.15*h.Headroom.Services[h.service.Name].PodSeconds(h.Headroom.End))
+			return h.service.HasFibers() && h.service.Settings["scale-buffer"] == "auto" || little && h.ever(because("auto"))
 		},
 		story: alone(Template{Startup: 2 * second, Settings: Settings{"scale-buffer": "auto"}}, Load{PerSecond: 1, Work: 10 * time.Millisecond}, minute),
 	},

@@ -9,8 +9,10 @@ import (
 )
 
 const (
-	// Redraws is how often a Scenario that fails is played again. In a long soak some harm is still chance, so it gets MoreRedraws.
-	Redraws, MoreRedraws = 5, 20
+	// Redraws is how often a Scenario that fails is played again.
+	Redraws = 5
+	// MoreRedraws follow those, since in a long soak some harm is still chance.
+	MoreRedraws = 20
 	// margin is how many standard errors the mean excess must stand above 0. It is set by stock against stock: see docs/virtual-cluster.md.
 	margin = 3.9
 )
