@@ -14,6 +14,8 @@ import (
 type cause struct {
 	name   string
 	checks []Check
+	// leavesPods means that it can leave pods with a Revision that no Route names.
+	leavesPods bool
 	// explains looks for the cause's own marks in a Trial. It must be narrow, or it hides other faults: make mutants tells.
 	explains func(harm) bool
 	story    Scenario
@@ -30,7 +32,7 @@ func causeOf(t Trial, f Finding) string {
 		return unknownCause
 	}
 	for _, c := range causes {
-		if !t.StockTwice && slices.Contains(c.checks, f.Check) && c.explains(h) {
+		if !t.StockTwice && slices.Contains(c.checks, f.Check) && (f.Aspect != Leftovers || c.leavesPods) && c.explains(h) {
 			return c.name
 		}
 	}

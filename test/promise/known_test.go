@@ -150,7 +150,7 @@ var causes = []cause{
 			at(0, Canary{On: app, Prev: 1, Percent: 10}), at(0, Deploy{On: app, With: Template{Flaw: NeverStarts}}))),
 	},
 	{
-		name: "a pod that flaps keeps a superseded Revision from zero", checks: []Check{Settles, Cost},
+		name: "a pod that flaps keeps a superseded Revision from zero", checks: []Check{Settles, Cost}, leavesPods: true,
 		explains: func(h harm) bool {
 			for i, r := range h.revisions() {
 				if last := r.At(Never); h.Templates(h.service)[i].Flaw == FirstPodFlaps && last.Percent == 0 && last.Asked == 1 && last.Total == 0 {

@@ -11,7 +11,7 @@ import (
 
 // benefit checks that the settings buy what they say.
 func (c comparison) benefit() []Finding {
-	found := []Finding{c.burstsWithinTheBuffer(), c.idlePodsGoFirst(), c.failure(Benefit, Floors, c.endsWithItsFloors())}
+	found := []Finding{c.burstsWithinTheBuffer(), c.idlePodsGoFirst(), c.successorsAreSized(), c.failure(Benefit, Floors, c.endsWithItsFloors())}
 	var ours, unmoved []Result
 	if until, rolls := c.healthyRollouts(); rolls && c.Unmoved != nil {
 		ours, unmoved = before(until, c.headroom.Requests), before(until, c.Unmoved.Services[c.service.Name].Requests)
@@ -62,6 +62,25 @@ func (c comparison) healthyRollouts() (until time.Duration, rolls bool) {
 func (c comparison) deploys(event Event) bool {
 	_, is := event.Action.(Deploy)
 	return is && event.Target() == c.service.Name
+}
+
+// successorsAreSized counts the pods that a Revision has not asked for when a healthy rollout gives it all of an even load.
+// Waiting alone would not show them: most loads fit on 70% of their pods, until something else happens.
+func (c comparison) successorsAreSized() Finding {
+	until, rolls := c.healthyRollouts()
+	var short int32
+	for i, revision := range c.headroom.Revisions {
+		at := revision.First(0, func(s State) bool { return s.Percent == 100 })
+		if i == 0 || !rolls || at >= until || c.service.HasFibers() {
+			continue
+		}
+		f, loads := c.at(i+1, at), c.loads(c.service, -Never, at)
+		if load := loads[0]; len(loads) == 1 && !load.Random && load.PerSecond*f.Window().Seconds() >= 5 {
+			// A measured load may be a tenth below the true one.
+			short += max(f.bounded(int32(math.Ceil(0.9*f.need(load))))-revision.At(at).Asked, 0)
+		}
+	}
+	return c.measured(Benefit, Sized, float64(short), "new Revisions take the traffic with %d pods fewer than it needs", short)
 }
 
 // WithoutRollouts returns the Scenario for Unmoved. That run is needed only if requests suffer in a healthy rollout.

@@ -32,13 +32,14 @@ const (
 // Aspect tells apart the things that one Check measures.
 type Aspect string
 
-// The first two are NoHarm's, and Benefit's in a rollout. The next three are Benefit's, and the last is Settles'.
+// The first two are NoHarm's, and Benefit's in a rollout. The next four are Benefit's, and the last is Cost's and Settles'.
 const (
 	Failures  Aspect = "failures"
 	Waiting   Aspect = "waiting"
 	Bursts    Aspect = "bursts"
 	BusyPods  Aspect = "busy pods"
 	Floors    Aspect = "floors"
+	Sized     Aspect = "sized"
 	Leftovers Aspect = "leftovers"
 )
 
@@ -153,7 +154,7 @@ func (t Trial) Findings() (found []Finding) {
 		c := t.compare(service)
 		found = append(found, c.failure(Routed, "", c.routed()))
 		found = append(found, c.noHarm()...)
-		found = append(found, c.cost(), c.noRefusals(), c.failure(Settles, "", c.settles()))
+		found = append(found, c.cost(), c.podsLeftOver(), c.noRefusals(), c.failure(Settles, "", c.settles()))
 		if t.StockTwice {
 			continue
 		}

@@ -198,6 +198,11 @@ func TestCost(t *testing.T) {
 			version(t.Headroom, 1).Moments[1].At = 100 * second
 			version(t.Headroom, 1).Moments[0].Percent = 0
 		}},
+		"an old Revision keeps a pod, within all allowances": {settings: Settings{"scale-buffer": "5"}, want: Cost, change: func(t *Trial) {
+			has(8)(t)
+			version(t.Headroom, 1).Moments[1].Asked = 1
+		}},
+		"it is kept warm": {settings: Settings{"warm-for-percentage": "10"}, change: func(t *Trial) { size(1)(&version(t.Headroom, 1).Moments[1].State) }},
 		"an old Revision keeps its buffer": {settings: Settings{"scale-buffer": "2"}, want: Cost, change: func(t *Trial) {
 			has(5)(t)
 			size(2)(&version(t.Headroom, 1).Moments[1].State)
@@ -222,6 +227,7 @@ func TestBenefit(t *testing.T) {
 		"a burst within the buffer":     {settings: Settings{"scale-buffer": "2"}, change: burst(4), want: Benefit},
 		"a burst beyond it":             {settings: Settings{"scale-buffer": "2"}, change: burst(6)},
 		"a busy pod goes":               {change: func(t *Trial) { t.Headroom.Services[app].BusyRemovals = []time.Duration{time.Minute} }, want: Benefit},
+		"a successor is too small":      {change: func(t *Trial) { size(2)(&version(t.Headroom, 2).Moments[1].State) }, want: Benefit},
 		"a floor is missing at the end": {settings: Settings{"service-min-scale": "4"}, change: func(*Trial) {}, want: Benefit},
 	})
 }

@@ -39,6 +39,19 @@ func (c comparison) cost() Finding {
 	return c.measured(Cost, "", (ours-allowed)*s, "it has %.0f pod-seconds, but stock %.0f, and its settings and moves allow %.0f", ours*s, stock*s, allowed*s)
 }
 
+// podsLeftOver compares what the Revisions that no Route names keep for good. That cost has no end, so no allowance covers it.
+func (c comparison) podsLeftOver() Finding {
+	var ours, stock int32
+	for i, revision := range c.headroom.Revisions {
+		if since := c.Headroom.End - Calm; !c.named(i+1, since) && !c.named(i+1, Never) && c.at(i+1, Never).ours.Inherit.WarmFor == 0 {
+			least, _ := revision.Asked(since, Never)
+			_, most := c.stock.Revisions[i].Asked(since, Never)
+			ours, stock = ours+least, stock+most
+		}
+	}
+	return c.measured(Cost, Leftovers, float64(ours-stock), "Revisions that no Route names end with %d pods, but on stock with %d", ours, stock)
+}
+
 func (c comparison) size(s State) int32 {
 	if c.baseline != c.stock {
 		return s.Wanted
