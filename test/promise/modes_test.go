@@ -64,8 +64,11 @@ func TestObserveForetellsActive(t *testing.T) {
 		"stock goes to zero":    {Template: Template{Settings: buffer("2")}, story: bursts(6*minute, Load{}, random(0.5, second))},
 		"max-scale leaves less": {Template: Template{Settings: Settings{"scale-buffer": "8", "max-scale": "9"}}, Load: random(2.5, 2*second)},
 		"a schedule":            {Template: Template{Settings: Settings{"scale-schedule": `[{start: "*/10 * * * *", duration: 5m, min-scale: 8}]`}}},
-		"service-min-scale":     {Template: Template{Settings: Settings{"service-min-scale": "12"}}, Load: random(2.5, 2*second)},
-		"scale-on":              {Template: engine(Settings{"scale-on": "vllm:kv_cache_usage_perc=0.02"}), Load: mixed(6, 0)},
+		"a schedule, and no scrapes": {
+			Template: Template{Settings: Settings{"scale-schedule": `[{start: "*/10 * * * *", duration: 5m, min-scale: 8}]`, "target-burst-capacity": "-1"}},
+		},
+		"service-min-scale": {Template: Template{Settings: Settings{"service-min-scale": "12"}}, Load: random(2.5, 2*second)},
+		"scale-on":          {Template: engine(Settings{"scale-on": "vllm:kv_cache_usage_perc=0.02"}), Load: mixed(6, 0)},
 		"scale-on, and a fall": {
 			Template: engine(Settings{"scale-on": "vllm:kv_cache_usage_perc=0.01"}), Load: mixed(6, 0), story: []Event{at(2*minute, SetLoad{On: app, Load: mixed(1, 0)})},
 		},

@@ -98,6 +98,10 @@ func (s *shadow) record(now time.Time, stat asmetrics.Stat, actual *decide.Revis
 }
 
 func (s *shadow) tick(now time.Time) {
+	if s.actual.Revision.Replicas == 0 && s.pods.ready > 0 {
+		// Nothing scrapes a Revision at zero. The shadow's pods would report no load, and their silence would pass for an outage.
+		s.record(now, asmetrics.Stat{PodName: scraperName}, &s.actual.Revision, 0)
+	}
 	result := s.scaler.Scale(quiet, now)
 	s.apply(now, result.DesiredPodCount, result.ScaleValid)
 }
