@@ -130,7 +130,7 @@ func (c comparison) burstsWithinTheBuffer() Finding {
 func (c comparison) idlePodsGoFirst() Finding {
 	removals := slices.DeleteFunc(slices.Clone(c.headroom.BusyRemovals), func(at time.Duration) bool {
 		around := span{at - reaction, at + reaction}
-		return slices.ContainsFunc(c.Story, func(e Event) bool { outage, is := e.outage(); return is && outage.meets(around) }) ||
+		return c.hasOutage(around) ||
 			slices.ContainsFunc(c.headroom.Revisions, func(t *Timeline) bool {
 				return t.ever(around.from, around.until, func(s State) bool { return s.Room != "" })
 			}) ||

@@ -3,6 +3,7 @@ package scenario
 import (
 	"cmp"
 	"math"
+	"math/bits"
 	"slices"
 	"sort"
 	"strings"
@@ -43,7 +44,10 @@ func (c comparison) cost() Finding {
 func (c comparison) podsLeftOver() Finding {
 	var ours, stock int32
 	for i, revision := range c.headroom.Revisions {
-		if since := c.Headroom.End - Calm; !c.named(i+1, since) && !c.named(i+1, Never) && c.at(i+1, Never).ours.Inherit.WarmFor == 0 {
+		f, since := c.at(i+1, Never), c.Headroom.End-Calm
+		// A new autoscaler keeps the pods that it finds for a window, which a run may not outlast.
+		lately := span{c.Headroom.End - f.Window() - reaction, Never}
+		if !c.named(i+1, since) && !c.named(i+1, Never) && f.ours.Inherit.WarmFor == 0 && !c.hasOutage(lately) {
 			least, _ := revision.Asked(since, Never)
 			_, most := c.stock.Revisions[i].Asked(since, Never)
 			ours, stock = ours+least, stock+most
@@ -62,7 +66,13 @@ func (c comparison) size(s State) int32 {
 // linger is how long a Revision has a pod that nothing asks for any more.
 func (c comparison) linger(n int, at time.Duration) time.Duration {
 	f := c.at(n, at)
-	return f.Window() + f.duration("scale-down-delay", 0) + max(drain, c.work) + 2*reaction
+	delay := f.duration("scale-down-delay", 0)
+	if delay != c.at(n, -Never).duration("scale-down-delay", 0) {
+		// Knative at most halves a size in each delay. Stock's pods show that, unless the delay was edited, which stock ignores.
+		_, most := c.headroom.Revisions[n-1].Asked(-Never, Never)
+		delay *= time.Duration(bits.Len32(uint32(most)))
+	}
+	return f.Window() + delay + max(drain, c.work) + 2*reaction
 }
 
 // lastKnown returns the earliest time whose size a Revision may still have. Missing data stops the clock, and leaves the windows stale for as long as they are.
@@ -104,7 +114,7 @@ func (c comparison) budget(n int, at, period time.Duration) (b budget) {
 	if !named {
 		return b
 	}
-	if slices.ContainsFunc(c.Story, func(e Event) bool { outage, is := e.outage(); return is && outage.has(at) }) {
+	if c.hasOutage(span{at, at}) {
 		// The size that missing data keeps may be an overshoot that stock had too.
 		b.base = max(b.base, float64(c.size(c.baseline.Revisions[n-1].At(at))))
 	}

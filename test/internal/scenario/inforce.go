@@ -205,3 +205,7 @@ func (e Event) outage() (_ span, is bool) {
 	}
 	return span{e.At, e.At + length}, true
 }
+
+func (s Scenario) hasOutage(while span) bool {
+	return slices.ContainsFunc(s.Story, func(e Event) bool { outage, is := e.outage(); return is && outage.meets(while) })
+}
