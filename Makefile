@@ -22,7 +22,7 @@ apidiff:
 	hack/apidiff.sh
 
 unit:
-	CGO_ENABLED=1 go test -race ./...
+	CGO_ENABLED=1 go test -race -timeout 20m ./...
 
 # FLAGS='-v -run Generated -seed 7 -seeds 1 -show' prints one seed's story and timelines.
 promise:

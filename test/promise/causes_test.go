@@ -40,16 +40,13 @@ func causeOf(t Trial, f Finding) string {
 }
 
 func TestEachCauseDoesItsHarm(t *testing.T) {
+	if racing {
+		t.Skip("Each story takes six draws, so it runs with make promise")
+	}
 	for _, c := range causes {
 		t.Run(c.name, func(t *testing.T) {
 			t.Parallel()
-			var v Verdict
-			if racing {
-				v.Trial = virtual.Play(t, c.story)
-				v.Harms = slices.DeleteFunc(v.Findings(), func(f Finding) bool { return f.Excess <= 0 })
-			} else {
-				v = Judge(c.story, beside(t, virtual.Play))
-			}
+			v := Judge(c.story, beside(t, virtual.Play))
 			if len(v.Harms) == 0 || slices.ContainsFunc(v.Harms, func(f Finding) bool { return causeOf(v.Trial, f) != c.name }) {
 				t.Errorf("Its harms are %v. If it is mended, take it off the list.\n\n%v", v.Harms, v.Trial)
 			} else if *show {
