@@ -35,7 +35,11 @@ func (d *pass) doubted() bool { return d.Unheard && d.now.Sub(d.doubtedAt) < lon
 // while they have requests, so Knative gives a new Revision that hears nothing a load of zero.
 func (d *pass) inheritDoubt() {
 	plan := d.move.plan
-	if plan.Phase == inherit.Settling && slices.ContainsFunc(plan.From(), func(name string) bool { return d.Traffic.Sources[name].Quality >= inherit.Interrupted }) {
+	inOutage := func(name string) bool {
+		source := d.Traffic.Sources[name]
+		return source.Interrupted || source.Quality == inherit.Guessed
+	}
+	if plan.Phase == inherit.Settling && slices.ContainsFunc(plan.From(), inOutage) {
 		d.doubtedAt = d.now
 	}
 }

@@ -100,7 +100,7 @@ func (d *pass) addOwnSource(own inherit.Source) {
 	maps.Copy(sources, d.Traffic.Sources)
 	source := sources[d.Traffic.Revision]
 	if source.Claims = d.move.routeLoads(); own.Quality != inherit.Guessed {
-		source.Load, source.Quality = own.Load, own.Quality
+		source.Load, source.Quality, source.Interrupted = own.Load, own.Quality, own.Interrupted
 	}
 	sources[d.Traffic.Revision], d.Traffic.Sources = source, sources
 	d.proveHomeWhenIdle(sources)

@@ -19,10 +19,10 @@ func (d *pass) ownLoad() inherit.Source {
 		concurrency, rps = max(concurrency, c.Panic), max(rps, r.Panic)
 	}
 	if d.Silent {
-		source.Quality = inherit.Interrupted
+		source.Quality, source.Interrupted = inherit.Brief, true
 	}
 	if rev.Pods.Ready > 0 && (d.doubted() || !d.Idle && (!known || !d.Concurrency.Fresh(d.now) && concurrency == 0)) {
-		source.Quality = inherit.Guessed
+		source.Quality, source.Interrupted = inherit.Guessed, false
 		return source
 	}
 	source.Load = inherit.Measure(d.Spec.ScalingMetric, d.Spec.TargetValue, concurrency, rps, rev.Pods.Ready)

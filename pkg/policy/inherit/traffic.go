@@ -60,10 +60,8 @@ type Quality int
 const (
 	// Measured is an average over a stable window.
 	Measured Quality = iota
-	// Brief is measured, but by an autoscaler that started less than a stable window ago.
+	// Brief is measured, but by an autoscaler that started less than a stable window ago, or whose stats have stopped coming.
 	Brief
-	// Interrupted is measured, but its stats have stopped coming.
-	Interrupted
 	// Guessed is taken from the number of pods, for want of a measurement.
 	Guessed
 )
@@ -72,6 +70,8 @@ const (
 type Source struct {
 	Load    Load
 	Quality Quality
+	// Interrupted means that the Quality is Brief because the stats have stopped coming.
+	Interrupted bool
 	// Learned is what its scale-buffer: auto knows, if it has that.
 	Learned auto.Summary
 	// Pods is its replica count, and MinScale the least that it keeps while it has traffic.
