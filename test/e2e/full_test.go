@@ -5,6 +5,7 @@ package e2e
 import (
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -85,8 +86,16 @@ func TestAPacedRolloutOutlivesItsAutoscaler(t *testing.T) {
 	t.Logf("It took %.0f s; %v", time.Since(start).Seconds(), load.Stop().Since(start))
 }
 
-// It runs alone, since other tests' pods would slow the start of its own.
+func TestASparePodGivesWay(t *testing.T) { sparePodsGiveWay(t, 1) }
+
+// When the first spare pod is gone, the scheduler tries all three new ones. Those that fail back off for up to 10 s, so this can miss its time.
 func TestSparePodsGiveWay(t *testing.T) {
+	long(t)
+	sparePodsGiveWay(t, 3)
+}
+
+// sparePodsGiveWay has a Service need more pods. It runs alone, since other tests' pods would slow their start.
+func sparePodsGiveWay(t *testing.T, more int32) {
 	var idle *kit.Space
 	if kit.StockOnly {
 		idle = kit.Connect(t).InstallStock().Space()
@@ -94,7 +103,7 @@ func TestSparePodsGiveWay(t *testing.T) {
 		idle = alone(t)
 	}
 	s, withDevices := idle.Space(), devices(idle, 6)
-	busy := s.Deploy(withDevices(steady(3*time.Second, kit.Settings{"min-scale": "1", "max-scale": "4"}), 1))
+	busy := s.Deploy(withDevices(steady(3*time.Second, kit.Settings{"min-scale": "1", "max-scale": strconv.Itoa(int(1 + more))}), 1))
 	s.AwaitServing(busy)
 	spare := idle.Deploy(withDevices(steady(0, kit.Settings{"scale-buffer": "5"}), 1))
 	if !kit.StockOnly {
@@ -104,9 +113,9 @@ func TestSparePodsGiveWay(t *testing.T) {
 
 	// It has no load before, since two activators count a trickle as enough for a second pod.
 	start, load := time.Now(), s.Load(kit.Name, 2.5, time.Second)
-	s.Eventually(patience, s.Has(busy, 4))
+	s.Eventually(patience, s.Has(busy, 1+more))
 	took := time.Since(start)
-	t.Logf("It has four pods after %.0f s", took.Seconds())
+	t.Logf("It has %d pods after %.0f s", 1+more, took.Seconds())
 	if took > (30+3+15)*time.Second {
 		t.Error("That is over a drain, a start-up and 15 s")
 	}
@@ -119,8 +128,8 @@ func TestSparePodsGiveWay(t *testing.T) {
 		t.Errorf("An Event names another namespace: %s", events)
 	}
 	idle.Eventually(patience, func() error { return kit.Equal("the pods asked for", idle.State(spare).Asked, 5) })
-	if slices.ContainsFunc(idle.History(spare, start), func(m kit.Moment) bool { return m.Asked < 2 }) {
-		t.Errorf("More than three spare pods gave way: %v", idle.History(spare, start))
+	if slices.ContainsFunc(idle.History(spare, start), func(m kit.Moment) bool { return m.Asked < 5-more }) {
+		t.Errorf("More than %d spare pods gave way: %v", more, idle.History(spare, start))
 	}
 	t.Log(load.Stop().Since(start))
 	idle.Eventually(2*patience, idle.Has(spare, 5))
