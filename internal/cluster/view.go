@@ -54,8 +54,6 @@ type Scalers interface {
 
 // View reads the cluster.
 type View struct {
-	// DrainingLoad, if set before the informers start, tells the load on a Revision's terminating pods.
-	DrainingLoad func(types.NamespacedName) float64
 	// ReadGauges, if set before then, tells the gauges of scale-on over some pods.
 	ReadGauges func([]*corev1.Pod, settings.Floors, time.Time) []decide.Gauge
 

@@ -56,9 +56,6 @@ func (w *world) Look(now time.Time) decide.Surroundings {
 	if rev.Pods.Unplaced > 0 {
 		rev.Pods.Lacks = strings.Join(placement.Lacks(rev.Pods.Unschedulable), " and ")
 	}
-	if decide.BuffersPods(s) && w.DrainingLoad != nil {
-		rev.Pods.DrainingLoad = w.DrainingLoad(w.key)
-	}
 	if decide.HasFibers(s) && w.Pools.Err() == nil {
 		rev.Pool = cmp.Or(w.pool(w.key), &v1alpha1.FiberPool{})
 	}

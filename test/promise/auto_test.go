@@ -47,10 +47,11 @@ func TestEstimatedWaitingIsWhatClientsSee(t *testing.T) {
 		"even load at capacity": {Template: Template{Settings: fixedAt("5")}, Load: steady(4.5)},
 		"concurrency 4":         {Template: Template{Concurrency: 4, Settings: fixedAt("3")}, Load: random(7, second)},
 		"no limit":              {Template: Template{Concurrency: Unlimited, Settings: fixedAt("1")}, Load: random(7, second)},
-		"two activators":        {activators: 2, Template: Template{Settings: fixedAt("11")}, Load: random(2.5, 2*second)},
-		"three activators":      {activators: 3, Template: Template{Settings: fixedAt("13")}, Load: random(2.5, 2*second)},
+		"two activators":        {activators: 2, Template: Template{Settings: fixedAt("11", "one-queue", "false")}, Load: random(2.5, 2*second)},
+		"three activators":      {activators: 3, Template: Template{Settings: fixedAt("13", "one-queue", "false")}, Load: random(2.5, 2*second)},
+		"one of three":          {activators: 3, Template: Template{Settings: fixedAt("10")}, Load: random(2.5, 2*second)},
 		"more activators than pods": {
-			activators: 3, Template: Template{Settings: fixedAt("2")}, Load: random(1, second/2),
+			activators: 3, Template: Template{Settings: fixedAt("2", "one-queue", "false")}, Load: random(1, second/2),
 		},
 		"past the activator": {Template: Template{Settings: fixedAt("12", "target-burst-capacity", "0")}, Load: random(2.5, second)},
 		"stock's sizes":      {Load: random(2.5, 2*second)},
@@ -89,16 +90,16 @@ func TestAutoWithThreeActivators(t *testing.T) {
 	}
 }
 
-func TestACountBufferGainsFromFewActivators(t *testing.T) {
+func TestFewerWaitInOneQueue(t *testing.T) {
 	t.Parallel()
-	waited := func(buffer string) int {
+	waited := func(oneQueue string) int {
 		return virtual.PlayHeadroom(t, Scenario{
 			Cluster: Cluster{Activators: 4}, Length: 10 * minute, Seed: *firstSeed,
-			Services: []Service{{Name: app, Template: Template{Startup: 5 * second, Settings: fixedAt("12", "scale-buffer", buffer)}, Load: random(2.5, 2*second)}},
+			Services: []Service{{Name: app, Template: Template{Startup: 5 * second, Settings: fixedAt("12", "one-queue", oneQueue)}, Load: random(2.5, 2*second)}},
 		}).Services[app].WaitedOver(0)
 	}
-	if with, without := waited("4"), waited("0"); 3*with > 2*without {
-		t.Errorf("On the same 12 pods, %d wait with a buffer and %d without", with, without)
+	if with, without := waited("auto"), waited("false"); 10*with > without {
+		t.Errorf("On the same 12 pods, %d wait in one queue and %d in three", with, without)
 	}
 }
 

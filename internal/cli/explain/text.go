@@ -131,6 +131,11 @@ func (t *text) revision(r Revision) {
 			t.note("Waiting", "for %s", m.WaitingFor)
 		}
 	}
+	if n := d.Path.Activators; n == 1 {
+		t.note("Queue", "one activator has all the pods, so that no request waits beside an idle one (one-queue)")
+	} else if n > 1 {
+		t.note("Queue", "%d activators divide the pods, since fewer could not carry the load (one-queue)", n)
+	}
 	for _, line := range d.Room {
 		t.note("Room", "%s", line)
 	}

@@ -74,8 +74,9 @@ func Assemble(ctx context.Context, watcher configmap.Watcher, meters metric.Mete
 
 	p.decisions = decision.NewController(ctx, watcher, p.view, p.deciders)
 	idleFirst := scaledown.NewDeciders(ctx, p.deciders, kubeclient.Get(ctx), p.view)
-	p.view.DrainingLoad, p.view.ReadGauges = idleFirst.DrainingLoad, scaleon.NewScraper(ctx).Read
-	pods := kpa.NewController(p.view.WithReplicaCounts(p.view.WithPodIndex(p.view.WithHolds(ctx))), watcher, activators.Deciders{Deciders: idleFirst, Report: p.deciders.Report})
+	p.view.ReadGauges = scaleon.NewScraper(ctx).Read
+	path := activators.Path(p.deciders.Report)
+	pods := kpa.NewController(path.Context(p.view.WithReplicaCounts(p.view.WithPodIndex(p.view.WithHolds(ctx)))), watcher, path.Deciders(idleFirst))
 	pods.Concurrency = scalingWorkers
 	p.Controllers = []*controller.Impl{pods, metricreconciler.NewController(ctx, watcher, p.deciders.Collector()), p.decisions}
 	p.Team = NewTeam(p.deciders, p.Controllers)

@@ -32,7 +32,7 @@ func (e explainer) decision(key types.NamespacedName) *explanation.Decision {
 	if report == nil || pa == nil {
 		return nil
 	}
-	d := &explanation.Decision{Pods: report.Pods, Fibers: report.Fibers, WaitingFor: report.Waiting, Room: report.Room, WarmFor: report.WarmFor, Parked: e.scalers.Parked(key)}
+	d := &explanation.Decision{Pods: report.Pods, Fibers: report.Fibers, WaitingFor: report.Waiting, Room: report.Room, Path: report.Path, WarmFor: report.WarmFor, Parked: e.scalers.Parked(key)}
 	d.Gain, d.Auto, d.Mode = gain(report), learned(report), report.Mode.String()
 	p := report.Source.Profile
 	d.Stage, d.Profile = report.Stage.String(), explanation.Profile{

@@ -48,6 +48,8 @@ type Decision struct {
 	WaitingFor string `json:"waitingFor,omitempty"`
 	// Room tells of pods that wait for room on the nodes, and of spare pods that give way.
 	Room []string `json:"room,omitempty"`
+	// Path is empty where the activators are left to Knative.
+	Path decide.Path `json:"path,omitzero"`
 	Gain
 	// Stage is empty while Headroom has failed.
 	Stage   string  `json:"stage,omitempty"`

@@ -45,8 +45,8 @@ func (w world) state() decide.Revision {
 			HomeStartupSeconds: int64(startup.Seconds()), Conditions: sidecarAtWork,
 		}
 		rev.Pool = &w.pool
-	} else if rev.Pods.Startup = startup; w.headroom != nil && decide.BuffersPods(w.settings) {
-		rev.Pods.DrainingLoad = float64(w.onDraining)
+	} else {
+		rev.Pods.Startup = startup
 	}
 	return rev
 }

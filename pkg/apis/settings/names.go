@@ -21,6 +21,8 @@ func (s *Settings) setters() map[string]scalar.Setter {
 		"scale-buffer-idle":            scalar.Into(&s.Buffer.ReleaseWhenIdle, either("keep", false, "release", true)),
 		"scale-buffer-yield":           scalar.Into(&s.Buffer.KeepsRoom, isFalse),
 
+		"one-queue": scalar.Into(&s.Queue, parseQueue),
+
 		"inherit-scale":         scalar.Into(&s.Inherit.Enabled, isTrue),
 		"inherit-scale-timeout": scalar.Into(&s.Inherit.Timeout, scalar.Duration),
 		"inherit-scale-surge":   scalar.Into(&s.Inherit.Surge, parseSurge),

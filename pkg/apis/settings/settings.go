@@ -31,7 +31,20 @@ type Settings struct {
 	Fibers  Fibers
 	Mode    Mode
 	Floors  Floors
+	Queue   Queue
 }
+
+// Queue is a value of one-queue.
+type Queue int
+
+const (
+	// OneWhereItHelps has one activator in the path where the division of pods would make requests wait.
+	OneWhereItHelps Queue = iota
+	// One has one there while it can carry the load.
+	One
+	// Divided leaves the activators to Knative.
+	Divided
+)
 
 // Floors are the settings that ask for replicas regardless of how many requests there are.
 type Floors struct {

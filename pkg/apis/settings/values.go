@@ -63,6 +63,14 @@ func either[T any](first string, ifFirst T, second string, ifSecond T) func(stri
 	}
 }
 
+func parseQueue(text string) (Queue, error) {
+	queue, known := map[string]Queue{"auto": OneWhereItHelps, "true": One, "false": Divided}[strings.ToLower(text)]
+	if !known {
+		return queue, errors.New("it must be auto, true or false")
+	}
+	return queue, nil
+}
+
 var anyAmount = fmt.Sprintf("a whole number from 0 to %d or a percentage from 0%% to %d%%", largestCount, largestPercent)
 
 func parseAmount(text string) (Amount, error) {

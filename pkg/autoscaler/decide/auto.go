@@ -46,7 +46,9 @@ func (l learning) follow(f *facts) learning {
 	}
 	learner := *l.learner
 	learner.SetStartup(f.Profile.Startup)
-	if !r.areFibers && rev.Concurrency > 0 && !f.move.plan.Active() {
+	if f.path.Activators > 0 {
+		learner.SetQueues(min(f.path.Activators, max(f.Activators, 1)))
+	} else if !r.areFibers && rev.Concurrency > 0 && !f.move.plan.Active() {
 		learner.SetQueues(f.Activators)
 	}
 	l.excuse = l.excuse.follow(f, &r, learner.Slowed())

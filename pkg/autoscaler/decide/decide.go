@@ -34,6 +34,7 @@ func Decide(s Snapshot, m Memory, now time.Time) (Decision, Memory) {
 	f.history = f.history.follow(f)
 	f.stage = f.nextStage()
 	f.timetable = f.timetable.follow(f)
+	f.path = f.path.follow(f)
 	f.learning = f.learning.follow(f)
 
 	load := f.ownLoad()

@@ -25,6 +25,7 @@ type Memory struct {
 	backlog       inherit.Backlog
 	cession       cession
 	cost          cost
+	path          path
 	storedProfile storedProfile
 	// serviceLoad is what warm-for-percentage is a percentage of.
 	serviceLoad inherit.Load

@@ -39,8 +39,7 @@ type Report struct {
 	Pace map[string]float64
 	// WarmFor is the warm-for-percentage whose pods are all ready, or 0.
 	WarmFor float64
-	// FewActivators means that only those for its ready pods are to be in its path.
-	FewActivators bool
+	Path    Path
 
 	// Waiting says what keeps the Revision unready, if Headroom does.
 	Waiting string
@@ -75,7 +74,7 @@ func (f *facts) report(pods size, load inherit.Source, progress inherit.Progress
 	rev, learning := &f.Revision, &f.learning
 	r := Report{
 		Stage: f.stage, Source: f.passOn(load), State: State{Plan: f.move.plan, Profile: f.storedProfile.Profile, Learned: learning.need.Learned},
-		OwedReadiness: f.owesReadiness(), RetryOver: f.retryIsOver(), Pace: f.move.pace.fractions, WarmFor: f.warmth(), FewActivators: f.fewActivators(),
+		OwedReadiness: f.owesReadiness(), RetryOver: f.retryIsOver(), Pace: f.move.pace.fractions, WarmFor: f.warmth(), Path: f.path.Path,
 		Waiting: f.waitingFor(progress), Outlook: f.outlook(), Readings: f.readings(), Waits: f.Waits, Cost: f.cost.Cost, Mode: rev.Settings.Mode,
 		Learner: learning.learner,
 	}
@@ -111,12 +110,4 @@ func (f *facts) makeup(s size, least int32) Makeup {
 		m.Propped = max(least, s.Floor)
 	}
 	return m
-}
-
-// fewActivators reports whether a buffer gains by leaving out the activators for a burst. They come back once there is one.
-func (f *facts) fewActivators() bool {
-	const fewest = 2 // Knative's minimum, which keeps a Revision served while one fails.
-	rev := &f.Revision
-	covered := max(fewest*f.Spec.ActivatorCapacity, float64(rev.Pods.Ready)*f.Spec.TotalValue)
-	return BuffersPods(rev.Settings) && rev.Concurrency > 0 && f.busy() <= covered
 }

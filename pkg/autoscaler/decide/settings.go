@@ -13,7 +13,7 @@ func HasFibers(s settings.Settings) bool { return s.Fibers.Template != "" }
 // InForce returns the settings that decide. Unless the mode is active, all that is left is what keeps a fiber Revision's homes.
 func InForce(s settings.Settings) settings.Settings {
 	if s.Mode != settings.Active {
-		s.Buffer, s.Inherit, s.Floors = settings.Buffer{}, settings.Inherit{}, settings.Floors{}
+		s.Buffer, s.Inherit, s.Floors, s.Queue = settings.Buffer{}, settings.Inherit{}, settings.Floors{}, settings.Divided
 	}
 	return s
 }
@@ -47,7 +47,8 @@ func FollowsTraffic(s settings.Settings) bool { return s.Inherit.Enabled || s.In
 // Off reports whether nothing of Headroom's is turned on.
 func Off(s settings.Settings) bool {
 	floors := &s.Floors
-	return !FollowsTraffic(s) && !buffer.Enabled(s.Buffer) && !HasFibers(s) && floors.ServiceMin == 0 && floors.Schedule == nil && floors.ScaleOn == nil
+	return !FollowsTraffic(s) && !buffer.Enabled(s.Buffer) && !HasFibers(s) && s.Queue != settings.One &&
+		floors.ServiceMin == 0 && floors.Schedule == nil && floors.ScaleOn == nil
 }
 
 // Mends reports whether Headroom corrects the faults of stock Knative's scaling.

@@ -140,8 +140,6 @@ type Pods struct {
 	Unschedulable string
 	// Lacks names the resources that are short by that message.
 	Lacks string
-	// DrainingLoad is the requests that an activator counts although terminating pods serve them.
-	DrainingLoad float64
 }
 
 // stranded reports whether it has pods, and no node has taken any.
@@ -191,7 +189,7 @@ func (f *facts) idle() bool {
 func (s *Surroundings) ForMeter(spec *scaling.DeciderSpec) signals.Revision {
 	rev := &s.Revision
 	m := signals.Revision{
-		Replicas: rev.Replicas, ReadyPods: rev.Pods.Ready, Concurrency: rev.Concurrency, DrainingLoad: rev.Pods.DrainingLoad,
+		Replicas: rev.Replicas, ReadyPods: rev.Pods.Ready, Concurrency: rev.Concurrency,
 		Capacity: float64(rev.Pods.Ready) * spec.TotalValue, Startup: rev.Pods.Startup, Timeout: s.Timeout, StableWindow: spec.StableWindow,
 		Initialized: rev.Initialized, Reachable: spec.Reachable, Scraped: spec.TargetBurstCapacity != -1, WantsSeconds: rev.Settings.Buffer.Auto,
 	}

@@ -22,8 +22,6 @@ type Revision struct {
 	HasFibers bool
 	// Capacity is how many requests its ready pods or fibers can run at once.
 	Capacity float64
-	// DrainingLoad is the requests that an activator counts although terminating pods serve them.
-	DrainingLoad float64
 	// Startup is that of its ready replicas, or 0 if it is known of none.
 	Startup time.Duration
 	// Timeout is how long a request may take, or 0 if that is not known.
@@ -108,12 +106,8 @@ func (m *Meter) Record(now time.Time, stat asmetrics.Stat) {
 	m.second.Waited += m.waits.observe(latest, before, inFlight, &m.rev)
 }
 
-// Read takes a tick's readings. The requests on terminating pods have their pods already, and need no others.
-func (m *Meter) Read(concurrency, rps Reading) {
-	concurrency.Stable -= m.rev.DrainingLoad
-	concurrency.Panic -= m.rev.DrainingLoad
-	m.concurrency, m.rps = concurrency, rps
-}
+// Read takes a tick's readings.
+func (m *Meter) Read(concurrency, rps Reading) { m.concurrency, m.rps = concurrency, rps }
 
 // Take returns the Signals for a decision. Their Seconds are handed out once, and last until the next stat.
 func (m *Meter) Take(now time.Time) Signals {
@@ -166,7 +160,7 @@ func (m *Meter) endSeconds(until time.Time) {
 	for ; !m.second.End.After(until); m.second = (Second{End: m.second.End.Add(time.Second)}) {
 		s := m.second
 		inFlight, _ := m.reporters.sum(s.End, Life)
-		s.InFlight, s.Arrivals, s.Capacity = max(inFlight-m.rev.DrainingLoad, 0), max(s.Arrivals, 0), m.rev.Capacity
+		s.InFlight, s.Arrivals, s.Capacity = max(inFlight, 0), max(s.Arrivals, 0), m.rev.Capacity
 		unheard := m.concurrency.Err != nil && m.rev.ReadyPods > 0 || s.End.Before(m.deafUntil)
 		if s.InFlight == 0 && unheard || m.reporters.anySilent(s.End) {
 			continue

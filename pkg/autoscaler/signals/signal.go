@@ -53,7 +53,7 @@ type Signals struct {
 	Profile Profile
 	// Timed means that enough requests have ended for the Profile's times to be more than a first impression.
 	Timed bool
-	// Concurrency leaves out the requests on terminating pods, which need no others.
+	// Concurrency includes the requests on terminating pods: each still takes a slot in its activator.
 	Concurrency Signal[Averages]
 	RPS         Signal[Averages]
 	// InFlight is the requests that run or wait now, as far as they are reported.

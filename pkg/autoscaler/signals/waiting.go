@@ -107,17 +107,17 @@ func (w *waits) estimate(s queueing.Second, reporter string, others float64, rev
 	case limit == 0 || pods == 0:
 		return 0
 	case pods == 1:
-		return shared(1).Waited(limit + rev.DrainingLoad)
+		return shared(1).Waited(limit)
 	case reporter == Scraper:
 		return s.Arrivals * queueing.Blind((s.InFlight+others)/pods, limit)
 	case pods < queues:
 		return shared((queues/pods - 1) / (queues - 1)).Waited(limit)
 	}
 	// Some have one pod more than the rest, and the stats do not tell which.
-	each, draining := math.Floor(pods/queues), rev.DrainingLoad/queues
-	waited := s.Waited(each*limit + draining)
+	each := math.Floor(pods / queues)
+	waited := s.Waited(each * limit)
 	if larger := pods/queues - each; larger > 0 && waited > 0 {
-		waited += larger * (s.Waited((each+1)*limit+draining) - waited)
+		waited += larger * (s.Waited((each+1)*limit) - waited)
 	}
 	return waited
 }

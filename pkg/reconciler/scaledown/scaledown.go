@@ -59,10 +59,8 @@ type Deciders struct {
 
 	// choices maps a Revision to its current choice.
 	choices *cache.Expiring
-
+	// mu lets only one choice begin.
 	mu sync.Mutex
-	// draining holds what is known of the terminating pods of each Revision that has some.
-	draining map[types.NamespacedName]map[types.UID]drain
 }
 
 // choice is the marking of pods for one scale-down.
@@ -75,7 +73,7 @@ type choice struct {
 func NewDeciders(ctx context.Context, inner kparesources.Deciders, client kubernetes.Interface, revisions Revisions) *Deciders {
 	d := &Deciders{
 		Deciders: inner, ctx: ctx, client: client, revisions: revisions, scrape: scrapeQueueProxy,
-		choices: cache.NewExpiring(), draining: map[types.NamespacedName]map[types.UID]drain{},
+		choices: cache.NewExpiring(),
 	}
 	if injected := scrape.From(ctx); injected != nil {
 		d.scrape = injected.Scrape
@@ -97,9 +95,6 @@ func (d *Deciders) Get(ctx context.Context, namespace, name string) (*scaling.De
 	}
 	key := types.NamespacedName{Namespace: namespace, Name: name}
 	replicas, least, most, buffered := d.revisions.Buffered(key)
-	if buffered {
-		d.watchDrain(key)
-	}
 	keep := min(max(decider.Status.DesiredScale, least), cmp.Or(most, math.MaxInt32))
 	if decider.Status.DesiredScale < 0 || keep == 0 || keep >= replicas || !buffered && !d.revisions.Mends(key) {
 		return decider, nil

@@ -125,26 +125,3 @@ func TestFailedWritesDoNotStopAScaleDown(t *testing.T) {
 		wantAnswer(t, d, 2)
 	})
 }
-
-func TestDrainingLoad(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		const terminating = `, deletionTimestamp: "2026-01-01T00:00:00Z"`
-		f, d, _ := setUp(t, "name: busy-serving", "name: busy-draining"+terminating, "name: idle"+terminating)
-		var got []float64
-		look := func() {
-			d.watchDrain(types.NamespacedName{})
-			got = append(got, d.DrainingLoad(types.NamespacedName{}))
-			time.Sleep(drainPeriod * 3 / 4)
-		}
-		look()
-		look() // One answer may be of a request that is about to end.
-		look()
-		f.silent.Store(true)
-		look()
-		look()
-		f.pods.Store(new([]*corev1.Pod))
-		if look(); !slices.Equal(got, []float64{0, 0, 1, 1, 1, 0}) {
-			t.Errorf("draining load = %v", got)
-		}
-	})
-}

@@ -21,7 +21,7 @@ func (c comparison) routed() error {
 				continue
 			}
 			due := c.dueAfter(step.At)
-			if c.service.RolloutDuration > 0 && stock.Moments[j-1].Percent > 0 {
+			if max(c.service.RolloutDuration, c.Cluster.RolloutDuration) > 0 && stock.Moments[j-1].Percent > 0 {
 				// A step may wait for the predecessor's pod to go and its own to start.
 				due = max(due, step.At+behind+max(drain, c.work)+c.hold(i+1, step.At))
 			}

@@ -38,6 +38,8 @@ type Cluster struct {
 	WatchLag time.Duration
 	// Settings are keys of config-autoscaler.
 	Settings Settings
+	// RolloutDuration is that of config-network, for the Services without one of their own.
+	RolloutDuration time.Duration
 }
 
 // Service is a Knative Service, with the template of its first Revision and its load at time 0.
@@ -94,6 +96,7 @@ const (
 	FirstPodFlaps  Flaw = "whose first pod's readiness flaps"
 	WrongSelector  Flaw = "whose pods select no node"
 	MissingVolume  Flaw = "whose pods lack a volume"
+	AnswersErrors  Flaw = "that answers every request with an error at once"
 )
 
 // Load is requests that come on their own schedule, however long the earlier ones take.

@@ -45,6 +45,7 @@ func (c Cluster) String() string {
 	for _, namespace := range slices.Sorted(maps.Keys(c.Quotas)) {
 		p.add(true, "a quota of %d pods in %s", c.Quotas[namespace], namespace)
 	}
+	p.add(c.RolloutDuration > 0, "rollout-duration %v", c.RolloutDuration)
 	p.add(c.WatchLag > 0, "watches up to %v behind", c.WatchLag)
 	p.add(len(c.Settings) > 0, "in config-autoscaler %v", Template{Settings: c.Settings})
 	return cmp.Or(p.String(), "plain")

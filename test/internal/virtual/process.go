@@ -87,6 +87,7 @@ func (c *cluster) configMaps() (all []*corev1.ConfigMap) {
 		cm.Data = map[string]map[string]string{
 			"deployment": {"queue-sidecar-image": "dev.local/queue"}, "autoscaler": {"allow-zero-initial-scale": "true"},
 			"defaults": {"max-revision-timeout-seconds": fmt.Sprint(longestTimeoutSeconds)},
+			"network":  {"rollout-duration": fmt.Sprint(c.Cluster.RolloutDuration.Seconds())},
 		}[name]
 		if name == "autoscaler" {
 			maps.Copy(cm.Data, c.Cluster.Settings)

@@ -67,7 +67,9 @@ func (c *cluster) work(q *request) {
 }
 
 func (c *cluster) begin(q *request) {
-	if q.began = c.now; !q.revision.hangs {
+	if q.began = c.now; q.revision.Flaw == scenario.AnswersErrors {
+		c.after(2*time.Millisecond, func() { c.finish(q, false) })
+	} else if !q.revision.hangs {
 		c.after(q.Work, func() { c.finish(q, true) })
 	}
 }
