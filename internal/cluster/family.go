@@ -10,8 +10,10 @@ import (
 	servingv1 "knative.dev/serving/pkg/apis/serving/v1"
 	kparesources "knative.dev/serving/pkg/reconciler/autoscaling/kpa/resources"
 
+	"github.com/headroom/headroom/internal/base/round"
 	"github.com/headroom/headroom/internal/kube"
 	"github.com/headroom/headroom/pkg/autoscaler/decide"
+	"github.com/headroom/headroom/pkg/autoscaler/decide/inherit"
 )
 
 // family is the Revisions of one Configuration, as one of them sees them during one decision.
@@ -71,7 +73,7 @@ func (f *family) routesToMembers() (routes []*servingv1.Route) {
 func (f *family) summary(pa *autoscalingv1alpha1.PodAutoscaler, readyPods int32, now time.Time) decide.Family {
 	routes := f.routesBy(byRevision, pa.Namespace, pa.Name)
 	s, gradual := decide.Family{Pinned: pins(routes, pa.Name)}, f.inGradualRollout(routes)
-	if !gradual && readyPods > 0 {
+	if !gradual && readyPods > 0 && !f.arrives(f.self) && !slices.ContainsFunc(f.newer(), f.arrives) {
 		return s // The usual case, in which the rest does not matter.
 	}
 	s.KeepsOne, s.Still = f.keepsOne(pa, len(routes) > 0), true
@@ -88,11 +90,16 @@ func (f *family) summary(pa *autoscalingv1alpha1.PodAutoscaler, readyPods int32,
 		pods, wait := countPods(f.Pods(key), now), f.nodeAnswer(key, now).Wait
 		s.ReadyPods += pods.Ready
 		s.Still = s.Still && pods.Starting+pods.Terminating == 0 && (wait.Pods == 0 || wait.NoRoom)
+		s.OlderBlocked = s.OlderBlocked || i >= f.newerCount && theirs.Name != pa.Name && !pa.Status.IsScaleTargetInitialized() && f.blocked(key, now)
 		if i >= f.newerCount || failed(theirs) || pods.Broken() {
 			continue
 		}
 		s.Newer, s.NewerBlocked = true, s.NewerBlocked || f.blocked(key, now)
-		if inherit := f.parse(theirs).settings.Inherit; gradual && inherit.Enabled && !inherit.Unpaced {
+		if plan := f.plan(theirs); !s.Pinned && f.parse(theirs).settings.Inherit.Enabled && f.arrives(member) && len(f.routesToLatest()) > 0 {
+			s.Successor.Wanted += max(f.replicas(theirs), round.Up(plan.Expected().Pods))
+			s.Successor.Ready, s.Successor.Held = s.Successor.Ready+pods.Ready, s.Successor.Held || plan.Phase == inherit.Growing
+		}
+		if chosen := f.parse(theirs).settings.Inherit; gradual && chosen.Enabled && !chosen.Unpaced {
 			s.NewerPaced, lacks = true, cmp.Or(lacks, wait.Resource)
 			if starting(theirs) {
 				s.FirstPodsMissing += pods.Unplaced + f.refusedPods(key, now)
@@ -101,6 +108,12 @@ func (f *family) summary(pa *autoscalingv1alpha1.PodAutoscaler, readyPods int32,
 	}
 	s.Rivals = s.NewerPaced && s.Still && f.hasRivals(lacks)
 	return s
+}
+
+// arrives reports whether a Revision has yet to turn Ready, or to settle with the traffic that it takes over.
+func (v *View) arrives(revision *servingv1.Revision) bool {
+	pa := v.Autoscaler(keyOf(revision))
+	return pa != nil && (starting(pa) || v.plan(pa).Active())
 }
 
 func pins(routes []*servingv1.Route, revision string) bool {

@@ -141,9 +141,11 @@ func (v *View) shares(route *servingv1.Route, sized *family) inherit.Route {
 // isCanary reports whether a Route's spec is what KServe makes of a canaryTrafficPercent.
 func isCanary(route *servingv1.Route) bool {
 	targets := route.Spec.Traffic
-	return len(targets) == 2 && ptr.Deref(targets[0].Percent, 0) > 0 && ptr.Deref(targets[1].Percent, 0) > 0 &&
+	return len(targets) == 2 &&
 		slices.ContainsFunc(targets, func(t servingv1.TrafficTarget) bool { return t.RevisionName == "" }) &&
-		slices.ContainsFunc(targets, func(t servingv1.TrafficTarget) bool { return t.RevisionName != "" && t.Tag == "prev" })
+		slices.ContainsFunc(targets, func(t servingv1.TrafficTarget) bool {
+			return t.RevisionName != "" && t.Tag == "prev" && ptr.Deref(t.Percent, 0) > 0
+		})
 }
 
 // split returns the shares on the Route of a Revision's Service. Without a Service, the Route that gives it the most stands in.

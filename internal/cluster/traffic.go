@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"time"
@@ -19,6 +20,7 @@ import (
 	"github.com/headroom/headroom/pkg/autoscaler/decide"
 	"github.com/headroom/headroom/pkg/autoscaler/decide/buffer"
 	"github.com/headroom/headroom/pkg/autoscaler/decide/inherit"
+	"github.com/headroom/headroom/pkg/autoscaler/signals"
 )
 
 const warmAnnotation = settings.Prefix + "warm-for-percentage"
@@ -57,7 +59,11 @@ func (f *family) traffic(s settings.Settings, now time.Time) inherit.Traffic {
 				key := types.NamespacedName{Namespace: namespace, Name: name}
 				route.Sibling = route.Sibling || f.has(key)
 				if _, have := t.Sources[name]; !have {
-					t.Sources[name] = f.source(key, f.scalers.Report(key), now)
+					source := f.source(key, f.scalers.Report(key), now)
+					if starting(f.Autoscaler(keyOf(revision))) {
+						source.Good = f.lastGood(key, source.Profile, now)
+					}
+					t.Sources[name] = source
 					add(f.routesBy(byRevision, namespace, name))
 				}
 			}
@@ -71,6 +77,29 @@ func (f *family) traffic(s settings.Settings, now time.Time) inherit.Traffic {
 	t.Superseded = len(named) == 0 && starting(f.Autoscaler(keyOf(revision))) &&
 		slices.ContainsFunc(f.newer(), func(member *servingv1.Revision) bool { return f.wouldServe(member, now) })
 	return t
+}
+
+// lastGood returns the Profile of the Revision before one whose own has collapsed since, or none.
+// A release that nobody has replaced within a day is taken to be really that fast.
+func (f *family) lastGood(key types.NamespacedName, present signals.Profile, now time.Time) signals.Profile {
+	const doubted = 24 * time.Hour
+	later, latest := f.Autoscaler(key), f.Revision(key)
+	if later == nil || latest == nil {
+		return signals.Profile{}
+	}
+	older := slices.DeleteFunc(slices.Clone(f.all()), func(r *servingv1.Revision) bool { return kube.Generation(r) >= kube.Generation(latest) })
+	slices.SortFunc(older, func(a, b *servingv1.Revision) int { return cmp.Compare(kube.Generation(b), kube.Generation(a)) })
+	for _, revision := range older {
+		pa := f.Autoscaler(keyOf(revision))
+		if pa == nil || now.Sub(later.CreationTimestamp.Time) > doubted {
+			break
+		}
+		if before := f.storedOn(pa, now).KnownProfile(); inherit.Collapsed(present, before) {
+			return before
+		}
+		later = pa
+	}
+	return signals.Profile{}
 }
 
 // wouldServe reports whether stock would have called a Revision Ready by now.
@@ -106,8 +135,6 @@ func (v *View) source(key types.NamespacedName, report *decide.Report, now time.
 	} else if countPods(v.Pods(key), now).Ready == 0 {
 		source.Trouble = inherit.WithoutPods
 	}
-	source.Pods = v.replicas(pa)
-	source.MinScale, _ = pa.ScaleBounds(v.config.Load().knative)
 	return source
 }
 

@@ -120,8 +120,8 @@ func FuzzDecision(f *testing.F) {
 				s.Record(now, asmetrics.Stat{PodName: "activator", AverageConcurrentRequests: inFlight, RequestCount: 3})
 				s.Scale(quiet, now)
 			}
-			if plan := s.Report().State.Plan; plan.HoldsReadiness() {
-				t.Errorf("it is kept unready for days, with %+v", plan)
+			if plan := s.Report().State.Plan; plan.HoldsReadiness() && plan.Stalled == "" {
+				t.Errorf("it is kept unready for days without a Warning, with %+v", plan)
 			}
 		})
 	})

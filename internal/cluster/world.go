@@ -66,6 +66,9 @@ func (w *world) Look(now time.Time) decide.Surroundings {
 	}
 	if w.family = w.familyOf(w.key); w.family.self != nil {
 		around.Timeout = seconds(ptr.Deref(w.family.self.Spec.TimeoutSeconds, 0))
+		if name := pa.Labels["serving.kserve.io/inferenceservice"]; name != "" {
+			rev.Owner = "the InferenceService " + name // KServe overwrites its Service.
+		}
 		rev.Pods.Lapsed, rev.Pods.Stuck = countLapsed(pods, rev.Pods, around.Timeout, now)
 		if parsed.chosen.Mode != settings.Stock && !decide.Off(parsed.chosen) {
 			around.Traffic = w.family.traffic(parsed.chosen, now)
@@ -165,6 +168,9 @@ func (v *View) Buffered(key types.NamespacedName) (replicas, minScale, maxScale 
 	}
 	s, _ := v.Settings(pa)
 	minScale, maxScale = pa.ScaleBounds(v.config.Load().knative)
+	if report := v.scalers.Report(key); report != nil {
+		minScale = ptr.Deref(report.MinScale, minScale)
+	}
 	return v.replicas(pa), minScale, maxScale, decide.BuffersPods(s)
 }
 

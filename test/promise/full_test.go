@@ -71,7 +71,7 @@ var pacedRollouts = map[string]Scenario{
 	"a second deploy in a paced rollout": sixBusy(gpus(8), all(hardlyAnyWaits, completes(3, 45*second, 330*second)), then(at(60*second, Deploy{On: app})),
 		func(s *Scenario) { s.Length = 6 * minute }),
 	"a rollback in a paced rollout": sixBusy(gpus(8), all(gets(1, 100), ends(1, 6), ends(2, 0)), then(at(60*second, Split{On: app, Percent: map[int]int{1: 100}}))),
-	"later pods crash in a paced rollout": sixBusy(gpus(12), all(completes(2, 100*second, 4*minute), warns(2, "InheritanceLimited", true)), func(s *Scenario) {
+	"later pods crash in a paced rollout": sixBusy(gpus(12), all(noneFails, warns(2, "RolloutStopped", true)), func(s *Scenario) {
 		s.Story[0].Action = Deploy{On: app, With: Template{Flaw: LaterPodsCrash}}
 	}),
 	"a paced rollout with no GPU free": sixBusy(gpus(6), completes(2, 45*second, 6*minute), func(s *Scenario) { s.Length = 6 * minute }),

@@ -39,7 +39,7 @@ var moves = map[string]Scenario{
 	"a rollback to a Revision at zero": move(Service{}, 5*minute, all(gets(1, 100), wasAtZero(1, 4*minute-second), func(t Trial) error {
 		first := version(t, 1).At(4*minute + second).Asked
 		_, most := version(t, 1).Asked(4*minute, Never)
-		return faultIf(first < 15 || most > 19, "it asks for %d pods at once and for up to %d, want 15 and a quarter more", first, most)
+		return faultIf(first < 15 || most > 30, "it asks for %d pods at once and for up to %d, want 15 and at most as many for the queue", first, most)
 	}), at(0, Deploy{On: app}), at(4*minute, split(100, 0))),
 }
 

@@ -76,7 +76,7 @@ func Assemble(ctx context.Context, watcher configmap.Watcher, meters metric.Mete
 	idleFirst := scaledown.NewDeciders(ctx, p.deciders, kubeclient.Get(ctx), p.view)
 	p.view.ReadGauges = scaleon.NewScraper(ctx).Read
 	path := activators.Path(p.deciders.Report)
-	pods := kpa.NewController(path.Context(p.view.WithReplicaCounts(p.view.WithPodIndex(p.view.WithHolds(ctx)))), watcher, path.Deciders(idleFirst))
+	pods := kpa.NewController(path.Context(p.view.WithReplicaCounts(p.view.WithPodIndex(p.view.WithMinScales(p.view.WithHolds(ctx))))), watcher, path.Deciders(idleFirst))
 	pods.Concurrency = scalingWorkers
 	p.Controllers = []*controller.Impl{pods, metricreconciler.NewController(ctx, watcher, p.deciders.Collector()), p.decisions}
 	p.Team = NewTeam(p.deciders, p.Controllers)

@@ -12,8 +12,13 @@ import (
 	"knative.dev/serving/pkg/reconciler/route/traffic"
 )
 
-// Lease is how long Knative's timer stays stopped without a further edit, beyond one of its own steps.
-const Lease = time.Minute
+// A lease is how long Knative's timer stays stopped without a further edit, beyond one of its own steps.
+const (
+	// Lease is for a rollout that goes on.
+	Lease = time.Minute
+	// LongLease is for one whose next step would fail requests.
+	LongLease = time.Hour
+)
 
 // Read returns the schedule of each target, or none if the text is not a schedule that Knative would follow.
 func Read(text string) []*traffic.ConfigurationRollout {
@@ -37,8 +42,8 @@ func Towards(target *traffic.ConfigurationRollout) string {
 	return target.Revisions[len(target.Revisions)-1].RevisionName
 }
 
-// Pace gives a Revision at least a fraction of each target that is moving to it, and stops Knative's timer for a Lease.
-func Pace(text, revision string, fraction float64, now time.Time) string {
+// Pace gives a Revision at least a fraction of each target that is moving to it, and stops Knative's timer for a lease.
+func Pace(text, revision string, fraction float64, lease time.Duration, now time.Time) string {
 	return edit(text, revision, func(target *traffic.ConfigurationRollout) {
 		const tolerance = 1e-9
 		newest := &target.Revisions[len(target.Revisions)-1]
@@ -49,9 +54,20 @@ func Pace(text, revision string, fraction float64, now time.Time) string {
 			target.Revisions[i].Percent -= moved
 			newest.Percent, step = newest.Percent+moved, step-moved
 		}
-		if timer := &target.StepParams; time.Unix(0, timer.NextStepTime).Before(nextStep(timer, now).Add(Lease / 2)) {
-			timer.NextStepTime = nextStep(timer, now).Add(Lease).UnixNano()
+		timer := &target.StepParams
+		if left := time.Unix(0, timer.NextStepTime).Sub(nextStep(timer, now)); left < lease/2 || left > 2*lease {
+			timer.NextStepTime = nextStep(timer, now).Add(lease).UnixNano()
 		}
+	})
+}
+
+// Rewind leaves a Revision the 1% with which Knative begins, and gives the rest to the oldest. No change of the split can then take
+// all of that one's share, which is what makes Knative's controller panic.
+func Rewind(text, revision string) string {
+	return edit(text, revision, func(target *traffic.ConfigurationRollout) {
+		newest := &target.Revisions[len(target.Revisions)-1]
+		surplus := max(newest.Percent-1, 0)
+		newest.Percent, target.Revisions[0].Percent = newest.Percent-surplus, target.Revisions[0].Percent+surplus
 	})
 }
 

@@ -21,14 +21,14 @@ func TestPaceKeepsWhatItDoesNotKnow(t *testing.T) {
 	want := strings.NewReplacer(
 		`"percent":40`, `"percent":30`, `{"percent":9,"revisionName":"v2"},`, ``, `"percent":1,`, `"percent":20,`, `1800000001000000001`, `1800000061000000001`,
 	).Replace(schedule)
-	paced := Pace(schedule, "v3", 0.4, now)
+	paced := Pace(schedule, "v3", 0.4, Lease, now)
 	if paced != want {
 		t.Fatalf("got  %s\nwant %s", paced, want)
 	}
-	if again := Pace(paced, "v3", 0.1, now.Add(Lease/2)); again != paced {
+	if again := Pace(paced, "v3", 0.1, Lease, now.Add(Lease/2)); again != paced {
 		t.Errorf("It goes back, or renews its lease early: %s", again)
 	}
-	if renewed := Pace(paced, "v3", 0.4, now.Add(Lease/2+time.Second)); renewed == paced {
+	if renewed := Pace(paced, "v3", 0.4, Lease, now.Add(Lease/2+time.Second)); renewed == paced {
 		t.Error("It does not renew its lease")
 	}
 }
@@ -47,7 +47,7 @@ func step(t *testing.T, text string, at time.Time) int {
 }
 
 func TestKnativeFollowsAnEditAndGoesOnWithoutOne(t *testing.T) {
-	paced := Pace(schedule, "v3", 0.4, now)
+	paced := Pace(schedule, "v3", 0.4, Lease, now)
 	for name, c := range map[string]struct {
 		text    string
 		after   time.Duration
@@ -56,7 +56,7 @@ func TestKnativeFollowsAnEditAndGoesOnWithoutOne(t *testing.T) {
 		"within the lease": {paced, Lease, 20},
 		"after it":         {paced, Lease + time.Second, 22},
 		"released":         {Release(paced, "v3", now), time.Second, 22},
-		"complete":         {Pace(paced, "v3", 1, now), 0, 50},
+		"complete":         {Pace(paced, "v3", 1, Lease, now), 0, 50},
 	} {
 		if got := step(t, c.text, now.Add(c.after)); got != c.percent {
 			t.Errorf("%s: %d%%, want %d%%", name, got, c.percent)
@@ -74,7 +74,7 @@ func TestOtherFormsAreLeftAlone(t *testing.T) {
 		"another spelling":  {`stepParams":{"f`, `StepParams":{"f`},
 		"a null target":     {`"configurations":[`, `"configurations":[null,`},
 	} {
-		if text := strings.Replace(schedule, change[0], change[1], 1); Pace(text, "v3", 0.5, now) != text {
+		if text := strings.Replace(schedule, change[0], change[1], 1); Pace(text, "v3", 0.5, Lease, now) != text {
 			t.Errorf("%s: it is edited", name)
 		}
 	}
@@ -83,11 +83,11 @@ func TestOtherFormsAreLeftAlone(t *testing.T) {
 func FuzzPace(f *testing.F) {
 	f.Add(schedule, uint8(40))
 	f.Fuzz(func(t *testing.T, text string, percent uint8) {
-		paced := Pace(text, "v3", float64(percent)/100, now)
+		paced := Pace(text, "v3", float64(percent)/100, Lease, now)
 		if paced != text && Read(paced) == nil {
 			t.Errorf("Knative would discard %s", paced)
 		}
-		if again := Pace(paced, "v3", float64(percent)/100, now); again != paced {
+		if again := Pace(paced, "v3", float64(percent)/100, Lease, now); again != paced {
 			t.Errorf("It writes for ever: %s, then %s", paced, again)
 		}
 	})

@@ -35,7 +35,8 @@ func AsOf(s decide.State, now time.Time) decide.State {
 }
 
 func boundState(s decide.State) decide.State {
-	return decide.State{Plan: boundPlan(s.Plan), Profile: boundProfile(s.Profile), Learned: boundSummary(s.Learned), Needed: plausible.Within(s.Needed, plausible.LargestLoad)}
+	s.Plan, s.Profile, s.Learned, s.Needed = boundPlan(s.Plan), boundProfile(s.Profile), boundSummary(s.Learned), plausible.Within(s.Needed, plausible.LargestLoad)
+	return s
 }
 
 func boundProfile(p signals.Profile) signals.Profile {

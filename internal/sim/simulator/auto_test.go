@@ -43,8 +43,8 @@ func TestAnOutageIsNoBurst(t *testing.T) {
 
 func TestAStepIsNotTakenForAFarLargerBurst(t *testing.T) {
 	requests := slices.Concat(even(200, 0.025, 0, 300), even(2000, 0.025, 300, 600))
-	// 50 serve, and the queue of one start-up takes nearly as many to work off in another.
-	if got := run(t, requests, simulator.Options{Warmup: 4 * time.Minute, Settings: auto}); got.PeakPods > 95 || got.FinalPods > 75 {
+	// 50 serve. The queue of one start-up is 300 s of work, and is to be gone in 2 s.
+	if got := run(t, requests, simulator.Options{Warmup: 4 * time.Minute, Settings: auto}); got.PeakPods > 200 || got.FinalPods > 75 {
 		t.Errorf("%d pods at the peak, and %d in the end", got.PeakPods, got.FinalPods)
 	}
 }

@@ -53,7 +53,7 @@ func (l learning) follow(f *facts) learning {
 	}
 	l.excuse = l.excuse.follow(f, &r, learner.Slowed())
 	// The seconds before a move's traffic say nothing about the load that is coming.
-	if !f.move.awaitsTraffic() {
+	if !f.move.awaitsTraffic() && !f.blind() {
 		for _, second := range f.Seconds {
 			learner.Observe(l.excuse.sample(f, &r, second))
 		}
@@ -89,17 +89,17 @@ func (l learning) inherit(f *facts) learning {
 	return l
 }
 
-// autoDemand takes the place of the KPA's, which counts a backlog.
+// autoDemand takes the place of the KPA's, which includes a margin.
 func (f *facts) autoDemand(r *replicas) int32 {
 	switch {
 	case f.idle():
 		return 0
 	case !f.expectsTraffic():
 		return r.stock // Its pods are the way back, and stay as on stock.
-	case f.move.awaitsTraffic():
-		return r.stock // The Learner is paused, and the plan keeps a backlog from the KPA.
+	case f.move.awaitsTraffic() || f.blind():
+		return r.stock // The Learner is paused.
 	}
-	return max(f.learning.demand, 1, f.Spec.ActivationScale)
+	return max(f.learning.demand, min(f.backlog.replicas, r.stock), 1, f.Spec.ActivationScale)
 }
 
 func (f *facts) autoSpare(r *replicas, base int32) buffer.Spare {

@@ -17,13 +17,6 @@ func upperBound(_ *facts, s size) []Limit {
 	return []Limit{{Effect: Caps, Count: s.most, Kind: boundMaxScale}}
 }
 
-func minScale(f *facts, _ size) []Limit {
-	if f.Revision.MinScale == 0 {
-		return nil
-	}
-	return []Limit{{Effect: KnativeKeeps, Count: f.Revision.MinScale, Rank: Needed, Kind: boundMinScale}}
-}
-
 func minFibers(f *facts, _ size) []Limit {
 	if !f.expectsTraffic() {
 		return nil

@@ -133,7 +133,7 @@ func (c cession) lend(f *facts, remaining, whole inherit.Load, ceding bool) (ces
 	case family.Rivals:
 		c.blocked = "other Services wait for the same room"
 	case !f.load().Fresh(f.now):
-	case fewer < max(rev.MinScale, 1) || !f.canLend(whole):
+	case fewer < max(f.minScale(), 1) || !f.canLend(whole):
 		c.blocked = "the load or min-scale needs every pod of this one"
 	case remaining.PodsAt(f.Spec.ScalingMetric, f.strainedTarget()) <= fewer:
 		c.downTo, c.lentFor, ceding = min(fewer, cmp.Or(c.downTo, fewer)), theirs+1, true

@@ -57,7 +57,7 @@ func (f *facts) roomLimits(s size, allowed int32, cause string) []Limit {
 	if !f.heedsRoom() {
 		return nil
 	}
-	allowed = max(allowed, f.Revision.MinScale)
+	allowed = max(allowed, f.minScale())
 	switch pods, last := min(allowed, s.Total), f.lastPods(); {
 	case pods == 0 && !f.withdraws() && f.Revision.Replicas > last && (f.Stock.Overruled || BuffersPods(f.Revision.Settings)):
 		// On the way to zero Knative keeps all the pods that it finds for its grace period, and most of these are Headroom's.

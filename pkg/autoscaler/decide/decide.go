@@ -40,11 +40,13 @@ func Decide(s Snapshot, m Memory, now time.Time) (Decision, Memory) {
 	load := f.ownLoad()
 	f.Traffic = f.trafficWith(load)
 	f.move = f.move.followRoutes(f)
+	f.untried = f.nextUntried()
 	f.serviceLoad = f.nextServiceLoad()
 	f.learning = f.learning.inherit(f)
 	progress := f.progress()
 	f.move = f.move.advance(f, progress)
 	f.move.pace = f.move.pace.follow(f)
+	f.move.plan.WentBack = f.move.plan.Active() && f.move.pace.goesBack(f)
 
 	f.stage = f.nextStage() // The move may have begun a hold, or ended one.
 	f.cession, f.stage = f.cession.follow(f)

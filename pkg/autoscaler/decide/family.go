@@ -1,7 +1,7 @@
 package decide
 
 // Family is how a Revision stands among those of its Configuration. Pinned is always known. The rest
-// matters, and is filled in, only during a gradual rollout or while the Revision has no ready pod.
+// matters, and is filled in, only during a move or while the Revision has no ready pod.
 type Family struct {
 	// Pinned means that a Route sends it traffic by name, not as the latest Revision.
 	Pinned bool
@@ -13,6 +13,10 @@ type Family struct {
 	Newer bool
 	// NewerBlocked means that such a Revision's pods are refused, or wait for a node.
 	NewerBlocked bool
+	// Successor is such a Revision, if it is taking all of this one's traffic.
+	Successor Successor
+	// OlderBlocked means that an older Revision waits for room, and that this one has never been Ready.
+	OlderBlocked bool
 	// NewerPaced means that such a Revision takes this one's traffic in a rollout that Headroom paces.
 	NewerPaced bool
 	// ReadyPods counts those of all the Revisions, this one included.
@@ -23,4 +27,11 @@ type Family struct {
 	FirstPodsMissing int32
 	// Rivals means that another Service waits for the same room, and so may get what is freed for a paced successor.
 	Rivals bool
+}
+
+// Successor has the pods of a Revision that takes another's traffic.
+type Successor struct {
+	// Wanted counts those that it asks for, or is sized for if they are more.
+	Wanted, Ready int32
+	Held          bool
 }

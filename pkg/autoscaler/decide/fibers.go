@@ -130,7 +130,7 @@ func (f *facts) withHomes(p inherit.Progress) inherit.Progress {
 	}
 	if status.ReadyHomes == 0 && plan.Phase != inherit.Growing {
 		// Knative would route it for its ready gateway. Held, it fails at its progress deadline, as a broken image does.
-		p.HoldUntil = time.Time{}
+		p.ProveBy = time.Time{}
 	}
 	if ready.Status == metav1.ConditionFalse {
 		p.Possible.Homes, p.Obstacle = min(p.Goal.Homes, status.ReadyHomes), ready.Message

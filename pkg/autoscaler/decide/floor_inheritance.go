@@ -1,6 +1,7 @@
 package decide
 
 import (
+	"math"
 	"strings"
 
 	"github.com/headroom/headroom/internal/base/round"
@@ -24,6 +25,12 @@ func (m inheritanceFloor) apply(f *facts, s size) ([]Limit, rule) {
 		return Limit{Effect: Raises, Count: count, Rank: Promised, Kind: "inheritance", Reason: reason, Until: plan.Deadline, Arrivals: plan.Expected().Arrivals}
 	}
 	floors := []Limit{floor(f.inherited(s.replicas), "inherited from "+strings.Join(plan.From(), ", "))}
+	if f.paced() && f.Revision.Concurrency > 0 && f.Revision.Settings.Inherit.Surge == nil && !s.areFibers {
+		// The ingress picks its share at random, so even a steady load comes in bunches.
+		bunches := floors[0]
+		bunches.Count, bunches.Rank = min(bunches.Count+round.Up(math.Sqrt(plan.Expected().InFlight)/s.capacity), s.countFor(plan.Final(f.Traffic))), Spare
+		floors = append(floors, bunches)
+	}
 	// Knative waits for initial-scale, but asks for neither that nor min-scale once a newer Revision has been made.
 	if !s.areFibers && !f.Revision.Initialized {
 		floors = append(floors, floor(f.startSize(), "the size that it started with"))

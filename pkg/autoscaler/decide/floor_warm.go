@@ -3,6 +3,7 @@ package decide
 import (
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/headroom/headroom/pkg/autoscaler/decide/inherit"
 )
@@ -28,10 +29,24 @@ func (m canaryFloor) apply(f *facts, s size) ([]Limit, rule) {
 	return []Limit{{Effect: Raises, Count: m.peak.count(), Rank: Spare, Kind: "canary", Reason: "warm-for-promotion", Arrivals: f.serviceLoad.Arrivals}}, m
 }
 
-func (f *facts) inCanary() bool {
-	return warmsCanaries(f.Revision.Settings) && f.staysInService() && slices.ContainsFunc(f.Traffic.Routes, func(route inherit.Route) bool {
-		return route.Canary && route.Spec[f.Traffic.Revision] > 0
+// A canary at 0% is kept warm for so long after it has turned Ready, or for so many start-ups if that is longer.
+const shortestTrial, trialInStartups = 30 * time.Minute, 6
+
+// nextUntried reports whether the Revision is a canary that has had 0% from its beginning, and may be promoted any moment.
+func (f *facts) nextUntried() bool {
+	rev, name := &f.Revision, f.Traffic.Revision
+	over := rev.Initialized && f.now.Sub(rev.InitializedAt) > max(shortestTrial, trialInStartups*f.Profile.Startup)
+	return (f.untried || !rev.Initialized) && !over && f.Traffic.LargestShare(name) == 0 && slices.ContainsFunc(f.Traffic.Routes, func(route inherit.Route) bool {
+		share, named := route.Spec[name]
+		return route.Canary && named && share == 0
 	})
+}
+
+func (f *facts) inCanary() bool {
+	return warmsCanaries(f.Revision.Settings) && f.staysInService() && (f.untried || slices.ContainsFunc(f.Traffic.Routes, func(route inherit.Route) bool {
+		share := route.Spec[f.Traffic.Revision]
+		return route.Canary && 0 < share && share < 1
+	}))
 }
 
 func (f *facts) canaryLoad() (load inherit.Load) {

@@ -22,7 +22,11 @@ type history struct {
 	strandedAt time.Time
 	// namedAt is when a Route last named it.
 	namedAt time.Time
-	// stuckAt is since when a paced rollout to or from it has lacked room, with none on its way.
+	// sharedMinimum means that another Revision's pods have counted towards its min-scale, and that it has not had all its own since.
+	sharedMinimum bool
+	// madeRoom means that its pods have crashed while its predecessor waited for their room.
+	madeRoom bool
+	// stuckAt is since when a rollout to or from it has lacked room, with none on its way.
 	stuckAt time.Time
 }
 
@@ -40,6 +44,8 @@ func (h history) follow(f *facts) history {
 	if h.reachable || f.move.plan.Active() || f.Traffic.Routed() || h.namedAt.IsZero() {
 		h.namedAt = f.now
 	}
+	h.sharedMinimum = f.sharesMinimum() || h.sharedMinimum && rev.Replicas < rev.MinScale
+	h.madeRoom = h.madeRoom || rev.Pods.Broken() && f.Family.OlderBlocked
 	h.stuckAt = since(h.stuckAt, f.Family.Still && (f.Allowance.Awaited || f.Allowance.Wait.Pods > 0 || f.Family.NewerBlocked), f.now)
 	return h
 }

@@ -22,11 +22,12 @@ type Memory struct {
 	timetable     timetable
 	learning      learning
 	move          move
-	backlog       inherit.Backlog
+	backlog       backlog
 	cession       cession
 	cost          cost
 	path          path
 	storedProfile storedProfile
+	untried       bool
 	// serviceLoad is what warm-for-percentage is a percentage of.
 	serviceLoad inherit.Load
 
@@ -38,7 +39,8 @@ type Memory struct {
 
 // sizing is the Memory that pods and fibers each have.
 type sizing struct {
-	demand int32
+	// base is the demand, or the floor if that is more.
+	demand, base int32
 	// bufferCut means that auto wanted more than scale-buffer-max.
 	bufferCut bool
 	// inUse is the size to keep while data is missing, by Rank.
@@ -48,7 +50,7 @@ type sizing struct {
 
 func (s size) remember(f *facts) sizing {
 	cut := s.auto && f.autoSpare(s.replicas, s.base()).Count > f.Revision.Settings.Buffer.Max
-	return sizing{demand: s.Demand, bufferCut: cut, inUse: f.inUse(s), rules: s.rules}
+	return sizing{demand: s.Demand, base: s.base(), bufferCut: cut, inUse: f.inUse(s), rules: s.rules}
 }
 
 // remembered returns what a rule has remembered.
@@ -69,6 +71,8 @@ type State struct {
 	Learned auto.Summary `json:"learned,omitzero"`
 	// Needed is the pods for the load, while the buffer is cut short. The replica count does not tell them then.
 	Needed int32 `json:"needed,omitempty"`
+	// Untried means that it is a canary at 0% that has never had traffic, and is kept warm.
+	Untried bool `json:"untried,omitempty"`
 }
 
 // Learns reports whether scale-buffer: auto is at work.
@@ -84,7 +88,7 @@ func (m Memory) WithLearningOf(other Memory) Memory {
 func Recall(rev Revision, spec scaling.DeciderSpec) Memory {
 	// More pods than it started with are not taken back for want of a proof.
 	grown := rev.Replicas > max(rev.MinScale, spec.InitialScale, 1) && (rev.Initialized || rev.Stored.Plan.Active())
-	return Memory{recalled: true, move: move{plan: rev.Stored.Plan}, history: history{podsWork: grown}, storedProfile: storedProfile{Profile: rev.Stored.Profile}}
+	return Memory{recalled: true, untried: rev.Stored.Untried, move: move{plan: rev.Stored.Plan}, history: history{podsWork: grown}, storedProfile: storedProfile{Profile: rev.Stored.Profile}}
 }
 
 // WithoutBuffer returns how many of the replicas that a new autoscaler finds are not spare, by scale-buffer or by an open window.

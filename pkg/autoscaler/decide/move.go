@@ -1,6 +1,7 @@
 package decide
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"time"
@@ -8,12 +9,8 @@ import (
 	"github.com/headroom/headroom/pkg/autoscaler/decide/inherit"
 )
 
-const (
-	// holdShare is the part of a Revision's progress deadline for which it may be held.
-	holdShare = 0.75
-	// warningLife is how long the Warning about a plan's deadline outlasts its cause, so that it is seen.
-	warningLife = time.Minute
-)
+// warningLife is how long the Warning about a plan's deadline outlasts its cause, so that it is seen.
+const warningLife = time.Minute
 
 // move is the Memory of a traffic move towards the Revision.
 type move struct {
@@ -21,11 +18,9 @@ type move struct {
 	pace pace
 	// hadFirstPods means that the Revision would have turned Ready but for the hold.
 	hadFirstPods bool
-	// delay is how much later than on stock its first pod starts, for having waited for spare ones to go. The hold is shorter by that.
-	delay time.Duration
-	// delayedAt is the last decision at which it waited so.
-	delayedAt time.Time
-	room      roomVerdict
+	// fits, if set, is how many of its first pods there is room for beside the predecessor.
+	fits int32
+	room roomVerdict
 
 	// These outlast the plan.
 	overdue overdue
@@ -42,13 +37,13 @@ type overdue struct {
 
 // situation is all that a plan waits for.
 type situation struct {
-	podsWork, initialized bool
+	podsWork, hasFirstPods, initialized bool
 	// shares has the Revision's in the spec and in the status of each Route.
 	shares string
 }
 
 func (f *facts) situation() situation {
-	s := situation{podsWork: f.history.podsWork, initialized: f.Revision.Initialized}
+	s := situation{podsWork: f.history.podsWork, hasFirstPods: f.Revision.Initialized || f.hasFirstPods(), initialized: f.Revision.Initialized}
 	for _, route := range f.Traffic.Routes {
 		s.shares += fmt.Sprintln(route.Name, route.Spec[f.Traffic.Revision], route.Status[f.Traffic.Revision])
 	}
@@ -84,12 +79,10 @@ func (m move) followRoutes(f *facts) move {
 	if why := f.reasonNotToProve(plan); why != "" {
 		return m.end(f, why)
 	}
-	m.plan, m.hadFirstPods = plan, m.hadFirstPods || f.hasFirstPods()
-	if plan.Phase == inherit.Proving && f.Allowance.Wait.GaveWay > 0 {
-		m.delay, m.delayedAt = m.delay+f.lasted(m.delayedAt), f.now
-	} else {
-		m.delayedAt = time.Time{}
+	if m.fits == 0 && f.hasAllThatFit() {
+		m.fits = f.Revision.Pods.Ready
 	}
+	m.plan, m.hadFirstPods = plan, m.hadFirstPods || f.hasFirstPods() || m.fits > 0
 	return m
 }
 
@@ -135,6 +128,36 @@ func (f *facts) hasFirstPods() bool {
 	return f.Revision.Pods.Ready >= max(f.Revision.MinScale, f.Spec.InitialScale, 1)
 }
 
+// buildUp is how long it takes until as many requests end as come.
+func (f *facts) buildUp() time.Duration {
+	if longest := f.Profile.Longest; longest > 0 {
+		return min(longest, cmp.Or(f.Timeout, longest))
+	}
+	// No request has been seen to end, so the load is a lower bound of the time for which they have come.
+	if load := f.move.plan.Expected(); load.InFlight < load.Arrivals {
+		return 0
+	}
+	return f.Timeout
+}
+
+// wouldFail reports whether requests would time out if so many pods got a load, in the course of some time, before the others came.
+func (f *facts) wouldFail(load inherit.Load, ready int32, over time.Duration) bool {
+	rev, usual, running := &f.Revision, f.Profile.Usual, load.InFlight
+	if 0 < usual && usual < f.Spec.StableWindow {
+		running = min(running, load.Arrivals*usual.Seconds()) // The rest waited.
+	}
+	slots := float64(ready) * float64(rev.Concurrency)
+	switch {
+	case rev.Concurrency == 0 || f.Timeout == 0 || HasFibers(rev.Settings) || running <= slots || load.Capped:
+		return false // A predecessor that is far behind is no better a place.
+	case rev.Pods.Crashed+rev.Pods.Starting > 0 && f.move.plan.Active():
+		return true // These have had their time, so the queue would grow without end.
+	}
+	// The others get the predecessor's room. Until they are ready, the queue grows by the share that has no slot.
+	gap := statusLag + max(DrainTime, usual) + f.Profile.Startup - over
+	return gap.Seconds()*(1-slots/running) > (f.Timeout - usual).Seconds()
+}
+
 // progress returns how the Revision stands against its plan, if it has one.
 func (f *facts) progress() inherit.Progress {
 	rev, plan, r := &f.Revision, f.move.plan, f.pods()
@@ -143,6 +166,11 @@ func (f *facts) progress() inherit.Progress {
 	}
 	pods := max(f.inherited(&r), f.scheduled(&r))
 	goal := f.totalFor(&r, max(pods, r.countFor(f.canaryLoad())))
+	if served, hollow := plan.Hollow(f.Traffic, f.Profile); hollow && plan.HoldsReadiness() {
+		// The predecessor most likely answers only errors, so its fix waits for no more than stock would.
+		pods = max(min(pods, r.countFor(served)), f.scheduled(&r), 1)
+		goal = min(pods, goal)
+	}
 	p := inherit.Progress{
 		Goal:     inherit.Capacity{Pods: goal},
 		Possible: inherit.Capacity{Pods: f.Allowance.Soon.Fit(pods, goal)},
@@ -151,8 +179,8 @@ func (f *facts) progress() inherit.Progress {
 		Proven:   f.history.podsWork || f.move.hadFirstPods,
 		Obstacle: rev.Pods.Unschedulable,
 		Startup:  f.Profile.Startup, LastReady: rev.Pods.LastReady,
-		Initialized: rev.Initialized, Loaded: f.busy() > 0,
-		Timeout: max(rev.Settings.Inherit.Timeout-f.move.delay, 0), Window: f.Spec.StableWindow, PacedAt: f.move.pace.activeAt,
+		Initialized: rev.Initialized, Loaded: f.busy() > 0, Fails: f.wouldFail(plan.Expected(), rev.Pods.Ready, 0),
+		Timeout: rev.Settings.Inherit.Timeout, Window: f.Spec.StableWindow, BuildUp: f.buildUp(), PacedAt: f.move.pace.activeAt,
 	}
 	// Only a new node would help these. That is worth a wait unless they are spare, or the traffic can follow the pods.
 	if placed := rev.Replicas - rev.Pods.Unplaced; rev.Pods.Unplaced > 0 && (f.paced() || placed >= pods) {
@@ -162,7 +190,7 @@ func (f *facts) progress() inherit.Progress {
 		p.Goal.Pods = max(min(p.Possible.Pods, f.Allowance.Now.Fit(pods, goal)), f.startSize())
 	}
 	if deadline := f.Deployment.ProgressDeadline; deadline > 0 {
-		p.HoldUntil = f.Deployment.tryBegan().Add(time.Duration(holdShare * float64(deadline)))
+		p.ProveBy = f.Deployment.tryBegan().Add(deadline)
 	}
 	// A lack of room for the rest does not keep its first pods from starting.
 	if f.Allowance.Soon.Fit(pods, goal) < goal && (f.history.podsWork || f.Allowance.Admitted < f.startSize()) {

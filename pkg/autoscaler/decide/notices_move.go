@@ -47,6 +47,13 @@ func (f *facts) moveNotices(progress inherit.Progress) (notices []Notice) {
 	}
 	limited("deadline", m.overdue.why)
 	limited("pace", m.pace.ended)
+	if why := m.pace.stopped; why != "" {
+		notices = append(notices, Notice{Warning: true, Reason: "RolloutStopped", Subject: why, Message: why})
+	} else if plan.Stalled != "" {
+		notices = append(notices, Notice{Warning: true, Reason: "RolloutStopped", Message: fmt.Sprintf(
+			"Requests would fail on %v, so %s keeps the traffic until there are more: %s. To move it anyway, set inherit-scale to false",
+			progress.Ready, strings.Join(plan.From(), ", "), strings.TrimSuffix(plan.Stalled+": "+progress.Obstacle, ": "))})
+	}
 	if why := f.cession.blocked; why != "" {
 		notices = append(notices, Notice{Warning: true, Reason: "RolloutBlocked", Subject: "no room", Message: "A newer Revision has no room, and " + why + ", so the rollout is left to Knative"})
 	}
@@ -90,30 +97,22 @@ func (v roomVerdict) follow(f *facts, plan inherit.Plan) roomVerdict {
 	switch atOnce := plan.Duration(f.Traffic) == 0; {
 	case atOnce && plan.HoldsReadiness() && pods > 1 && short && !f.Family.Pinned:
 		v.warning = Notice{Warning: true, Reason: "RolloutNeedsRoom", Message: fmt.Sprintf(
-			"Its %d pods do not fit beside those of %s. To swap them a few at a time, annotate the Service with %s=60s",
-			pods, strings.Join(plan.From(), ", "), knative.RolloutDurationKey)}
+			"Its %d pods do not fit beside those of %s. To swap them a few at a time, annotate %s with %s=60s",
+			pods, strings.Join(plan.From(), ", "), cmp.Or(rev.Owner, "the Service"), knative.RolloutDurationKey)}
 	case !atOnce && !v.final && room < pods && plan.ArrivedAt.IsZero() && (plan.Phase == inherit.Growing || plan.Phase == inherit.Settling):
 		v = roomVerdict{cmp.Or(f.paceWarning(plan, pods), v.warning), true}
 	}
 	return v
 }
 
-// paceWarning is empty unless a gradual rollout cannot swap all its pods, or not as fast as Knative's timer moves the traffic.
+// paceWarning is empty unless a gradual rollout cannot swap its pods as fast as Knative's timer moves the traffic.
 func (f *facts) paceWarning(plan inherit.Plan, pods int32) Notice {
 	duration, room, cause := plan.Duration(f.Traffic), f.Allowance.Soon.Promised, f.Allowance.Cause
-	var oldPods, oldMinimum int32
-	for _, name := range plan.From() {
-		oldPods, oldMinimum = oldPods+f.Traffic.Sources[name].Pods, oldMinimum+f.Traffic.Sources[name].MinScale
-	}
-	atATime, least := max(room, 1), max(pods, f.Revision.MinScale)
+	atATime := max(room, 1)
 	needed := time.Duration(round.Up(float64(pods)/float64(atATime))) * (f.drainTime() + plan.Startup).Round(time.Second)
-	switch fits := room + oldPods - oldMinimum; {
-	case oldMinimum > 0 && fits < least:
-		return Notice{Warning: true, Reason: "RolloutBlocked", Message: fmt.Sprintf("%s keeps its min-scale of %d until the rollout ends, so %s leaves room for %d of the %s needed",
-			strings.Join(plan.From(), ", "), oldMinimum, cause, fits, words.Count(least, "pod"))}
-	case duration < needed && !f.paces():
-		return Notice{Warning: true, Reason: "RolloutTooFast", Message: fmt.Sprintf("Replacing %s %d at a time (%s) needs a rollout-duration of at least %v, not %v",
-			words.Count(pods, "pod"), atATime, cause, needed, duration)}
+	if duration < needed && !f.paces() {
+		return Notice{Warning: true, Reason: "RolloutTooFast", Message: fmt.Sprintf("Replacing %s %d at a time (%s) needs a rollout-duration of at least %[5]v on %[4]s, not %[6]v",
+			words.Count(pods, "pod"), atATime, cause, cmp.Or(f.Revision.Owner, "the Service"), needed, duration)}
 	}
 	return Notice{}
 }

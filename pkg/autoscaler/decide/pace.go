@@ -26,6 +26,10 @@ type pace struct {
 	nextPods int32
 	// ended says why Knative's timer has the rest.
 	ended string
+	// hungAt is since when the Revision has not answered.
+	hungAt time.Time
+	// stopped says why the rollout does not go on, for as long as that may last.
+	stopped string
 }
 
 // paces reports whether the steps of a gradual rollout are to follow the pods.
@@ -37,11 +41,15 @@ func (f *facts) paced() bool { return f.paces() && f.move.plan.Duration(f.Traffi
 // follow moves the traffic as fast as the rollout-duration allows, and no further than the ready pods can carry.
 func (p pace) follow(f *facts) pace {
 	plan, before, elapsed := f.move.plan, p.fractions, f.now.Sub(p.at)
-	p.fractions, p.waits, p.nextPods = nil, false, 0
+	p.fractions, p.waits, p.nextPods, p.stopped = nil, false, 0, ""
+	p.hungAt = since(p.hungAt, f.Hangs || !f.Answers && (!p.hungAt.IsZero() || plan.WentBack), f.now)
 	if plan.Phase != inherit.Settling || !f.paced() || f.predecessorInTrouble() {
 		return p
 	}
-	carried, moves := f.carried(), false
+	carried, moves, left := f.carried(), false, time.Duration(0)
+	if !p.hungAt.IsZero() {
+		carried = 0
+	}
 	p.fractions, p.at = map[string]float64{}, f.now
 	for _, route := range f.Traffic.Routes {
 		g := route.Gradual
@@ -54,21 +62,37 @@ func (p pace) follow(f *facts) pace {
 			moves = moves || fraction < 1
 		}
 		p.waits = p.waits || carried < 1 && fraction >= carried
-		p.fractions[route.Name] = max(min(fraction, carried), g.Moved, inherit.FirstStep)
+		p.fractions[route.Name], left = max(min(fraction, carried), g.Moved, inherit.FirstStep), max(left, time.Duration((1-g.Moved)*float64(g.Duration)))
 	}
-	if p.waits || moves {
+	if !p.hungAt.IsZero() && len(p.fractions) > 0 {
+		p.waits, p.stopped = false, "Its requests get no answer, so the rollout stops"
+		if p.goesBack(f) {
+			p.stopped = "Its requests time out, so the rollout has gone back to its first step"
+		}
+	}
+	if p.waits || moves || p.stopped != "" {
 		p.activeAt = f.now
 	}
 	if fibers, _ := f.fibers(); !p.waits || f.Revision.Pods.Ready+fibers.ready > p.mostReady {
 		p.progressAt, p.mostReady = f.now, max(f.Revision.Pods.Ready+fibers.ready, p.mostReady)
 	}
 	if patience := f.pacePatience(); p.waits && f.now.Sub(p.progressAt) >= patience {
-		p.fractions, p.waits = nil, false
-		p.ended = fmt.Sprintf("No pod got ready in %v (a drain, a start-up and inherit-scale-timeout), so Knative's timer moves the rest of the traffic", patience)
-	} else if p.waits {
+		late := fmt.Sprintf("No pod got ready in %v (a drain, a start-up and inherit-scale-timeout)", patience)
+		if f.wouldFail(plan.Final(f.Traffic), f.Revision.Pods.Ready, left) {
+			p.stopped = late + ", and requests would fail without more, so the rollout waits for them"
+		} else {
+			p.fractions, p.waits, p.ended = nil, false, late+", so Knative's timer moves the rest of the traffic"
+		}
+	}
+	if p.waits {
 		p.nextPods = f.pods().countFor(plan.At(f.Traffic, min(carried+inherit.FirstStep, 1)))
 	}
 	return p
+}
+
+// goesBack reports whether the traffic is to return to the predecessor. Until requests time out, they may only have become slower.
+func (p pace) goesBack(f *facts) bool {
+	return !p.hungAt.IsZero() && (f.move.plan.WentBack || f.Hangs && f.Timeout > 0 && f.lasted(p.hungAt) >= f.Timeout)
 }
 
 // pacePatience is how long a step waits for a pod: one of the predecessor's may have to go first.

@@ -13,7 +13,7 @@ import (
 const (
 	// One activator is given so many of a Revision's requests a second, and so many at once, for each unit of
 	// Knative's activator-capacity, which is 100 by default. docs/measurements.md has what it can carry.
-	arrivalsPerCapacity, inFlightPerCapacity = 5, 10
+	arrivalsPerCapacity, inFlightPerCapacity = 5, 5
 	// hop is about what the way through an activator adds to a request.
 	hop = time.Millisecond
 )

@@ -37,6 +37,10 @@ type Report struct {
 	RetryOver bool
 	// Pace maps the Route of each gradual rollout that follows the pods to the fraction of it that may have moved.
 	Pace map[string]float64
+	// Stopped means that those rollouts may have to wait for long.
+	Stopped bool
+	// MinScale is set while it takes the place of Knative's.
+	MinScale *int32
 	// WarmFor is the warm-for-percentage whose pods are all ready, or 0.
 	WarmFor float64
 	Path    Path
@@ -73,12 +77,12 @@ type Makeup struct {
 func (f *facts) report(pods size, load inherit.Source, progress inherit.Progress) Report {
 	rev, learning := &f.Revision, &f.learning
 	r := Report{
-		Stage: f.stage, Source: f.passOn(load), State: State{Plan: f.move.plan, Profile: f.storedProfile.Profile, Learned: learning.need.Learned},
-		OwedReadiness: f.owesReadiness(), RetryOver: f.retryIsOver(), Pace: f.move.pace.fractions, WarmFor: f.warmth(), Path: f.path.Path,
+		Stage: f.stage, Source: f.passOn(load), State: State{Plan: f.move.plan, Profile: f.storedProfile.Profile, Learned: learning.need.Learned, Untried: f.untried},
+		OwedReadiness: f.owesReadiness(), RetryOver: f.retryIsOver(), Pace: f.move.pace.fractions, Stopped: f.move.pace.stopped != "", WarmFor: f.warmth(), Path: f.path.Path,
 		Waiting: f.waitingFor(progress), Outlook: f.outlook(), Readings: f.readings(), Waits: f.Waits, Cost: f.cost.Cost, Mode: rev.Settings.Mode,
 		Learner: learning.learner,
 	}
-	if f.move.pace.waits {
+	if f.move.pace.waits && !r.Stopped {
 		r.Pacing = fmt.Sprintf("more pods before the rollout goes on, at most %v after the last one got ready", f.pacePatience())
 	}
 	if learning.on() {
@@ -90,7 +94,10 @@ func (f *facts) report(pods size, load inherit.Source, progress inherit.Progress
 }
 
 func (r *Report) setPods(f *facts, pods size) {
-	r.Pods, r.Answer, r.PodsForKPA, r.State.Needed = pods.Sum, pods.answer, f.makeup(pods, f.Revision.MinScale), hiddenDemand(pods)
+	r.Pods, r.Answer, r.PodsForKPA, r.State.Needed = pods.Sum, pods.answer, f.makeup(pods, f.minScale()), hiddenDemand(pods)
+	if total := pods.Total; total < f.Revision.MinScale && f.minScale() < f.Revision.MinScale {
+		r.MinScale = &total
+	}
 	r.RemovesPods = pods.Total == 0 && (f.stage == Abandoned || f.withdraws())
 	r.Steering = f.steers(pods) || r.RemovesPods
 }

@@ -25,7 +25,9 @@ var rules = []row{
 	// The demand.
 	{stateless(cededPods), Ceding, never},
 	{stateless(abandonedPods), Abandoned, never},
+	{strain{}, Serving, never},
 	{stateless(busyPods), Held | Serving, never},
+	{stateless(lastingRequests), Serving, never},
 	{stateless(demandWithoutData), working, always},
 
 	// Floors.

@@ -100,6 +100,8 @@ type Revision struct {
 	Settings settings.Settings
 	// MinScale and MaxScale are Knative's bounds in force. A MaxScale of 0 is none.
 	MinScale, MaxScale int32
+	// Owner names the object that its user edits, if that is not its Service.
+	Owner string
 	// Concurrency is its containerConcurrency. 0 is no limit.
 	Concurrency int32
 	// Replicas is the Deployment's replica count.

@@ -46,7 +46,7 @@ func (f *facts) trafficWith(own inherit.Source) inherit.Traffic {
 		if name != t.Revision && source.Load == (inherit.Load{}) && f.provesHome() {
 			source.Load.Pods = 1
 		}
-		t.Sources[name] = source
+		t.Sources[name] = source.For(f.Profile)
 	}
 	source := t.Sources[t.Revision]
 	if source.RouteLoads = f.move.plan.Settled(); own.Quality != inherit.Guessed {

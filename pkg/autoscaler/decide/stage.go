@@ -80,7 +80,8 @@ func (f *facts) crashesInTheWay() bool {
 		return false
 	}
 	replaced := rev.Initialized && !f.Spec.Reachable && !f.Traffic.Routed() && !f.Traffic.Wanted()
-	return f.stage == Abandoned && (replaced || family.Newer) || rev.Pods.Broken() && (replaced || family.NewerBlocked)
+	return f.stage == Abandoned && (replaced || family.Newer || !rev.Initialized && !rev.Failed && f.history.madeRoom) ||
+		rev.Pods.Broken() && (replaced || family.NewerBlocked || family.OlderBlocked)
 }
 
 // expectsTraffic is reachability, except that a Revision in mid-move may flicker to unreachable.

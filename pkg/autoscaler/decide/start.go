@@ -1,10 +1,14 @@
 package decide
 
-import "github.com/headroom/headroom/pkg/autoscaler/decide/inherit"
+import (
+	"cmp"
 
-// startSize is what stock Knative starts a Revision with.
+	"github.com/headroom/headroom/pkg/autoscaler/decide/inherit"
+)
+
+// startSize is what stock Knative starts a Revision with, or as much of that as fits.
 func (f *facts) startSize() int32 {
-	return f.Revision.bound(max(f.history.startedWith, f.Spec.InitialScale, 1))
+	return cmp.Or(f.move.fits, f.Revision.bound(max(f.history.startedWith, f.Spec.InitialScale, 1)))
 }
 
 // addsFirstPod reports whether a plan holds the Revision for a pod that stock would not start.
@@ -24,7 +28,7 @@ func firstPods(f *facts, _ size) (limits []Limit) {
 		return nil
 	case plan.Phase == inherit.Standby:
 		return []Limit{{Effect: Pins, Count: start, Kind: boundStarting, Reason: "a newer Revision is starting"}}
-	case tooMany || tooFew:
+	case tooMany || tooFew || f.startedLate():
 		return []Limit{{Effect: Pins, Count: start, Kind: boundStarting, Reason: "proving the first pod"}}
 	case f.Stock.Overruled:
 		// Headroom's last answer must be taken back. To a Revision that is activating, 0 means no
@@ -37,10 +41,15 @@ func firstPods(f *facts, _ size) (limits []Limit) {
 	return limits
 }
 
+// startedLate reports whether its first pods have got ready past the progress deadline. Knative would remove them, and route it, in one pass.
+func (f *facts) startedLate() bool {
+	return Mends(f.Revision.Settings) && !HasFibers(f.Revision.Settings) && f.hasFirstPods() && f.Deployment.pastDeadline(f.now)
+}
+
 // abandonedPods asks for no pods, whatever waits for them, unless Knative would put one back.
 func abandonedPods(f *facts, _ size) []Limit {
 	var least int32
-	if f.Family.KeepsOne {
+	if f.Family.KeepsOne && !f.history.madeRoom {
 		least = 1
 	}
 	notice := Notice{Reason: "Releasing", Subject: "crashes", Message: "Giving up its pods, since they crash and another Revision takes its place"}

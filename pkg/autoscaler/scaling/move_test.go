@@ -5,8 +5,6 @@ import (
 	"testing"
 	"time"
 
-	asmetrics "knative.dev/serving/pkg/autoscaler/metrics"
-
 	"github.com/headroom/headroom/pkg/autoscaler/decide/auto"
 	"github.com/headroom/headroom/pkg/autoscaler/decide/inherit"
 )
@@ -73,11 +71,11 @@ func TestSmallerStarts(t *testing.T) {
 	t.Run("full node, twice the first pod's start", func(t *testing.T) {
 		r := newRig(t, set{"inherit-scale-timeout": "2s"}, succeeding(15))
 		r.fits, r.rev.Pods.Startup, r.rev.Pods.Unschedulable = 3, 4*time.Second, "Insufficient gpu"
-		r.pods(15, 15, 15, 15)
+		r.pods(15, 15, 15, 15, 15, 15)
 		r.wantReady(false)
 		r.pods(15)
 		r.wantReady(true)
-		r.wantWarning("InheritanceLimited", "the rest were not ready after 8s (a start-up and inherit-scale-timeout): Insufficient gpu")
+		r.wantWarning("InheritanceLimited", "no more got ready in 10s (two start-ups and inherit-scale-timeout): Insufficient gpu")
 	})
 }
 
@@ -165,49 +163,11 @@ func rollback(r *rig) {
 	r.arrive()
 }
 
-func TestRollbackStartsWholeAndDoesNotOvershoot(t *testing.T) {
+func TestRollbackStartsWhole(t *testing.T) {
 	r := newRig(t, nil, rollback)
 	if pods, _ := r.Refresh(r.now); pods != 8 {
 		t.Fatalf("it asks for %d pods at once", pods)
 	}
-	r.traffic.Routes[0].Before = nil
-	r.load(8)
-	r.fits, r.concurrency = 0, reading(60, 90)
-	r.pods(10, 10, 10)
-	r.fits = 100
-	r.pods(10, 10)
-	// The queue is gone, but the stable window still holds it.
-	r.concurrency = reading(50, 8)
-	r.pods(10, 10, 10, 8)
-	r.load(8)
-	r.pods(8, 8)
-}
-
-func TestAnEmptyPanicWindowEndsNoBacklog(t *testing.T) {
-	r := newRig(t, nil, rollback)
-	r.load(8)
-	r.concurrency = reading(30, 0)
-	for _, fits := range []int32{0, 100, 100, 100} {
-		r.fits = fits
-		r.Record(r.now.Add(tick), asmetrics.Stat{AverageConcurrentRequests: 40})
-		r.pods(10)
-	}
-}
-
-func TestAQueueThatDoesNotDrainIsDemand(t *testing.T) {
-	r := newRig(t, nil, rollback)
-	r.load(8)
-	r.fits, r.concurrency = 0, reading(40, 40)
-	r.pods(10)
-	r.fits, r.traffic.Routes[0].Before = 100, nil
-	r.pods(10, 10, 10, 10, 10, 40)
-}
-
-func TestMoreArrivalsAreNoBacklog(t *testing.T) {
-	r := newRig(t, nil, rollback)
-	r.load(16)
-	r.fits, r.concurrency = 0, reading(90, 90)
-	r.pods(20)
 }
 
 func TestWarming(t *testing.T) {
@@ -307,19 +267,12 @@ func TestPredecessorGivesUpPodsStepByStep(t *testing.T) {
 	r.pods(6)
 }
 
-func TestLittleRoomWarnings(t *testing.T) {
+func TestARolloutThatIsTooFastForItsRoom(t *testing.T) {
 	tight := func(r *rig) { r.quota = 2 }
 	r := newRig(t, set{"inherit-scale-pace": "false"}, succeeding(6), gradual(time.Minute), tight)
 	r.pods(2, 2)
-	r.wantWarning("RolloutTooFast", "6 pods 2 at a time (ResourceQuota pods) needs a rollout-duration of at least 1m48s, not 1m0s")
+	r.wantWarning("RolloutTooFast", "6 pods 2 at a time (ResourceQuota pods) needs a rollout-duration of at least 1m48s on the Service, not 1m0s")
 
-	r = newRig(t, nil, succeeding(6), gradual(time.Hour), tight, func(r *rig) {
-		old := r.traffic.Sources["old"]
-		old.MinScale = 3
-		r.traffic.Sources["old"] = old
-	})
-	r.pods(1)
-	r.wantWarning("RolloutBlocked", "old keeps its min-scale of 3 until the rollout ends, so ResourceQuota pods leaves room for 5 of the 6")
 }
 
 // While the predecessor's load is only a guess, the plan is measured anew for each decision, with the Revision's own load in it.

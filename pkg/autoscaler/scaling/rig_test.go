@@ -217,7 +217,7 @@ func succeeding(pods int32) func(*rig) {
 		r.traffic = inherit.Traffic{
 			Revision: "new",
 			Routes:   []inherit.Route{{Name: "app", Spec: inherit.Shares{"new": 1}, Status: inherit.Shares{"old": 1}, Sibling: true}},
-			Sources:  map[string]inherit.Source{"old": {Load: inherit.Measure("concurrency", 1, float64(pods), float64(pods), pods), Pods: pods}},
+			Sources:  map[string]inherit.Source{"old": {Load: inherit.Measure("concurrency", 1, float64(pods), float64(pods), pods)}},
 		}
 	}
 }

@@ -126,9 +126,10 @@ func (m *Meter) Take(now time.Time) Signals {
 	signedOff := !m.heardAt.IsZero() && m.wholeAt.Equal(now) && now.Sub(m.heardAt) > LostAfter
 	signals := Signals{
 		Profile: m.profiler.profile, Timed: m.profiler.stopwatch.last.Timed && m.profiler.profile.Usual > 0,
+		Duration:    m.profiler.stopwatch.present(m.profiler.profile.Usual),
 		Concurrency: m.signal(m.concurrency), RPS: m.signal(m.rps), InFlight: inFlight, Seconds: m.seconds,
 		Waits: m.waits.asOf(now), Bunching: m.dispersion.bunching(m.waits.irregularity.Value()), Activators: m.Activators(),
-		Hangs: m.stall.hangs, Brief: now.Before(m.briefUntil), Deaf: deaf, Silent: silent, Unheard: m.heardAt.IsZero(),
+		Hangs: m.stall.hangs, Answers: m.stall.answers, Brief: now.Before(m.briefUntil), Deaf: deaf, Silent: silent, Unheard: m.heardAt.IsZero(),
 		Idle: m.concurrency.Err != nil && (m.rev.Replicas == 0 || signedOff),
 	}
 	m.seconds = m.seconds[:0]

@@ -53,6 +53,8 @@ type Signals struct {
 	Profile Profile
 	// Timed means that enough requests have ended for the Profile's times to be more than a first impression.
 	Timed bool
+	// Duration is how long a request takes now. It is 0 while that is unknown or has just grown.
+	Duration time.Duration
 	// Concurrency includes the requests on terminating pods: each still takes a slot in its activator.
 	Concurrency Signal[Averages]
 	RPS         Signal[Averages]
@@ -68,6 +70,8 @@ type Signals struct {
 	Activators int32
 	// Hangs means that requests come, and have stopped ending.
 	Hangs bool
+	// Answers means that requests have been seen to end in time since then.
+	Answers bool
 	// Brief means that the windows began after the load did, as after a restart.
 	Brief bool
 	// Deaf means that some activators may not have found this autoscaler yet.

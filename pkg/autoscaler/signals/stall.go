@@ -1,12 +1,16 @@
 package signals
 
 import (
+	"cmp"
 	"math"
 	"time"
 )
 
 // probePeriod is Kubernetes' default, and so how long it takes itself to notice a pod that does not answer.
 const probePeriod = 10 * time.Second
+
+// mostlyTimedOut is the share of the timeout for which requests stay on average if most of them get no answer.
+const mostlyTimedOut = 0.7
 
 // moment is the count of all requests so far, and of those in flight, at a time.
 type moment struct {
@@ -26,6 +30,11 @@ type stall struct {
 	// busySince is when no request was last in flight.
 	busySince time.Time
 	hangs     bool
+	// answers means that requests have been seen to end in time since the last hang. A gap in the load ends a hang too, but is no answer.
+	answers bool
+	// trial is the moment from which requests are watched for that, and stayed their seconds in flight since.
+	trial  moment
+	stayed float64
 }
 
 func (s *stall) follow(now moment, profile Profile, timeout time.Duration, silent bool) {
@@ -40,20 +49,37 @@ func (s *stall) follow(now moment, profile Profile, timeout time.Duration, silen
 	if ended := arrivals - (now.inFlight - s.mark.inFlight); s.busySince.Equal(now.at) || ended > max(1, arrivals/4) {
 		s.mark, s.known = now, profile
 	}
-	s.hangs, s.last = s.noneEnds(now) || s.allTimeOut(now, timeout), now
+	s.hangs = s.noneEnds(now, timeout) || s.allTimeOut(now, timeout)
+	s.watchForAnswers(now, timeout)
+	s.last = now
 }
 
-func (s *stall) noneEnds(now moment) bool {
+// watchForAnswers judges requests by their mean time in flight, once nearly all of them have ended.
+func (s *stall) watchForAnswers(now moment, timeout time.Duration) {
+	s.stayed += now.inFlight * now.at.Sub(cmp.Or(s.last.at, now.at)).Seconds()
+	arrivals := now.arrived - s.trial.arrived
+	judged := arrivals >= 3 && now.inFlight <= arrivals/10
+	if judged {
+		s.answers = s.stayed/arrivals < mostlyTimedOut*timeout.Seconds()
+	}
+	if s.hangs {
+		s.answers = false
+	}
+	if judged || s.hangs {
+		s.trial, s.stayed = now, 0
+	}
+}
+
+func (s *stall) noneEnds(now moment, timeout time.Duration) bool {
 	arrivals, stalled := now.arrived-s.mark.arrived, now.at.Sub(s.mark.at)
 	if s.known.Longest == 0 {
-		// In a healthy Revision, ten arrivals in a row without an end come once in a thousand times.
-		return arrivals >= 10 && stalled >= max(s.known.Startup, probePeriod)
+		// Requests of an unknown length may take nearly all the time that they are given.
+		return arrivals >= 10 && stalled.Seconds() >= max(mostlyTimedOut*timeout.Seconds(), s.known.Startup.Seconds(), probePeriod.Seconds())
 	}
 	return arrivals >= 3 && stalled >= 3*max(s.known.Longest, time.Second)
 }
 
 // allTimeOut reports whether most of the last timeout's requests are still there. At the start of a burst they are too, so it must last.
 func (s *stall) allTimeOut(now moment, timeout time.Duration) bool {
-	const most = 0.7
-	return timeout > 0 && now.inFlight >= max(most*s.recent, 2) && (s.hangs || now.at.Sub(s.busySince) >= 2*timeout)
+	return timeout > 0 && now.inFlight >= max(mostlyTimedOut*s.recent, 2) && (s.hangs || now.at.Sub(s.busySince) >= 2*timeout)
 }

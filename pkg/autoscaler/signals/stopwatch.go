@@ -58,7 +58,8 @@ type shift struct {
 
 // follow takes a second's work, and reports whether the duration is no longer the given one.
 func (s *shift) follow(w work, arrivals, duration, factor float64) bool {
-	s.evidence += w.busy/duration*(1-1/factor) - w.completed*math.Log(factor)
+	// A stat that comes a moment late falls into the next second, so it takes three to raise the alarm.
+	s.evidence += min(w.busy/duration*(1-1/factor)-w.completed*math.Log(factor), 0.4*alarm)
 	if s.evidence <= 0 {
 		*s = shift{}
 		return false
@@ -66,20 +67,25 @@ func (s *shift) follow(w work, arrivals, duration, factor float64) bool {
 	s.add(w)
 	s.seconds, s.arrivals = s.seconds+1, s.arrivals+arrivals
 	// The requests of a burst end only a duration after they came, which is no slowdown.
-	return s.evidence > alarm && s.seconds >= 3 && (factor < 1 || s.seconds > 3*duration)
+	return s.evidence > alarm && (factor < 1 || s.seconds > 3*duration)
 }
 
 // stopwatch times requests by their counts alone, since stats hold no more. It tells load from backlog, and more requests from slower ones.
 type stopwatch struct {
 	// work holds decaying sums.
 	work
+	// recent has a memory of a few requests or seconds.
+	recent         work
 	slower, faster shift
 	last           Second
-	olderCapacity  float64
+	// joining is the seconds in which activators may still be finding new replicas.
+	joining float64
 	// normalDuration is the duration before a slowdown, and 0 outside one.
 	normalDuration float64
 	// normalLoad is how many requests would run at that duration.
 	normalLoad float64
+	// catchingUp is the seconds for which requests that have queued may still run.
+	catchingUp float64
 }
 
 // observe completes the next second. While requests queue, their number says little, but their arrivals and their duration still give the load.
@@ -90,16 +96,23 @@ func (w *stopwatch) observe(s Second) Second {
 	}
 	second := work{min(s.InFlight, s.Capacity), w.ended(s)}
 	before := w.duration()
-	if w.last.InFlight > w.last.Capacity && before < 1 {
-		// A new replica's work shows in the queue's length only over the next two seconds, which is many short requests.
-		second.busy = min(second.busy, (w.last.Capacity+w.olderCapacity)/2)
+	if w.joining--; s.Capacity > w.last.Capacity && w.last.InFlight > w.last.Capacity {
+		w.joining = (LostAfter + Life).Seconds()
+	}
+	if w.joining > 0 && before < LostAfter.Seconds() {
+		second = work{} // Nothing tells when a new replica begins on the queue, and that is many short requests.
 	}
 	keep := math.Exp(-min(s.Arrivals/durationMemory, 1.0/shortestMemory))
 	w.work = work{w.busy*keep + second.busy, w.completed*keep + second.completed}
+	keep = math.Exp(-min(max(second.completed, 0)/fewestCompleted, 1/LostAfter.Seconds()))
+	w.recent = work{w.recent.busy*keep + second.busy, w.recent.completed*keep + second.completed}
 	w.watchDuration(second, s.Arrivals, before)
 
 	s.Offered, s.Duration, s.Timed = s.InFlight, w.duration(), w.completed >= fewestCompleted
-	if s.InFlight > s.Capacity && !math.IsInf(s.Duration, 1) {
+	if w.catchingUp--; s.InFlight > s.Capacity+1 && s.Timed {
+		w.catchingUp = s.Duration + Life.Seconds()
+	}
+	if (s.InFlight > s.Capacity || w.catchingUp > 0) && !math.IsInf(s.Duration, 1) {
 		s.Offered = min(serve(w.last.Offered, s.Arrivals, s.Duration), s.InFlight)
 	}
 	if w.normalDuration *= 1 + math.Ln2/normalDoubling; w.normalDuration >= s.Duration {
@@ -108,8 +121,18 @@ func (w *stopwatch) observe(s Second) Second {
 		w.normalLoad = serve(w.normalLoad, s.Arrivals, w.normalDuration)
 		s.Slowed = max(s.Offered-slowTolerance*w.normalLoad, 0)
 	}
-	w.last, w.olderCapacity = s, w.last.Capacity
+	w.last = s
 	return s
+}
+
+// present returns how long a request takes now, given the usual time. It is 0 if that is not known, or has just grown.
+func (w *stopwatch) present(usual time.Duration) time.Duration {
+	const doubt = 3 // So few requests can be slow by chance.
+	recent := lengthOf((w.recent.busy + doubt*usual.Seconds()) / (max(w.recent.completed, 0) + doubt))
+	if w.completed < fewestCompleted || w.normalDuration > 0 {
+		return 0
+	}
+	return max(recent, usual)
 }
 
 // ended returns how many requests have in the next second. A second's mean lags its arrivals, so those of two seconds are matched with it.

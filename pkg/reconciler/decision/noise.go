@@ -12,11 +12,11 @@ import (
 
 // sameState ignores the noise of a measurement, which would cost a write on every tick. A State's Profile has none.
 func sameState(a, b decide.State) bool {
-	return samePlan(a.Plan, b.Plan) && sameLearning(a.Learned, b.Learned) && a.Needed == b.Needed && a.Profile == b.Profile
+	return samePlan(a.Plan, b.Plan) && sameLearning(a.Learned, b.Learned) && a.Needed == b.Needed && a.Profile == b.Profile && a.Untried == b.Untried
 }
 
 func samePlan(a, b inherit.Plan) bool {
-	return a.Phase == b.Phase && a.Since.Equal(b.Since) && a.ArrivedAt.Equal(b.ArrivedAt) && a.Guessed == b.Guessed && a.StoodBy == b.StoodBy &&
+	return a.Phase == b.Phase && a.Since.Equal(b.Since) && a.ArrivedAt.Equal(b.ArrivedAt) && a.Guessed == b.Guessed && a.StoodBy == b.StoodBy && a.WentBack == b.WentBack &&
 		a.Shortfall == b.Shortfall && len(a.RouteLoads) == len(b.RouteLoads) && sameLoad(a.Expected(), b.Expected())
 }
 

@@ -14,10 +14,15 @@ import (
 
 	"github.com/headroom/headroom/internal/knative/rollout"
 	"github.com/headroom/headroom/internal/kube"
+	"github.com/headroom/headroom/pkg/autoscaler/decide"
 )
 
 // pace applies a Report's pace to the Ingresses, and hands those that it no longer paces back to Knative's timer.
-func (r *reconciler) pace(ctx context.Context, m *memory, key types.NamespacedName, fractions map[string]float64) error {
+func (r *reconciler) pace(ctx context.Context, m *memory, key types.NamespacedName, report *decide.Report) error {
+	fractions, lease := report.Pace, rollout.Lease
+	if report.Stopped {
+		lease = rollout.LongLease
+	}
 	routes := slices.AppendSeq(slices.Clone(m.paced), maps.Keys(fractions))
 	slices.Sort(routes)
 	m.paced = nil
@@ -25,10 +30,13 @@ func (r *reconciler) pace(ctx context.Context, m *memory, key types.NamespacedNa
 	for _, route := range slices.Compact(routes) {
 		fraction, wanted := fractions[route]
 		err := r.editRollout(ctx, types.NamespacedName{Namespace: key.Namespace, Name: route}, func(text string) string {
-			if wanted {
-				return rollout.Pace(text, key.Name, fraction, time.Now())
+			if !wanted {
+				return rollout.Release(text, key.Name, time.Now())
 			}
-			return rollout.Release(text, key.Name, time.Now())
+			if text = rollout.Pace(text, key.Name, fraction, lease, time.Now()); report.State.Plan.WentBack {
+				return rollout.Rewind(text, key.Name)
+			}
+			return text
 		})
 		if err != nil {
 			errs = append(errs, fmt.Errorf("pacing the rollout of Route %s: %w", route, err))

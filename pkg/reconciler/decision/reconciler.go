@@ -50,7 +50,7 @@ func (r *reconciler) Reconcile(ctx context.Context, name string) (err error) {
 
 	inForce, _ := r.view.Settings(pa)
 	notices := Notices(r.view, pa, report)
-	paceErr := r.pace(ctx, &m, key, report.Pace)
+	paceErr := r.pace(ctx, &m, key, report)
 	revisit, annotateErr := r.annotate(ctx, &m, pa, report)
 	poolErr := r.reconcilePool(ctx, &m, pa, inForce.Fibers, report)
 	if apierrors.IsForbidden(poolErr) {

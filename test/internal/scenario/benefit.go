@@ -86,7 +86,7 @@ func (c comparison) successorsAreSized() Finding {
 // WithoutRollouts returns the Scenario for Unmoved. That run is needed only if requests suffer in a healthy rollout.
 func (t Trial) WithoutRollouts() (s Scenario, needed bool) {
 	s = t.Scenario
-	if t.Void() != "" {
+	if t.Void() != "" || t.Headroom.ControllerPanic != "" {
 		return s, false
 	}
 	for _, service := range t.Services {

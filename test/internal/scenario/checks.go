@@ -1,7 +1,6 @@
 package scenario
 
 import (
-	"cmp"
 	"fmt"
 	"math"
 	"slices"
@@ -32,7 +31,7 @@ const (
 // Aspect tells apart the things that one Check measures.
 type Aspect string
 
-// The first two are NoHarm's, and Benefit's in a rollout. The next four are Benefit's, and the last is Cost's and Settles'.
+// The first two are NoHarm's, and Benefit's in a rollout. The next four are Benefit's, and Leftovers is Cost's and Settles'.
 const (
 	Failures  Aspect = "failures"
 	Waiting   Aspect = "waiting"
@@ -41,6 +40,8 @@ const (
 	Floors    Aspect = "floors"
 	Sized     Aspect = "sized"
 	Leftovers Aspect = "leftovers"
+	// Panics is NoHarm's for Knative's controller.
+	Panics Aspect = "panics"
 )
 
 // Expectation returns what is wrong with a Trial, or nil.
@@ -139,8 +140,8 @@ func (c comparison) failure(check Check, aspect Aspect, err error) Finding {
 
 // Void returns why the Trial says nothing about Headroom, or "".
 func (t Trial) Void() string {
-	if fault := cmp.Or(t.Stock.ControllerPanic, t.Headroom.ControllerPanic); fault != "" {
-		return "Knative's controller panics: " + fault
+	if fault := t.Stock.ControllerPanic; fault != "" {
+		return "Knative's controller panics on stock: " + fault
 	}
 	return ""
 }
@@ -149,6 +150,10 @@ func (t Trial) Void() string {
 func (t Trial) Findings() (found []Finding) {
 	if t.Void() != "" {
 		return nil
+	}
+	var cluster comparison
+	if fault := t.Headroom.ControllerPanic; fault != "" {
+		return []Finding{cluster.failure(NoHarm, Panics, fmt.Errorf("Knative's controller panics, and not on stock: %s", fault))} //nolint:staticcheck // It is a name.
 	}
 	for _, service := range t.Services {
 		c := t.compare(service)
@@ -162,7 +167,6 @@ func (t Trial) Findings() (found []Finding) {
 			c.failure(Served, "", c.served()), c.failure(True, "", c.isTrue()), c.failure(AccountedFor, "", c.accountedFor()),
 			c.failure(OffIsOff, "", c.offIsOff()), c.failure(Contained, "", c.contained()))
 	}
-	var cluster comparison
 	found = append(found, t.jobsHarm())
 	if left := t.Headroom.Leftovers; len(left) > 0 && !t.StockTwice {
 		found = append(found, cluster.failure(Settles, Leftovers, fmt.Errorf("after deletion there is still %s", strings.Join(left, ", "))))

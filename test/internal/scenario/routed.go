@@ -2,6 +2,8 @@ package scenario
 
 import (
 	"fmt"
+	"slices"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -36,14 +38,14 @@ func (c comparison) routed() error {
 				return fmt.Errorf("v%d gets %d%% %s (stock: %s)%s", i+1, step.Percent, when(came), when(step.At), ours.At(due).excuse())
 			}
 		}
-		if stock.At(Never).Ready == corev1.ConditionTrue && ours.At(Never).Ready == corev1.ConditionFalse && !c.roomIsKept(span{0, c.Headroom.End}) {
+		if stock.At(Never).Ready == corev1.ConditionTrue && ours.At(Never).Ready == corev1.ConditionFalse && !c.rightlyStopped(i+1) && !c.roomIsKept(span{0, c.Headroom.End}) {
 			return fmt.Errorf("v%d fails (stock: Ready)", i+1)
 		}
 	}
 	return nil
 }
 
-// hold is the longest that a Revision may be kept unready: two start-ups and inherit-scale-timeout.
+// hold is the longest that a Revision may be kept unready without a new pod: two start-ups and inherit-scale-timeout.
 func (c comparison) hold(n int, at time.Duration) time.Duration {
 	f := c.at(n, at)
 	return 2*f.LongestStartup() + f.ours.Inherit.Timeout
@@ -54,11 +56,34 @@ func (c comparison) dueAfter(onStock time.Duration) time.Duration {
 	due := onStock + 10*time.Second
 	for i, revision := range c.stock.Revisions {
 		if ready := revision.First(0, func(s State) bool { return s.Ready == corev1.ConditionTrue }); ready <= onStock+tick {
-			due = max(due, ready+c.hold(i+1, ready)+c.firstPlaceDelay(i+1))
+			due = max(due, max(ready+c.firstPlaceDelay(i+1), c.lastArrival(i+1))+c.hold(i+1, ready))
 		}
 	}
 	return due
 }
+
+// lastArrival returns when a Revision that had no traffic yet last had more ready pods than ever before, or -Never.
+func (c comparison) lastArrival(n int) time.Duration {
+	revision, last, most := c.headroom.Revisions[n-1], -Never, int32(0)
+	for _, m := range revision.Moments {
+		if m.Percent > 0 {
+			break
+		}
+		if m.ReadyPods > most {
+			last, most = m.At, m.ReadyPods
+		}
+	}
+	return last
+}
+
+// rightlyStopped reports whether a move to a Revision ends up stopped, with its Warning, because it is broken or fails requests on stock.
+func (c comparison) rightlyStopped(n int) bool {
+	began := c.stock.Revisions[n-1].RoutedAt()
+	return c.headroom.Revisions[n-1].At(Never).Stopped() && (c.templates[n-1].Flaw != "" || slices.ContainsFunc(c.stock.Failures, func(at time.Duration) bool { return at >= began }))
+}
+
+// Stopped reports whether explain says that the traffic waits for something which may never come.
+func (e Explanation) Stopped() bool { return strings.Contains(e.Warnings, "RolloutStopped") }
 
 // firstPlaceDelay is the placeDelay, if a Revision's first pods had to wait for a place.
 func (c comparison) firstPlaceDelay(n int) time.Duration {
@@ -76,7 +101,7 @@ func (c comparison) mayBeLate(n int, while span) bool {
 		failsRequests = failsRequests || r.Failed && while.has(r.At)
 	}
 	warned := c.headroom.Revisions[n-1].At(while.until).Warnings != ""
-	return warned && (c.templates[n-1].Flaw != "" || failsRequests) || c.roomIsKept(while)
+	return warned && (c.templates[n-1].Flaw != "" || failsRequests) || c.rightlyStopped(n) || c.roomIsKept(while)
 }
 
 func when(t time.Duration) string {

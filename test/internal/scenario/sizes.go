@@ -59,7 +59,7 @@ func (c comparison) isTrue() error {
 
 func (c comparison) accountedFor() error {
 	for i, ours := range c.headroom.Revisions {
-		if last := ours.At(Never); last.Moving {
+		if last := ours.At(Never); last.Moving && !c.rightlyStopped(i+1) {
 			return fmt.Errorf("the traffic move to v%d has not ended %s%s", i+1, when(c.Headroom.End), last.excuse())
 		}
 		if m, wrong := ours.lasting(c.patience(), c.Headroom.End, func(s State) bool { return s.Reasons == "" && s.Total > max(s.Demand, 1) }); wrong {

@@ -224,7 +224,7 @@ func (c *cluster) settled(patience func(string) time.Duration) bool {
 		}
 	}
 	for _, r := range c.revisions {
-		if r.state.Moving || r.state.Ready == corev1.ConditionUnknown {
+		if (r.state.Moving || r.state.Ready == corev1.ConditionUnknown) && !r.state.Stopped() {
 			return false
 		}
 	}

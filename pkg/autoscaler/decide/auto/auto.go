@@ -28,8 +28,6 @@ const (
 	knockOn = 3
 	// The steady level is an average over so many times that.
 	steadiness = 4
-	// A growing queue calls for up to so many times the replicas that its present length does.
-	anticipation = 3
 	// seasonMargin is the part of the margin for chance that a season's rise gets, which has some chance in it already.
 	seasonMargin = 0.5
 	// queueMargin is the part of the margin for separate queues that is kept from the start. An ingress that picks activators
@@ -155,7 +153,7 @@ func (l *Learner) Observe(s Sample) {
 	}
 	l.forecasts.add(l.forecast(noise), l.lead())
 	l.shortfalls.add(-l.forecasts.most, l.lead())
-	l.urgent.add(l.neededNow()-(load-l.plain), l.lead())
+	l.urgent.add(l.plain+s.Slowed, l.lead())
 	if l.eraAge += time.Second; l.peaks.weight == 0 {
 		l.eraAge = 0
 	} else if l.eraAge >= l.memory()/eras {
@@ -176,21 +174,6 @@ func (l *Learner) takeFeedback(s Sample, load float64) {
 	l.feedback.observe(s, load)
 }
 
-// neededNow is the load, and enough to work the queue off in one start-up time.
-func (l *Learner) neededNow() float64 {
-	queue := l.last.InFlight - max(l.last.Capacity, l.last.Offered)
-	if queue <= 0 {
-		return l.last.Offered
-	}
-	forQueue := queue * min(1, l.last.Duration/l.lead())
-	if !l.last.Timed && !l.Slowed() {
-		return l.last.Offered + forQueue // The service time is a guess, and so is the queue's growth.
-	}
-	// A queue that has grown for a while will go on doing so until the new replicas are ready.
-	growth := (l.last.Offered - l.last.Capacity) * (1 - l.persistence())
-	return l.last.Offered + max(forQueue, min(growth, anticipation*forQueue))
-}
-
 // noise is how much chance alone makes the level vary. Following that costs replicas
 // but adds to the margin, so it counts as none until the feedback can make up the difference.
 func (l *Learner) noise() float64 {
@@ -209,7 +192,7 @@ func (l *Learner) forecast(noise float64) float64 {
 }
 
 // Load returns the capacity that the present traffic needs, without a buffer.
-func (l *Learner) Load() float64 { return max(l.level, l.urgent.most, l.neededNow()) }
+func (l *Learner) Load() float64 { return max(l.level, l.urgent.most, l.last.Offered) }
 
 // Slowed reports whether the load is up because requests take much longer than they did.
 func (l *Learner) Slowed() bool { return l.last.Slowed > 0 }

@@ -85,8 +85,8 @@ func TestABacklogIsNoDemand(t *testing.T) {
 	for second := range 30 {
 		c.observe(10+15*(float64(second)+0.5), 20, 10, 0, 0)
 	}
-	if load := c.Load(); load < 68 || load > 72 {
-		t.Errorf("load = %v, want 40 and about 30 for the queue, which is still growing", load)
+	if load := c.Load(); load < 39 || load > 41 {
+		t.Errorf("load = %v, want 40 without the queue", load)
 	}
 }
 

@@ -48,8 +48,12 @@ type Progress struct {
 	Timeout time.Duration
 	// Window is the stable window.
 	Window time.Duration
-	// HoldUntil, if set, is when the Revision must no longer be kept unready, whatever its phase.
-	HoldUntil time.Time
+	// BuildUp is how long the Revision's own load takes to reach its level, once the traffic has come.
+	BuildUp time.Duration
+	// ProveBy, if set, is when its first pods are left to Knative's progress deadline.
+	ProveBy time.Time
+	// Fails means that requests would fail if the traffic moved to the pods that are ready.
+	Fails bool
 	// PacedAt, if set, is the last time at which the traffic was made to follow the pods. The wait for it counts from then.
 	PacedAt time.Time
 }
@@ -72,26 +76,26 @@ func (p Plan) Advance(t Traffic, progress Progress, now time.Time) Plan {
 	}
 	// A pod that was ready once has proved the image, so that one that flaps cannot start the move anew.
 	progress.Proven = progress.Proven || p.Phase == Growing
-	if why := p.reasonNotToHold(t, progress, now); why != "" {
+	if why := p.reasonNotToHold(t, progress); why != "" {
 		return p.fallShort(progress, why, now).settle(t, progress, now)
 	}
 	if t.Superseded && !p.StoodBy {
-		if p = p.enter(Standby, now).until(p.longestHold(progress), progress); now.Before(p.Deadline) {
+		if p = p.enter(Standby, now).until(p.longestStandby(progress)); now.Before(p.Deadline) {
 			return p
 		}
 	}
 	p.StoodBy = p.StoodBy || p.Phase == Standby
 
 	switch {
-	case !progress.Proven && progress.pastHoldUntil(now):
-		return Plan{Shortfall: "Its first pods are not ready, and its progress-deadline is near, so it is left to Knative"}
+	case !progress.Proven && !progress.ProveBy.IsZero() && now.After(progress.ProveBy):
+		return Plan{Shortfall: "Its first pods are not ready at its progress-deadline, so it is left to Knative"}
 	case !progress.Proven, p.Phase == Proving && p.Guessed && now.Sub(p.Since) < measurementWait:
 		p = p.enter(Proving, now)
-		p.Deadline = progress.HoldUntil
+		p.Deadline = progress.ProveBy
 		return p
 	}
 	if p = p.enter(Growing, now).grow(progress, now); p.Phase == Settling {
-		return p.until(p.longestWaitForTraffic(progress), Progress{})
+		return p.until(p.longestWaitForTraffic(progress))
 	}
 	return p
 }
@@ -99,35 +103,32 @@ func (p Plan) Advance(t Traffic, progress Progress, now time.Time) Plan {
 func (p Plan) enter(phase Phase, now time.Time) Plan {
 	if p.Phase != phase {
 		p.Phase, p.Since = phase, now
-		p.mostReady, p.progressAt, p.outOfRoomAt = 0, time.Time{}, time.Time{}
+		p.mostReady, p.progressAt, p.outOfRoomAt, p.Stalled = 0, time.Time{}, time.Time{}, ""
 	}
 	return p
 }
 
-// until sets the Deadline to so long after the phase began, or to the end of all holding if that comes first.
-func (p Plan) until(length time.Duration, progress Progress) Plan {
-	if p.Deadline = p.Since.Add(length); progress.pastHoldUntil(p.Deadline) {
-		p.Deadline = progress.HoldUntil
-	}
+// until sets the Deadline to so long after the phase began.
+func (p Plan) until(length time.Duration) Plan {
+	p.Deadline = p.Since.Add(length)
 	return p
 }
 
-func (progress Progress) pastHoldUntil(t time.Time) bool {
-	return !progress.HoldUntil.IsZero() && !t.Before(progress.HoldUntil)
-}
-
-// longestHold stays within two start-ups and one timeout, by which Headroom may route a Revision later than stock.
-func (p Plan) longestHold(progress Progress) time.Duration {
+// longestStandby leaves the Revision a start-up to grow in, within the patience by which it may be routed later than on stock.
+func (p Plan) longestStandby(progress Progress) time.Duration {
 	return p.Startup + max(p.Startup, progress.Timeout)
 }
 
+// patience is how long a hold waits for the next pod.
+func (p Plan) patience(timeout time.Duration) time.Duration { return 2*p.Startup + timeout }
+
 func (p Plan) longestWaitForTraffic(progress Progress) time.Duration {
 	// Each step of a gradual rollout waits for the ingress, so it takes longer than it was told to.
-	return 2*p.duration + max(p.longestHold(progress), time.Minute)
+	return 2*p.duration + max(p.longestStandby(progress), time.Minute)
 }
 
 // reasonNotToHold returns why a Revision with a ready pod is to take the traffic as it is, or "".
-func (p Plan) reasonNotToHold(t Traffic, progress Progress, now time.Time) string {
+func (p Plan) reasonNotToHold(t Traffic, progress Progress) string {
 	if progress.Ready.Pods == 0 && !progress.Proven || progress.Goal.Homes > 0 && !progress.Proven {
 		return ""
 	}
@@ -136,9 +137,6 @@ func (p Plan) reasonNotToHold(t Traffic, progress Progress, now time.Time) strin
 		if trouble, share := t.Sources[name].Trouble, t.LargestShare(name); trouble != "" && share > 0 && (trouble != WithoutPods || share >= 0.5) {
 			return name + " " + string(trouble)
 		}
-	}
-	if progress.pastHoldUntil(now) && progress.Proven {
-		return "its progress-deadline is near"
 	}
 	return ""
 }
@@ -172,14 +170,18 @@ func (p Plan) grow(progress Progress, now time.Time) Plan {
 		p.outOfRoomAt = now
 	}
 
-	p = p.until(p.longestHold(progress), progress)
-	switch patience := max(progress.Timeout, 2*p.Startup); {
+	var why string
+	switch p.Deadline = p.progressAt.Add(p.patience(progress.Timeout)); {
 	case !p.outOfRoomAt.IsZero() && now.Sub(p.outOfRoomAt) >= roomPatience:
-		return p.fallShort(progress, "there is no room for more", now)
-	case now.Sub(p.progressAt) >= patience:
-		return p.fallShort(progress, fmt.Sprintf("no more got ready in %v (inherit-scale-timeout)", patience.Round(time.Second)), now)
+		why = "there is no room for more"
 	case !now.Before(p.Deadline):
-		return p.fallShort(progress, fmt.Sprintf("the rest were not ready after %v (a start-up and inherit-scale-timeout)", p.longestHold(progress).Round(time.Second)), now)
+		why = fmt.Sprintf("no more got ready in %v (two start-ups and inherit-scale-timeout)", p.patience(progress.Timeout).Round(time.Second))
+	}
+	if why != "" && !progress.Fails {
+		return p.fallShort(progress, why, now)
+	}
+	if p.Stalled = why; why != "" {
+		p.Deadline = time.Time{}
 	}
 	return p
 }
@@ -197,7 +199,7 @@ func (p Plan) settle(t Traffic, progress Progress, now time.Time) Plan {
 	}
 	// Pods that were asked for as the traffic came get their window too.
 	complete := progress.Ready.covers(progress.Possible)
-	if p.Deadline = p.ArrivedAt.Add(progress.Window); !complete {
+	if p.Deadline = p.ArrivedAt.Add(progress.BuildUp + progress.Window); !complete {
 		p.Deadline = p.Deadline.Add(max(progress.Timeout, 2*cmp.Or(p.Startup, progress.Startup)))
 	}
 	switch {

@@ -29,46 +29,50 @@ func (r *rollout) at(second int, phase Phase, shortfall string) {
 	if r.plan.Phase != phase || !strings.Contains(r.plan.Shortfall, shortfall) || shortfall == "" && r.plan.Shortfall != "" {
 		r.Fatalf("at %d s: %+v", second, r.plan)
 	}
-	if r.plan.Active() && phase != Proving && !r.plan.Deadline.After(now) {
+	if r.plan.Active() && phase != Proving && r.plan.Stalled == "" && !r.plan.Deadline.After(now) {
 		r.Fatalf("at %d s, its deadline is %v", second, r.plan.Deadline)
 	}
 }
 
-func TestATrickleOfPodsEndsAtTheDeadline(t *testing.T) {
+func TestAHoldGoesOnWhilePodsArrive(t *testing.T) {
 	r := newRollout(t)
-	for second := 0; second < 70; second += 23 {
-		r.at(second, Growing, "")
+	r.progress.ProveBy = epoch.Add(20 * time.Second)
+	for second := 0; second < 300; second += 75 {
 		r.progress.Ready.Pods++
+		r.at(second, Growing, "")
 	}
-	r.at(70, Settling, "5 pods in place of 9 pods: the rest were not ready after 1m10s")
+	r.at(225+79, Growing, "")
+	r.at(225+80, Settling, "5 pods in place of 9 pods: no more got ready in 1m20s")
+}
+
+func TestAHoldGoesOnWhileRequestsWouldFail(t *testing.T) {
+	r := newRollout(t)
+	r.progress.Fails = true
+	r.at(0, Growing, "")
+	if r.at(3600, Growing, ""); r.plan.Stalled == "" {
+		t.Error("It does not say why")
+	}
+	r.progress.Fails = false
+	r.at(3601, Settling, "no more got ready")
 }
 
 func TestAFlappingPodRestartsNoClock(t *testing.T) {
 	r := newRollout(t)
-	for second := 0; second < 60; second += 6 {
+	for second := 0; second < 78; second += 6 {
 		r.progress.Proven, r.progress.Ready.Pods, r.progress.Startup = true, 1, time.Duration(10+second)*time.Second
 		r.at(second, Growing, "")
 		r.progress.Proven, r.progress.Ready.Pods = false, 0
 		r.at(second+3, Growing, "")
 	}
-	r.at(60, Settling, "no more got ready in 1m0s")
+	r.at(80, Settling, "no more got ready in 1m20s")
 }
 
-func TestEveryHoldEndsBeforeTheProgressDeadline(t *testing.T) {
-	for phase, change := range map[Phase]func(*rollout){
-		Proving: func(r *rollout) { r.progress.Proven, r.progress.Ready.Pods = false, 0 },
-		Standby: func(r *rollout) { r.traffic.Superseded = true },
-		Growing: func(*rollout) {},
-	} {
-		r := newRollout(t)
-		r.progress.HoldUntil = epoch.Add(20 * time.Second)
-		change(r)
-		r.at(0, phase, "")
-		if r.at(19, phase, ""); !r.plan.Deadline.Equal(r.progress.HoldUntil) {
-			t.Errorf("%s lasts until %v", phase, r.plan.Deadline)
-		}
-		r.at(20, map[Phase]Phase{Standby: Settling, Growing: Settling}[phase], "progress-deadline is near")
-	}
+func TestOnlyTheFirstPodsHaveAProgressDeadline(t *testing.T) {
+	r := newRollout(t)
+	r.progress.ProveBy, r.progress.Proven, r.progress.Ready.Pods = epoch.Add(20*time.Second), false, 0
+	r.at(0, Proving, "")
+	r.at(20, Proving, "")
+	r.at(21, "", "at its progress-deadline")
 }
 
 func TestStandbyEndsAndComesOnlyOnce(t *testing.T) {

@@ -3,9 +3,12 @@
 package inherit
 
 import (
+	"time"
+
 	"knative.dev/serving/pkg/apis/autoscaling"
 
 	"github.com/headroom/headroom/internal/base/round"
+	"github.com/headroom/headroom/pkg/autoscaler/signals"
 )
 
 // Load is traffic, in each of the units that a successor may scale on. It is
@@ -38,7 +41,7 @@ func Measure(metric string, target, concurrency, rps float64, ready int32) Load 
 	}
 	if load.Pods = float64(pods); pods < needed {
 		carried := load.Pods * target
-		load.Capped = *load.of(metric) > withSurplus(carried, target)
+		load.Capped = *load.of(metric) > max(1.25*carried, carried+target)
 		*load.of(metric) = carried
 		load.InFlight = load.Concurrency
 	}
@@ -51,6 +54,16 @@ func (l Load) PodsAt(metric string, target float64) int32 {
 		return round.Up(max(value/target, l.Gauged))
 	}
 	return round.Up(l.Pods)
+}
+
+// Collapsed reports whether requests take so much less time than they did that they cannot be doing the same work.
+func Collapsed(now, before signals.Profile) bool { return now.Usual > 0 && 10*now.Usual < before.Usual }
+
+// lasting returns the load of the same arrivals if each request takes so long.
+func (l Load) lasting(duration time.Duration) Load {
+	l.InFlight = l.Arrivals * duration.Seconds()
+	l.Concurrency = l.InFlight
+	return l
 }
 
 // Times returns a share of the load.

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/headroom/headroom/pkg/autoscaler/decide/auto"
+	"github.com/headroom/headroom/pkg/autoscaler/signals"
 )
 
 // Phase is how far a Revision is in taking over traffic.
@@ -18,7 +19,7 @@ const (
 	Standby Phase = "Standby"
 	// Growing keeps the Revision unready until it has its size.
 	Growing Phase = "Growing"
-	// Settling keeps the size until a stable window after the traffic has arrived. The Revision is no longer held.
+	// Settling keeps the size until its own load has built up, and filled a stable window. The Revision is no longer held.
 	// Its value is what stored plans and the JSON of explain call it.
 	Settling Phase = "Holding"
 )
@@ -54,6 +55,10 @@ type Plan struct {
 	StoodBy bool `json:"stoodBy,omitempty"`
 	// Deadline is when the phase ends at the latest. It follows from the rest, so it is not stored.
 	Deadline time.Time `json:"-"`
+	// Stalled says why no more pods are to be expected, while the hold goes on because requests would fail without them.
+	Stalled string `json:"-"`
+	// WentBack means that a gradual rollout has gone back to its first step, since the Revision does not answer.
+	WentBack bool `json:"wentBack,omitempty"`
 
 	// What Advance remembers between calls. After a restart it is rebuilt from the pods.
 	mostReady               int32
@@ -120,6 +125,20 @@ func (p Plan) Learned(t Traffic) (learned auto.Summary, known bool) {
 	}
 	learned.Level = final
 	return learned, true
+}
+
+// Hollow reports whether the predecessors' requests hold next to no load, as when they get errors, and returns that load.
+// The Profile is the Revision's own, or the last good one.
+func (p Plan) Hollow(t Traffic, good signals.Profile) (served Load, hollow bool) {
+	// Without a good one to compare with, that is a time in which a spare pod could save no request more than a moment.
+	const instant = 20 * time.Millisecond
+	for _, name := range p.From() {
+		source := t.Sources[name]
+		if source.Load.Arrivals > 0 && (Collapsed(source.Profile, good) || source.Profile.Usual > 0 && source.Profile.Usual < instant) {
+			return p.Expected().lasting(source.Profile.Usual), true
+		}
+	}
+	return Load{}, false
 }
 
 // Duration returns the rollout-duration that paces the move, or 0.

@@ -80,12 +80,10 @@ type Source struct {
 	Load    Load
 	Quality Quality
 	Profile signals.Profile
+	// Good is the Profile of a recent Revision before it, if its own has Collapsed since.
+	Good signals.Profile
 	// Learned is what its scale-buffer: auto knows, if it has that.
 	Learned auto.Summary
-	// Pods is its replica count.
-	Pods int32
-	// MinScale is the least that it keeps while it has traffic.
-	MinScale int32
 	// RouteLoads come from its own plan, if that is Settling. A move skews the averages on both sides
 	// for a stable window, so these are the better figure for their Routes.
 	RouteLoads map[string]RouteLoad
@@ -102,6 +100,14 @@ const (
 	Hanging     Trouble = "does not answer its requests"
 	WithoutPods Trouble = "has no ready pod"
 )
+
+// For returns the Source with the load that its requests would be for a Revision with a Profile, if they have Collapsed.
+func (s Source) For(p signals.Profile) Source {
+	if Collapsed(s.Profile, p) && s.Load.Arrivals > 0 {
+		s.Load, s.RouteLoads = s.Load.lasting(p.Usual), nil
+	}
+	return s
+}
 
 // RouteLoad is the part of one Route's load that a Revision is sized for.
 type RouteLoad struct {
@@ -202,6 +208,9 @@ func (t Traffic) InheritedProfile() (p signals.Profile) {
 	for _, route := range t.Routes {
 		for name := range route.measured() {
 			theirs := t.Sources[name].Profile
+			if good := t.Sources[name].Good; good.Usual > 0 {
+				theirs.Usual, theirs.Longest = good.Usual, good.Longest
+			}
 			if route.gains(t.Revision) && cmp.Or(cmp.Compare(theirs.Arrivals, p.Arrivals), cmp.Compare(theirs.Usual, p.Usual), cmp.Compare(theirs.Startup, p.Startup)) > 0 {
 				p = theirs
 			}
