@@ -78,7 +78,8 @@ type stopwatch struct {
 	recent         work
 	slower, faster shift
 	last           Second
-	// joining is the seconds in which activators may still be finding new replicas.
+	// joining is the seconds that are not timed, because new replicas begin on a queue. Nothing tells when
+	// the activators find them, and then they are all busy for a while before any request ends.
 	joining float64
 	// normalDuration is the duration before a slowdown, and 0 outside one.
 	normalDuration float64
@@ -96,11 +97,11 @@ func (w *stopwatch) observe(s Second) Second {
 	}
 	second := work{min(s.InFlight, s.Capacity), w.ended(s)}
 	before := w.duration()
-	if w.joining--; s.Capacity > w.last.Capacity && w.last.InFlight > w.last.Capacity {
-		w.joining = (LostAfter + Life).Seconds()
+	if w.joining--; s.Capacity > w.last.Capacity && w.last.InFlight > w.last.Capacity && (w.last.Timed || before < LostAfter.Seconds()) {
+		w.joining = (LostAfter + Life).Seconds() + before
 	}
-	if w.joining > 0 && before < LostAfter.Seconds() {
-		second = work{} // Nothing tells when a new replica begins on the queue, and that is many short requests.
+	if w.joining > 0 {
+		second = work{}
 	}
 	keep := math.Exp(-min(s.Arrivals/durationMemory, 1.0/shortestMemory))
 	w.work = work{w.busy*keep + second.busy, w.completed*keep + second.completed}
