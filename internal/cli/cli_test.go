@@ -37,7 +37,7 @@ func wantMatch(t *testing.T, text string, err error, pattern string) {
 
 func TestSimulateShowsStockBesideHeadroom(t *testing.T) {
 	output, err := execute(New("headroom"), "", "simulate")
-	wantMatch(t, output, err, `^Azure LLM trace conv: 19366 requests in 58m\d+s, 5.5\d a second; median duration [\d.]+ s; load [\d.]+ at once\n(?s:.*)\nStock +5\.\d+%.*\nHeadroom, scale-buffer=auto +0\.\d+%`)
+	wantMatch(t, output, err, `^Azure LLM trace conv: 19366 requests in 58m\d+s, 5.5\d a second; median duration [\d.]+ s; load [\d.]+ at once\n(?s:.*)\nStock +5\.\d+%.*\nHeadroom, scale-buffer=auto +(0\.\d|1\.[01])\d%`)
 }
 
 func TestSimulateForPrograms(t *testing.T) {

@@ -33,6 +33,20 @@ func TestPaceKeepsWhatItDoesNotKnow(t *testing.T) {
 	}
 }
 
+func TestNoCutOfARewoundRolloutMakesKnativePanic(t *testing.T) {
+	rewound := Rewind(Pace(schedule, "v3", 0.9, LongLease, now), "v3")
+	if got := step(t, rewound, now.Add(LongLease)); got != 1 {
+		t.Errorf("v3 has %d%% in %s", got, rewound)
+	}
+	for percent := 1; percent < 50; percent++ {
+		goal := traffic.Rollout{Configurations: []*traffic.ConfigurationRollout{{ConfigurationName: "app", Percent: percent, Revisions: []traffic.RevisionRollout{{RevisionName: "v3", Percent: percent}}}}}
+		goal.Step(t.Context(), &traffic.Rollout{Configurations: Read(rewound)}, now.UnixNano())
+	}
+	if got := step(t, Pace(rewound, "v3", 0, Lease, now), now.Add(2*Lease)); got != 3 {
+		t.Errorf("The long lease outlasts its cause: v3 has %d%%", got)
+	}
+}
+
 // step is a pass of Knative's Route reconciler, and returns the newest Revision's percentage.
 func step(t *testing.T, text string, at time.Time) int {
 	t.Helper()

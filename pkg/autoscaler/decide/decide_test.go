@@ -4,6 +4,7 @@ import (
 	"math/rand/v2"
 	"reflect"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -200,5 +201,15 @@ func TestWarmPodsAreNoLoad(t *testing.T) {
 	s.Traffic.Sources["new"] = inherit.Source{Load: inherit.Load{Pods: 8, Concurrency: 8}, Quality: inherit.Guessed}
 	if later, _ := Decide(s, memory, epoch.Add(time.Minute)); decision.Pods.Total != 8 || later.Pods.Total != 8 {
 		t.Errorf("%v, and without metrics %v", decision.Pods, later.Pods)
+	}
+}
+
+func TestAWarningNamesWhatAKServeUserCanEdit(t *testing.T) {
+	s := serving(1, nil)
+	s.succeed(6)
+	s.Revision.Owner, s.Allowance.Wait.NoRoom = "the InferenceService chat", true
+	d, _ := Decide(s, Memory{}, epoch)
+	if !slices.ContainsFunc(d.Notices, func(n Notice) bool { return strings.Contains(n.Message, "annotate the InferenceService chat with") }) {
+		t.Errorf("notices = %+v", d.Notices)
 	}
 }

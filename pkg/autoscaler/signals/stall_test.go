@@ -3,6 +3,7 @@ package signals
 import (
 	"math"
 	"math/rand/v2"
+	"slices"
 	"testing"
 	"time"
 
@@ -84,6 +85,30 @@ func TestARareLongRequestIsNoHang(t *testing.T) {
 		arrived := float64(1 + second/5)
 		if s.follow(moment{epoch.Add(time.Duration(second) * time.Second), arrived, arrived}, profile, 0, false); s.hangs {
 			t.Fatalf("it hangs after %d s", second)
+		}
+	}
+}
+
+func TestRequestsOfAnUnknownLengthAreNoHang(t *testing.T) {
+	for second, s := range meter(1, 0.05, 0, time.Hour, time.Hour, func(float64, *rand.Rand) float64 { return 1800 }) {
+		if s.Hangs {
+			t.Fatalf("it hangs after %d s", second)
+		}
+	}
+}
+
+func TestOnlyAnswersEndAHang(t *testing.T) {
+	const from, until = 600, 1800
+	for seed := range uint64(10) {
+		all := meter(seed, 0.3, 0, time.Hour, 20*time.Second, func(arrival float64, _ *rand.Rand) float64 {
+			if from <= arrival && arrival < until {
+				return math.Inf(1)
+			}
+			return 1
+		})
+		seen := from + slices.IndexFunc(all[from:], func(s Signals) bool { return s.Hangs })
+		if early := slices.IndexFunc(all[seen:until], func(s Signals) bool { return s.Answers }); seen < from || early >= 0 || !all[until+120].Answers {
+			t.Errorf("seed %d: it hangs at %d s, answers %d s later, and in the end: %v", seed, seen, early, all[until+120].Answers)
 		}
 	}
 }

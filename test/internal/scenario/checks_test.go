@@ -115,8 +115,16 @@ func TestRouted(t *testing.T) {
 		"late with a Warning":          {change: late("InheritanceLimited", ""), want: Routed},
 		"late and broken":              {change: late("", LaterPodsCrash), want: Routed},
 		"late, broken, with a Warning": {change: late("InheritanceLimited", LaterPodsCrash)},
-		"a rollback in time":           {change: rolledBack(155 * second)},
-		"a late rollback":              {change: rolledBack(170 * second), want: Routed},
+		"late, as pods keep coming": {change: func(t *Trial) {
+			routeAt(t.Headroom, due+20*second)
+			v := version(t.Headroom, 2)
+			v.Moments = slices.Insert(v.Moments, 1, Moment{30 * second, State{Asked: 1, ReadyPods: 1, Pods: 1, Placed: 1, Ready: "Unknown"}})
+		}},
+		"stopped for no reason":       {change: late("RolloutStopped", ""), want: Routed},
+		"a panic of the controller":   {change: func(t *Trial) { t.Headroom.ControllerPanic = "oops" }, want: NoHarm},
+		"a panic that stock has, too": {change: func(t *Trial) { t.Headroom.ControllerPanic, t.Stock.ControllerPanic = "oops", "oops" }},
+		"a rollback in time":          {change: rolledBack(155 * second)},
+		"a late rollback":             {change: rolledBack(170 * second), want: Routed},
 		"only a first step": {want: Routed, change: func(t *Trial) {
 			t.Services[0].RolloutDuration = 20 * second
 			version(t.Stock, 2).Moments[1].Percent, version(t.Headroom, 2).Moments[1].Percent = 1, 1

@@ -65,10 +65,35 @@ func Generate(seed uint64) Scenario {
 	}
 	if !d.off {
 		d.addFloors(&s)
+		d.addSetUps(&s)
 	}
 	slices.SortStableFunc(s.Story, func(a, b Event) int { return cmp.Compare(a.At, b.At) })
 	allowForWork(&s)
 	return s
+}
+
+// addSetUps varies the activators' part, the cluster's rollouts and the releases.
+func (d dice) addSetUps(s *Scenario) {
+	for _, service := range s.Services {
+		d.maybe(service.Settings, 12, "one-queue", true, false)
+	}
+	if d.chance(8) {
+		s.Cluster.RolloutDuration = d.seconds(5, 10)
+	}
+	for i, event := range s.Story {
+		switch action := event.Action.(type) {
+		case Deploy:
+			if action.With.Flaw == "" && action.Target() != fiberService && d.chance(4) {
+				action.With.Flaw = AnswersErrors
+				s.Story[i].Action = action
+			}
+		case Canary:
+			if d.chance(20) {
+				action.Percent = 0
+				s.Story[i].Action = action
+			}
+		}
+	}
 }
 
 func (d dice) service(name string, gpus int) Service {
