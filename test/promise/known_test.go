@@ -50,32 +50,6 @@ var causes = []cause{
 		story: alone(Template{Startup: 10 * second}, steady(4), 4*minute, at(0, Deploy{On: app}), at(16*second, Restart{Down: 3 * minute})),
 	},
 	{
-		name: "a hold ends at three quarters of the progress deadline", checks: []Check{Benefit, NoHarm},
-		explains: func(h harm) bool {
-			for i, r := range h.revisions()[1:] {
-				deadline := cmp.Or(h.Templates(h.service)[i+1].ProgressDeadline, 10*minute)
-				routed := r.RoutedAt()
-				if routed != Never && (routed-r.Moments[0].At-deadline*3/4).Abs() < 3*second+2*h.Cluster.WatchLag && r.At(routed).ReadyPods < r.At(routed).Asked {
-					return h.inARollout()
-				}
-			}
-			return false
-		},
-		story: alone(Template{Startup: 45 * second, ProgressDeadline: 96 * second, Settings: Settings{"max-scale": "12"}}, steady(5), 3*minute, at(0, Deploy{On: app})),
-	},
-	{
-		name: "a rollout is sized by averages, which a few long requests do not follow", checks: []Check{Benefit},
-		explains: func(h harm) bool {
-			return h.inARollout() && h.service.Work >= 10*second && h.service.PerSecond*h.service.Window().Seconds() < 5
-		},
-		story: alone(Template{Startup: 3 * minute, Timeout: 20 * minute, ProgressDeadline: 20 * minute}, Load{PerSecond: 1.0 / 40, Work: 5 * minute}, 16*minute, at(0, Deploy{On: app})),
-	},
-	{
-		name: "activators divide the pods, so a request waits beside an idle one", checks: []Check{Benefit},
-		explains: func(h harm) bool { return h.Aspect == Bursts && h.Cluster.Activators > 1 },
-		story:    in(Cluster{Activators: 3}, alone(Template{Startup: 5 * second, Settings: Settings{"scale-buffer": "10", "max-scale": "12"}}, Load{PerSecond: 0.7, Work: 10 * second, Random: true}, 6*minute)),
-	},
-	{
 		name: "the pods of a lost node count towards the buffer, so none is started for them", checks: []Check{NoHarm},
 		explains: func(h harm) bool {
 			return after[LoseNode](h, nil) && h.ever(func(s State) bool { return hasSpare(s) && s.Lapsed > 1 && s.Lapsed >= s.Asked && s.Percent > 0 })
@@ -138,16 +112,6 @@ var causes = []cause{
 		story: alone(Template{Startup: second, HomeStartup: 10 * second, Concurrency: Unlimited, Settings: Settings{
 			"fiber-template": Zygote, "fibers-per-home": "2", "max-fibers": "8", "scale-buffer": "8",
 		}}, steady(1), minute, at(0, SetLoad{On: app, Load: steady(12)}), at(4*second, SetLoad{On: app, Load: steady(1)})),
-	},
-	{
-		name: "a Revision that cannot start is started again and again, and so is its move", checks: []Check{Settles, AccountedFor},
-		explains: func(h harm) bool {
-			return h.atTheEnd(func(r *Timeline, last State) bool {
-				return r.RoutedAt() == Never && last.ReadyPods == 0 && r.First(h.Headroom.End-h.LongestDeadline(), func(s State) bool { return s.Moving }) != Never
-			})
-		},
-		story: in(Cluster{Quotas: map[string]int{"shop": 7}}, alone(Template{Startup: 5 * second, ProgressDeadline: 3 * minute, Settings: Settings{"initial-scale": "6", "target-burst-capacity": "-1"}}, steady(1), 236*second,
-			at(0, Canary{On: app, Prev: 1, Percent: 10}), at(0, Deploy{On: app, With: Template{Flaw: NeverStarts}}))),
 	},
 	{
 		name: "a pod that flaps keeps a superseded Revision from zero", checks: []Check{Settles, Cost}, leavesPods: true,

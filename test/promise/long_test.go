@@ -67,6 +67,8 @@ var slowRollouts = map[string]Scenario{
 	"a hold outlasts the progress deadline": expecting(
 		slowRollout(Template{Startup: 8 * minute, Concurrency: 8, Settings: Settings{"max-scale": "40"}}, Load{PerSecond: 1 / 0.75, Work: 30 * second}, 30*minute),
 		waitsUnder(0.1), gets(2, 100)),
+	"a hold outlasts a short progress deadline": alone(Template{Startup: 45 * second, ProgressDeadline: 96 * second, Settings: Settings{"max-scale": "12"}},
+		steady(5), 3*minute, at(0, Deploy{On: app})),
 	"a rollout of jobs of five minutes": expecting(
 		slowRollout(Template{Startup: 3 * minute}, Load{PerSecond: 1.0 / 40, Work: 5 * minute}, 20*minute), waitsUnder(0.25), gets(2, 100)),
 	"a rollout of jobs of half an hour": expecting(
@@ -113,6 +115,9 @@ var crampedRollouts = map[string]Scenario{
 	"a successor waits for room while requests would fail": expecting(in(gpus(16),
 		alone(Template{Startup: 3 * minute, GPUs: 1, Timeout: minute, Settings: Settings{"max-scale": "15"}}, Load{PerSecond: 1, Work: 12 * second}, 20*minute,
 			at(0, Deploy{On: app}), at(14*minute, AddNode{GPUs: 14}))), noneFails, warns(2, "RolloutStopped", true), gets(2, 100)),
+	"a canary that never starts fills the quota": in(Cluster{Quotas: map[string]int{"shop": 7}}, alone(
+		Template{Startup: 5 * second, ProgressDeadline: 3 * minute, Settings: Settings{"initial-scale": "6", "target-burst-capacity": "-1"}}, steady(1), 236*second,
+		at(0, Canary{On: app, Prev: 1, Percent: 10}), at(0, Deploy{On: app, With: Template{Flaw: NeverStarts}}))),
 	"a Service's own buffer is the room for its successor": expecting(in(Cluster{GPUs: []int{8}, Activators: 2},
 		alone(Template{Startup: 15 * second, GPUs: 1, Settings: Settings{"scale-buffer": "4"}}, steady(2.5), 4*minute, at(0, Deploy{On: app}))),
 		noneWaits, gets(2, 100), ends(2, 8)),

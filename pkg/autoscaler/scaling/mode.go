@@ -31,11 +31,15 @@ func (s *Scaler) look(now time.Time) {
 	if mode != settings.Active {
 		around.Revision.Settings, around.Traffic = decide.InForce(around.Revision.Settings), inherit.Traffic{}
 	}
+	measured := around.ForMeter(&s.spec)
+	measured.OneQueue = s.hasOneQueue()
 	if s.around = around; s.meter == nil {
-		s.meter = signals.NewMeter(around.ForMeter(&s.spec), now)
+		s.meter = signals.NewMeter(measured, now)
 	}
-	s.meter.Follow(around.ForMeter(&s.spec), known)
+	s.meter.Follow(measured, known)
 }
+
+func (s *Scaler) hasOneQueue() bool { return s.report != nil && s.report.Path.Activators == 1 }
 
 // addEstimate completes a Report in observe mode. What the shadow has learned is stored and passed on as the Revision's own.
 func (s *Scaler) addEstimate(report *decide.Report) {

@@ -114,7 +114,7 @@ func (*shadow) Claim(ledger.Claim, time.Time) ledger.Allowance { return ledger.U
 // record takes a stat of the real Scaler's.
 func (s *shadow) record(now time.Time, stat asmetrics.Stat, actual *Scaler) {
 	duration := cmp.Or(actual.report.Source.Profile.Usual, time.Second).Seconds()
-	s.scaler.Record(now, s.stats.convert(now, stat, slots(&s.actual.Revision), slots(&s.scaler.around.Revision), duration, actual.meter.Activators()))
+	s.scaler.Record(now, s.stats.convert(now, stat, slots(&s.actual.Revision), slots(&s.scaler.around.Revision), duration, actual.meter.Activators(), s.scaler.hasOneQueue()))
 }
 
 func (s *shadow) tick(now time.Time, actual *Scaler) {

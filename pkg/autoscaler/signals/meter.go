@@ -18,6 +18,8 @@ type Revision struct {
 	Replicas, ReadyPods int32
 	// Concurrency is its containerConcurrency. 0 is no limit.
 	Concurrency int32
+	// OneQueue means that its requests share all its pods, whoever reports them.
+	OneQueue bool
 	// HasFibers means that its pods pass the requests on to fibers.
 	HasFibers bool
 	// Capacity is how many requests its ready pods or fibers can run at once.

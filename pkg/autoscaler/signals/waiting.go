@@ -106,8 +106,8 @@ func (w *waits) estimate(s queueing.Second, reporter string, others float64, rev
 		return shared(1).Waited(rev.Capacity)
 	case limit == 0 || pods == 0:
 		return 0
-	case pods == 1:
-		return shared(1).Waited(limit)
+	case pods == 1 || rev.OneQueue:
+		return shared(1).Waited(pods * limit)
 	case reporter == Scraper:
 		return s.Arrivals * queueing.Blind((s.InFlight+others)/pods, limit)
 	case pods < queues:

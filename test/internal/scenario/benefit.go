@@ -7,6 +7,8 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+
+	"github.com/headroom/headroom/pkg/apis/settings"
 )
 
 // benefit checks that the settings buy what they say.
@@ -105,9 +107,10 @@ func (c comparison) burstsWithinTheBuffer() Finding {
 	if i := slices.IndexFunc(c.Story, c.deploys); i >= 0 {
 		until = min(until, c.Story[i].At)
 	}
-	// Without the activator, the ingress picks pods blindly. Engines and fibers have queues of their own.
+	// Without the activator, the ingress picks pods blindly. Engines, fibers and activators that divide the pods have queues of their own.
 	buffer, slots := f.ours.Buffer, int32(f.ContainerConcurrency())
-	if buffer.Size.Percent || buffer.Size.Value == 0 || f.Settings["target-burst-capacity"] == "0" || f.Cache > 0 || f.HasFibers() {
+	if buffer.Size.Percent || buffer.Size.Value == 0 || f.Settings["target-burst-capacity"] == "0" || f.Cache > 0 || f.HasFibers() ||
+		f.ours.Queue == settings.Divided && c.Cluster.Activators > 1 {
 		until = -Never
 	}
 	var within []Result

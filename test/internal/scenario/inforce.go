@@ -75,7 +75,7 @@ func (s Scenario) everInForce(service Service) (all []inForce) {
 func (f inForce) on() bool {
 	b, floors := f.ours.Buffer, f.ours.Floors
 	return f.ours.Inherit.Enabled || f.ours.Inherit.WarmFor > 0 || b.Auto || b.Size.Value > 0 || b.Size.Percent && b.Min > 0 || f.HasFibers() ||
-		floors.ServiceMin > 0 || floors.Schedule != nil || floors.ScaleOn != nil
+		floors.ServiceMin > 0 || floors.Schedule != nil || floors.ScaleOn != nil || f.ours.Queue == settings.One
 }
 
 // Off reports whether no Revision ever has anything of Headroom's turned on.
