@@ -90,13 +90,21 @@ func (f *family) summary(pa *autoscalingv1alpha1.PodAutoscaler, readyPods int32,
 		pods, wait := countPods(f.Pods(key), now), f.nodeAnswer(key, now).Wait
 		s.ReadyPods += pods.Ready
 		s.Still = s.Still && pods.Starting+pods.Terminating == 0 && (wait.Pods == 0 || wait.NoRoom)
-		s.OlderBlocked = s.OlderBlocked || i >= f.newerCount && theirs.Name != pa.Name && !pa.Status.IsScaleTargetInitialized() && f.blocked(key, now)
+		placed := pods.Ready + pods.Starting + pods.Crashed
+		if i >= f.newerCount && theirs.Name != pa.Name && !pa.Status.IsScaleTargetInitialized() && pods.Ready > 0 && f.blocked(key, now) {
+			least, _ := theirs.ScaleBounds(f.config.Load().knative)
+			s.OlderBlocked = s.OlderBlocked || placed < least
+		}
 		if i >= f.newerCount || failed(theirs) || pods.Broken() {
 			continue
 		}
 		s.Newer, s.NewerBlocked = true, s.NewerBlocked || f.blocked(key, now)
-		if plan := f.plan(theirs); !s.Pinned && f.parse(theirs).settings.Inherit.Enabled && f.arrives(member) && len(f.routesToLatest()) > 0 {
-			s.Successor.Wanted += max(f.replicas(theirs), round.Up(plan.Expected().Pods))
+		if plan := f.plan(theirs); !s.Pinned && f.parse(theirs).settings.Inherit.Enabled && f.arrives(member) && !plan.WentBack && len(f.routesToLatest()) > 0 {
+			wanted := max(f.replicas(theirs), round.Up(plan.Expected().Pods))
+			if wanted > placed && f.hasRivals(wait.Resource) {
+				wanted = placed // Another Service might get the room.
+			}
+			s.Successor.Wanted += wanted
 			s.Successor.Ready, s.Successor.Held = s.Successor.Ready+pods.Ready, s.Successor.Held || plan.Phase == inherit.Growing
 		}
 		if chosen := f.parse(theirs).settings.Inherit; gradual && chosen.Enabled && !chosen.Unpaced {

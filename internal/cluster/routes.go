@@ -195,6 +195,18 @@ func percentAsLatest(route *servingv1.Route, revision string) (percent int64, li
 	return percent, listed
 }
 
+// PercentOfLatest returns what a Route's spec gives the latest Revision of a Revision's Configuration.
+func (v *View) PercentOfLatest(routeKey, revisionKey types.NamespacedName) (percent int) {
+	if route, revision := get[servingv1.Route](v.routes, routeKey), v.Revision(revisionKey); route != nil && revision != nil {
+		for _, target := range route.Spec.Traffic {
+			if target.RevisionName == "" && target.ConfigurationName == configurationOf(revision) {
+				percent += int(ptr.Deref(target.Percent, 0))
+			}
+		}
+	}
+	return percent
+}
+
 // rolloutDurationOf is 0 for a Route that moves its traffic at once.
 func (v *View) rolloutDurationOf(route *servingv1.Route) time.Duration {
 	return max(cmp.Or(route.RolloutDuration().Truncate(time.Second), time.Duration(v.rolloutDuration.Load())), 0)

@@ -16,6 +16,8 @@ type cause struct {
 	checks []Check
 	// leavesPods means that it can leave pods with a Revision that no Route names.
 	leavesPods bool
+	// panics means that it is one of the controller's panics, which concern no one Service.
+	panics bool
 	// explains looks for the cause's own marks in a Trial. It must be narrow, or it hides other faults: make mutants tells.
 	explains func(harm) bool
 	story    Scenario
@@ -28,11 +30,11 @@ func causeOf(t Trial, f Finding) string {
 	h := harm{Trial: t, Finding: f}
 	if i := slices.IndexFunc(t.Services, func(s Service) bool { return s.Name == f.Service }); i >= 0 {
 		h.service = t.Services[i]
-	} else if f.Service != JobsName {
+	} else if f.Service != JobsName && f.Aspect != Panics {
 		return unknownCause
 	}
 	for _, c := range causes {
-		if !t.StockTwice && slices.Contains(c.checks, f.Check) && (f.Aspect != Leftovers || c.leavesPods) && c.explains(h) {
+		if !t.StockTwice && slices.Contains(c.checks, f.Check) && (f.Aspect == Panics) == c.panics && (f.Aspect != Leftovers || c.leavesPods) && c.explains(h) {
 			return c.name
 		}
 	}

@@ -50,6 +50,11 @@ var causes = []cause{
 		story: alone(Template{Startup: 10 * second}, steady(4), 4*minute, at(0, Deploy{On: app}), at(16*second, Restart{Down: 3 * minute})),
 	},
 	{
+		name: "a split is cut in a gradual rollout that would be over on stock, and Knative's controller panics", checks: []Check{NoHarm}, panics: true,
+		explains: func(h harm) bool { return strings.Contains(h.Detail, "index out of range") },
+		story:    cutWhilePaced,
+	},
+	{
 		name: "the pods of a lost node count towards the buffer, so none is started for them", checks: []Check{NoHarm},
 		explains: func(h harm) bool {
 			return after[LoseNode](h, nil) && h.ever(func(s State) bool { return hasSpare(s) && s.Lapsed > 1 && s.Lapsed >= s.Asked && s.Percent > 0 })

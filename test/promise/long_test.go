@@ -118,9 +118,14 @@ var crampedRollouts = map[string]Scenario{
 	"a canary that never starts fills the quota": in(Cluster{Quotas: map[string]int{"shop": 7}}, alone(
 		Template{Startup: 5 * second, ProgressDeadline: 3 * minute, Settings: Settings{"initial-scale": "6", "target-burst-capacity": "-1"}}, steady(1), 236*second,
 		at(0, Canary{On: app, Prev: 1, Percent: 10}), at(0, Deploy{On: app, With: Template{Flaw: NeverStarts}}))),
+	"a stopped rollout goes on when the load falls": expecting(in(gpus(18),
+		alone(Template{Startup: 3 * minute, GPUs: 1, Timeout: minute, Settings: Settings{"max-scale": "15", "scale-down-delay": "1h"}}, Load{PerSecond: 1, Work: 12 * second}, 20*minute,
+			at(0, Deploy{On: app}), at(16*minute, SetLoad{On: app, Load: Load{PerSecond: 0.2, Work: 12 * second}}))), noneFails, warns(2, "RolloutStopped", true), gets(2, 100)),
+	"a min-scale is back when the successor hangs": expecting(fourOnFour(10*minute, Template{Timeout: 20 * second}, then(at(3*minute, Hang{On: app, Revision: 2})),
+		func(s *Scenario) { s.Cluster, s.Services[0].RolloutDuration = gpus(5), 5*minute }), gets(1, 99), hadReady(1, 4, 6*minute)),
 	"a Service's own buffer is the room for its successor": expecting(in(Cluster{GPUs: []int{8}, Activators: 2},
 		alone(Template{Startup: 15 * second, GPUs: 1, Settings: Settings{"scale-buffer": "4"}}, steady(2.5), 4*minute, at(0, Deploy{On: app}))),
-		noneWaits, gets(2, 100), ends(2, 8)),
+		noneWaits, gets(2, 100), ends(2, 8), warns(2, "RolloutNeedsRoom", false)),
 }
 
 func isRoutedAsOnStock(n int) Expectation {
@@ -156,6 +161,9 @@ var brokenReleases = map[string]Scenario{
 	"a Revision is warmed for the real load after a release that answers errors": expecting(
 		busy(8*minute, errorsOnly, at(5*minute, warm(1, "100")), at(6*minute, split(100, 0))), wasAtZero(1, 5*minute-second), hadReady(1, 7, 6*minute-second), asksAtMost(1, 8)),
 
+	"a release that hung is no measure for later ones": expecting(alone(Template{Startup: 10 * second, Timeout: minute, Settings: Settings{"max-scale": "30"}}, steady(2), 9*minute,
+		at(0, Deploy{On: app}), at(40*second, Hang{On: app, Revision: 2}), at(3*minute, Deploy{On: app}), at(7*minute, Deploy{On: app})), asksAtMost(4, 4)),
+
 	"a canary at 0% is promoted": expecting(busy(5*minute, append(zeroCanary, at(3*minute, Split{On: app, Percent: map[int]int{Latest: 100}}))...), noneWaits, gets(2, 100)),
 	"a canary at 0% is warm through a restart, and not for ever": expecting(busy(35*minute, append(zeroCanary, at(3*minute, Restart{Down: 10 * second}))...),
 		hadReady(2, 7, 29*minute), wasAtZero(2, 34*minute)),
@@ -171,6 +179,16 @@ func TestARolloutThatHasGoneBackCanBeSplit(t *testing.T) {
 		t.Errorf("The controller's panic on stock is %q, and with Headroom %q\n%v", trial.Stock.ControllerPanic, trial.Headroom.ControllerPanic, trial.Headroom)
 	}
 }
+
+// Stock's rollout is over by the time of the split. Nothing can keep the controller from its first panic, but it must get past it.
+func TestTheControllerRecoversFromACutInAPacedRollout(t *testing.T) {
+	t.Parallel()
+	if outcome := virtual.PlayHeadroom(t, cutWhilePaced); outcome.Services[app].Revisions[1].At(Never).Percent != 20 {
+		t.Error(outcome)
+	}
+}
+
+var cutWhilePaced = sixBusy(gpus(8), nil, then(at(75*second, Split{On: app, Percent: map[int]int{1: 80, Latest: 20}})))
 
 func hangsInRollout(expect Expectation, more ...Event) Scenario {
 	return Scenario{

@@ -33,7 +33,9 @@ func TestNamed(t *testing.T) {
 	}
 	for _, name := range slices.Sorted(maps.Keys(named)) {
 		t.Run(name, func(t *testing.T) {
-			t.Parallel()
+			if t.Parallel(); named[name].Length > 6*minute {
+				onlyFigures(t)
+			}
 			trial := virtual.Play(t, named[name])
 			if why := trial.Void(); why != "" {
 				t.Fatal(why)

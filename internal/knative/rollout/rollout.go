@@ -61,13 +61,28 @@ func Pace(text, revision string, fraction float64, lease time.Duration, now time
 	})
 }
 
-// Rewind leaves a Revision the 1% with which Knative begins, and gives the rest to the oldest. No change of the split can then take
-// all of that one's share, which is what makes Knative's controller panic.
+// Rewind leaves a Revision the 1% with which Knative begins, and gives the rest to the oldest. Between two Revisions, no cut can then make Knative's controller panic.
 func Rewind(text, revision string) string {
 	return edit(text, revision, func(target *traffic.ConfigurationRollout) {
 		newest := &target.Revisions[len(target.Revisions)-1]
 		surplus := max(newest.Percent-1, 0)
 		newest.Percent, target.Revisions[0].Percent = newest.Percent-surplus, target.Revisions[0].Percent+surplus
+	})
+}
+
+// Cut lowers the Route's own target to a percentage, as Knative would. Its controller panics if that takes all
+// of the oldest Revision's share, and does so again at each start until the schedule has been changed for it.
+func Cut(text, revision string, percent int) string {
+	return edit(text, revision, func(target *traffic.ConfigurationRollout) {
+		cut := target.Percent - percent
+		if target.Tag != "" || percent <= 1 || cut < target.Revisions[0].Percent {
+			return
+		}
+		for i := range target.Revisions {
+			taken := min(cut, target.Revisions[i].Percent)
+			target.Revisions[i].Percent, cut = target.Revisions[i].Percent-taken, cut-taken
+		}
+		target.Percent, target.StepParams.StepSize = percent, min(target.StepParams.StepSize, percent)
 	})
 }
 
@@ -132,6 +147,7 @@ func store(into any, target *traffic.ConfigurationRollout) bool {
 			kept = append(kept, revision)
 		}
 	}
-	object["revisions"], timer["nextStepTime"] = kept, target.StepParams.NextStepTime
+	object["revisions"], object["percent"] = kept, target.Percent
+	timer["nextStepTime"], timer["stepSize"] = target.StepParams.NextStepTime, target.StepParams.StepSize
 	return true
 }

@@ -207,7 +207,7 @@ func TestWarmPodsAreNoLoad(t *testing.T) {
 func TestAWarningNamesWhatAKServeUserCanEdit(t *testing.T) {
 	s := serving(1, nil)
 	s.succeed(6)
-	s.Revision.Owner, s.Allowance.Wait.NoRoom = "the InferenceService chat", true
+	s.Revision.Owner, s.Allowance.Soon.Promised = "the InferenceService chat", 2
 	d, _ := Decide(s, Memory{}, epoch)
 	if !slices.ContainsFunc(d.Notices, func(n Notice) bool { return strings.Contains(n.Message, "annotate the InferenceService chat with") }) {
 		t.Errorf("notices = %+v", d.Notices)

@@ -15,7 +15,7 @@ type Family struct {
 	NewerBlocked bool
 	// Successor is such a Revision, if it is taking all of this one's traffic.
 	Successor Successor
-	// OlderBlocked means that an older Revision waits for room, and that this one has never been Ready.
+	// OlderBlocked means that an older Revision waits for room for its min-scale, and that this one has never been Ready.
 	OlderBlocked bool
 	// NewerPaced means that such a Revision takes this one's traffic in a rollout that Headroom paces.
 	NewerPaced bool
@@ -31,7 +31,7 @@ type Family struct {
 
 // Successor has the pods of a Revision that takes another's traffic.
 type Successor struct {
-	// Wanted counts those that it asks for, or is sized for if they are more.
+	// Wanted counts those that it asks for, or is sized for if they are more. While other Services wait for the room, it counts only those that it has.
 	Wanted, Ready int32
 	Held          bool
 }

@@ -25,6 +25,9 @@ func (m inheritanceFloor) apply(f *facts, s size) ([]Limit, rule) {
 		return Limit{Effect: Raises, Count: count, Rank: Promised, Kind: "inheritance", Reason: reason, Until: plan.Deadline, Arrivals: plan.Expected().Arrivals}
 	}
 	floors := []Limit{floor(f.inherited(s.replicas), "inherited from "+strings.Join(plan.From(), ", "))}
+	if plan.WentBack {
+		return append(floors, Limit{Effect: Caps, Count: max(floors[0].Count, 1), Kind: "rollout", Reason: "it has gone back, and more pods would answer no request"}), nil
+	}
 	if f.paced() && f.Revision.Concurrency > 0 && f.Revision.Settings.Inherit.Surge == nil && !s.areFibers {
 		// The ingress picks its share at random, so even a steady load comes in bunches.
 		bunches := floors[0]

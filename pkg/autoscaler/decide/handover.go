@@ -10,6 +10,8 @@ func (f *facts) minScale() int32 {
 	case f.stage == Abandoned && f.history.madeRoom:
 		return 0
 	case !rev.Settings.Inherit.Enabled:
+	case f.move.plan.WentBack:
+		least = 1
 	case f.move.fits > 0 && f.move.awaitsTraffic():
 		least = f.move.fits
 	case rev.Initialized && next.Ready > 0:
@@ -37,7 +39,7 @@ func minScale(f *facts, _ size) (limits []Limit) {
 }
 
 func (f *facts) sharesMinimum() bool {
-	return f.Revision.Initialized && f.Family.Successor.Wanted > 0 || f.move.fits > 0 && f.move.awaitsTraffic()
+	return f.Revision.Initialized && f.Family.Successor.Wanted > 0 || f.move.plan.WentBack || f.move.fits > 0 && f.move.awaitsTraffic()
 }
 
 // hasAllThatFit reports whether the rest of its first pods can come only once the predecessor has gone, while the two have enough together.

@@ -22,6 +22,8 @@ type history struct {
 	strandedAt time.Time
 	// namedAt is when a Route last named it.
 	namedAt time.Time
+	// hungAt is since when it has not answered. Only answers end that.
+	hungAt time.Time
 	// sharedMinimum means that another Revision's pods have counted towards its min-scale, and that it has not had all its own since.
 	sharedMinimum bool
 	// madeRoom means that its pods have crashed while its predecessor waited for their room.
@@ -44,11 +46,14 @@ func (h history) follow(f *facts) history {
 	if h.reachable || f.move.plan.Active() || f.Traffic.Routed() || h.namedAt.IsZero() {
 		h.namedAt = f.now
 	}
+	h.hungAt = since(h.hungAt, f.Hangs || !f.Answers && (!h.hungAt.IsZero() || f.move.plan.WentBack), f.now)
 	h.sharedMinimum = f.sharesMinimum() || h.sharedMinimum && rev.Replicas < rev.MinScale
 	h.madeRoom = h.madeRoom || rev.Pods.Broken() && f.Family.OlderBlocked
 	h.stuckAt = since(h.stuckAt, f.Family.Still && (f.Allowance.Awaited || f.Allowance.Wait.Pods > 0 || f.Family.NewerBlocked), f.now)
 	return h
 }
+
+func (f *facts) hung() bool { return !f.history.hungAt.IsZero() }
 
 // since returns from when a condition has held, or zero if it does not.
 func since(before time.Time, holds bool, now time.Time) time.Time {

@@ -133,8 +133,8 @@ func (f *facts) buildUp() time.Duration {
 	if longest := f.Profile.Longest; longest > 0 {
 		return min(longest, cmp.Or(f.Timeout, longest))
 	}
-	// No request has been seen to end, so the load is a lower bound of the time for which they have come.
-	if load := f.move.plan.Expected(); load.InFlight < load.Arrivals {
+	// None has been timed. Unless the load shows that they take under a second, they may take all their time.
+	if load := f.move.plan.Expected(); load.InFlight <= load.Arrivals {
 		return 0
 	}
 	return f.Timeout
@@ -166,7 +166,7 @@ func (f *facts) progress() inherit.Progress {
 	}
 	pods := max(f.inherited(&r), f.scheduled(&r))
 	goal := f.totalFor(&r, max(pods, r.countFor(f.canaryLoad())))
-	if served, hollow := plan.Hollow(f.Traffic, f.Profile); hollow && plan.HoldsReadiness() {
+	if served, hollow := plan.Hollow(f.Traffic, f.goodProfile()); hollow && plan.HoldsReadiness() {
 		// The predecessor most likely answers only errors, so its fix waits for no more than stock would.
 		pods = max(min(pods, r.countFor(served)), f.scheduled(&r), 1)
 		goal = min(pods, goal)

@@ -93,7 +93,7 @@ type roomVerdict struct {
 func (v roomVerdict) follow(f *facts, plan inherit.Plan) roomVerdict {
 	rev, room := &f.Revision, f.Allowance.Soon.Promised
 	pods := rev.bound(f.pods().countFor(plan.Final(f.Traffic)))
-	short := f.Allowance.Wait.NoRoom && rev.Pods.Ready+rev.Pods.Starting < pods || f.history.podsWork && room < pods
+	short := f.Allowance.Wait.NoRoom && f.stuck() && rev.Pods.Ready+rev.Pods.Starting < pods || f.history.podsWork && room < pods
 	switch atOnce := plan.Duration(f.Traffic) == 0; {
 	case atOnce && plan.HoldsReadiness() && pods > 1 && short && !f.Family.Pinned:
 		v.warning = Notice{Warning: true, Reason: "RolloutNeedsRoom", Message: fmt.Sprintf(

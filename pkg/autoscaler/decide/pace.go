@@ -26,8 +26,6 @@ type pace struct {
 	nextPods int32
 	// ended says why Knative's timer has the rest.
 	ended string
-	// hungAt is since when the Revision has not answered.
-	hungAt time.Time
 	// stopped says why the rollout does not go on, for as long as that may last.
 	stopped string
 }
@@ -42,12 +40,11 @@ func (f *facts) paced() bool { return f.paces() && f.move.plan.Duration(f.Traffi
 func (p pace) follow(f *facts) pace {
 	plan, before, elapsed := f.move.plan, p.fractions, f.now.Sub(p.at)
 	p.fractions, p.waits, p.nextPods, p.stopped = nil, false, 0, ""
-	p.hungAt = since(p.hungAt, f.Hangs || !f.Answers && (!p.hungAt.IsZero() || plan.WentBack), f.now)
 	if plan.Phase != inherit.Settling || !f.paced() || f.predecessorInTrouble() {
 		return p
 	}
 	carried, moves, left := f.carried(), false, time.Duration(0)
-	if !p.hungAt.IsZero() {
+	if f.hung() {
 		carried = 0
 	}
 	p.fractions, p.at = map[string]float64{}, f.now
@@ -64,9 +61,9 @@ func (p pace) follow(f *facts) pace {
 		p.waits = p.waits || carried < 1 && fraction >= carried
 		p.fractions[route.Name], left = max(min(fraction, carried), g.Moved, inherit.FirstStep), max(left, time.Duration((1-g.Moved)*float64(g.Duration)))
 	}
-	if !p.hungAt.IsZero() && len(p.fractions) > 0 {
+	if f.hung() && len(p.fractions) > 0 {
 		p.waits, p.stopped = false, "Its requests get no answer, so the rollout stops"
-		if p.goesBack(f) {
+		if f.goesBack() {
 			p.stopped = "Its requests time out, so the rollout has gone back to its first step"
 		}
 	}
@@ -91,8 +88,8 @@ func (p pace) follow(f *facts) pace {
 }
 
 // goesBack reports whether the traffic is to return to the predecessor. Until requests time out, they may only have become slower.
-func (p pace) goesBack(f *facts) bool {
-	return !p.hungAt.IsZero() && (f.move.plan.WentBack || f.Hangs && f.Timeout > 0 && f.lasted(p.hungAt) >= f.Timeout)
+func (f *facts) goesBack() bool {
+	return f.hung() && (f.move.plan.WentBack || f.Hangs && f.Timeout > 0 && f.lasted(f.history.hungAt) >= f.Timeout)
 }
 
 // pacePatience is how long a step waits for a pod: one of the predecessor's may have to go first.

@@ -39,7 +39,7 @@ func (s storedProfile) follow(f *facts) storedProfile {
 	if !Mends(f.Revision.Settings) {
 		return storedProfile{}
 	}
-	measured := f.Profile
+	measured := f.goodProfile()
 	if !f.Timed && f.InFlight > 0 {
 		// An impression is stored only for want of better, once the requests have ended: a rarely called Revision may get no more.
 		measured = signals.Profile{Startup: measured.Startup}.Or(s.Profile)
@@ -52,6 +52,15 @@ func (s storedProfile) follow(f *facts) storedProfile {
 		s.Profile, s.outdatedAt = measured, time.Time{}
 	}
 	return s
+}
+
+// goodProfile leaves out the times of requests that get no answer.
+func (f *facts) goodProfile() signals.Profile {
+	p := f.Profile
+	if f.hung() {
+		p.Usual, p.Longest = f.storedProfile.Usual, f.storedProfile.Longest
+	}
+	return p
 }
 
 // startupTime is how long the Revision takes to serve from zero. Without a measurement it errs towards longer.

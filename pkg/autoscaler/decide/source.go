@@ -46,7 +46,7 @@ func (f *facts) trafficWith(own inherit.Source) inherit.Traffic {
 		if name != t.Revision && source.Load == (inherit.Load{}) && f.provesHome() {
 			source.Load.Pods = 1
 		}
-		t.Sources[name] = source.For(f.Profile)
+		t.Sources[name] = source.For(f.goodProfile())
 	}
 	source := t.Sources[t.Revision]
 	if source.RouteLoads = f.move.plan.Settled(); own.Quality != inherit.Guessed {
@@ -67,7 +67,7 @@ func (f *facts) provesHome() bool {
 
 // passOn returns what a Revision that takes over this one's traffic is to know.
 func (f *facts) passOn(source inherit.Source) inherit.Source {
-	source.Profile, source.Learned, source.RouteLoads = f.Profile, f.learning.need.Learned, f.move.plan.Settled()
+	source.Profile, source.Learned, source.RouteLoads = f.goodProfile(), f.learning.need.Learned, f.move.plan.Settled()
 	if f.Hangs {
 		source.Trouble = inherit.Hanging
 	}

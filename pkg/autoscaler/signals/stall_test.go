@@ -112,3 +112,18 @@ func TestOnlyAnswersEndAHang(t *testing.T) {
 		}
 	}
 }
+
+func TestJobsThatTakeMuchOfTheirTimeoutAreNoHang(t *testing.T) {
+	for _, job := range []float64{300, 360} {
+		alarms := 0
+		for seed := range uint64(30) {
+			all := meter(seed, 1.0/40, 0, time.Hour, 10*time.Minute, func(_ float64, random *rand.Rand) float64 { return job * (0.5 + random.Float64()) })
+			if slices.ContainsFunc(all, func(s Signals) bool { return s.Hangs }) {
+				alarms++
+			}
+		}
+		if alarms > 1 {
+			t.Errorf("jobs of %g s are taken to hang in %d of 30 hours", job, alarms)
+		}
+	}
+}

@@ -29,8 +29,9 @@ func (r *reconciler) pace(ctx context.Context, m *memory, key types.NamespacedNa
 	var errs []error
 	for _, route := range slices.Compact(routes) {
 		fraction, wanted := fractions[route]
-		err := r.editRollout(ctx, types.NamespacedName{Namespace: key.Namespace, Name: route}, func(text string) string {
-			if !wanted {
+		routeKey := types.NamespacedName{Namespace: key.Namespace, Name: route}
+		err := r.editRollout(ctx, routeKey, func(text string) string {
+			if text = rollout.Cut(text, key.Name, r.view.PercentOfLatest(routeKey, key)); !wanted {
 				return rollout.Release(text, key.Name, time.Now())
 			}
 			if text = rollout.Pace(text, key.Name, fraction, lease, time.Now()); report.State.Plan.WentBack {

@@ -38,7 +38,10 @@ func (c comparison) routed() error {
 				return fmt.Errorf("v%d gets %d%% %s (stock: %s)%s", i+1, step.Percent, when(came), when(step.At), ours.At(due).excuse())
 			}
 		}
-		if stock.At(Never).Ready == corev1.ConditionTrue && ours.At(Never).Ready == corev1.ConditionFalse && !c.rightlyStopped(i+1) && !c.roomIsKept(span{0, c.Headroom.End}) {
+		// Knative notices that all of a Revision's pods crash only when something makes it look.
+		last := stock.At(Never)
+		works := template.Flaw == "" || last.ReadyPods > 0 || last.Asked == 0
+		if works && last.Ready == corev1.ConditionTrue && ours.At(Never).Ready == corev1.ConditionFalse && !c.rightlyStopped(i+1) && !c.roomIsKept(span{0, c.Headroom.End}) {
 			return fmt.Errorf("v%d fails (stock: Ready)", i+1)
 		}
 	}

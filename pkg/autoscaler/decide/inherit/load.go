@@ -57,7 +57,10 @@ func (l Load) PodsAt(metric string, target float64) int32 {
 }
 
 // Collapsed reports whether requests take so much less time than they did that they cannot be doing the same work.
-func Collapsed(now, before signals.Profile) bool { return now.Usual > 0 && 10*now.Usual < before.Usual }
+// An error comes at once, but rare requests seem to take up to a stat's time.
+func Collapsed(now, before signals.Profile) bool {
+	return 0 < now.Usual && now.Usual < min(before.Usual/10, signals.Life)
+}
 
 // lasting returns the load of the same arrivals if each request takes so long.
 func (l Load) lasting(duration time.Duration) Load {

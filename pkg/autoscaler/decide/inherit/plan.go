@@ -195,9 +195,9 @@ func (p Plan) Follow(t Traffic, startup, window time.Duration, now time.Time) Pl
 		return Plan{}
 	}
 	// The size follows the load until pods are asked for. Then it stays, or the
-	// Revision would chase a moving threshold, unless the load outgrows it or the move takes very long.
+	// Revision would chase a moving threshold, unless the load outgrows it or the move has stalled or takes very long.
 	outdated := p.Phase == Settling && p.ArrivedAt.IsZero() && now.Sub(p.MeasuredAt) > max(2*window, time.Minute)
-	open := !p.Active() || p.Phase == Proving || p.Phase == Standby || p.Guessed && now.Sub(p.Since) < measurementWait
+	open := !p.Active() || p.Phase == Proving || p.Phase == Standby || p.Stalled != "" || p.Guessed && now.Sub(p.Since) < measurementWait
 	if open || outdated || newRoute {
 		p = p.measure(t, routes, !outdated, newRoute, now)
 	} else if p.Phase == Growing {
