@@ -66,7 +66,9 @@ func (m move) followRoutes(f *facts) move {
 		return move{outageAt: m.outageAt}
 	}
 	var plan inherit.Plan
-	if f.Revision.Settings.Inherit.Enabled && f.stage.in(Starting|working) {
+	// Pods that have missed one progress deadline may be started again without end, so no move begins before they work.
+	unpromising := !m.plan.Active() && !f.Deployment.Retried.IsZero() && !f.hasFirstPods()
+	if f.Revision.Settings.Inherit.Enabled && f.stage.in(Starting|working) && !unpromising {
 		plan = m.plan.Follow(f.Traffic, f.Profile.Startup, f.Spec.StableWindow, f.now)
 	}
 	stillOverdue := plan.Active() && !m.plan.Active() && m.overdue.situation == f.situation()
