@@ -99,7 +99,8 @@ func (f *family) summary(pa *autoscalingv1alpha1.PodAutoscaler, readyPods int32,
 			continue
 		}
 		s.Newer, s.NewerBlocked = true, s.NewerBlocked || f.blocked(key, now)
-		if plan := f.plan(theirs); !s.Pinned && f.parse(theirs).settings.Inherit.Enabled && f.arrives(member) && !plan.WentBack && len(f.routesToLatest()) > 0 {
+		plan, hasFailed := f.plan(theirs), pods.Ready == 0 && !f.progress(theirs, now).Retried.IsZero()
+		if !s.Pinned && f.parse(theirs).settings.Inherit.Enabled && f.arrives(member) && !plan.WentBack && !hasFailed && len(f.routesToLatest()) > 0 {
 			wanted := max(f.replicas(theirs), round.Up(plan.Expected().Pods))
 			if wanted > placed && f.hasRivals(wait.Resource) {
 				wanted = placed // Another Service might get the room.

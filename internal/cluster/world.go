@@ -169,7 +169,7 @@ func (v *View) Buffered(key types.NamespacedName) (replicas, minScale, maxScale 
 	s, _ := v.Settings(pa)
 	minScale, maxScale = pa.ScaleBounds(v.config.Load().knative)
 	if report := v.scalers.Report(key); report != nil {
-		minScale = ptr.Deref(report.MinScale, minScale)
+		minScale = min(minScale, ptr.Deref(report.Least, minScale))
 	}
 	return v.replicas(pa), minScale, maxScale, decide.BuffersPods(s)
 }

@@ -132,17 +132,6 @@ var causes = []cause{
 			at(0, Deploy{On: app, With: Template{Flaw: FirstPodFlaps}}), at(20*second, Deploy{On: app})),
 	},
 	{
-		name: "a Revision that answers nothing is taken to hang only until each gap in its requests, and other replicas are told each time", checks: []Check{Settles},
-		explains: func(h harm) bool {
-			return h.Cluster.Autoscalers > 1 && h.atTheEnd(func(_ *Timeline, last State) bool {
-				return 0 < last.Percent && last.Percent < 100 && (last.ReadyPods == 0 || after[Hang](h, nil))
-			})
-		},
-		// With four replicas, the names of the two Revisions fall to different ones.
-		story: in(Cluster{Autoscalers: 4}, alone(Template{Startup: 5 * second, Timeout: 15 * second, Settings: Settings{"max-scale": "3"}}, Load{PerSecond: 2, Work: second / 2}, 3*minute,
-			at(0, Canary{On: app, Prev: 1, Percent: 10}), at(0, Deploy{On: app}), at(30*second, Hang{On: app, Revision: 2}))),
-	},
-	{
 		name: "a buffer or a floor swings with the demand, where stock's size rests", checks: []Check{Settles, Cost},
 		explains: func(h harm) bool {
 			return h.atTheEnd(func(r *Timeline, last State) bool {

@@ -109,7 +109,7 @@ var crampedRollouts = map[string]Scenario{
 	"a min-scale holds every GPU in a rollout at once": expecting(fourOnFour(6*minute, Template{}, atOnce), noneWaits, gets(2, 100), ends(2, 4)),
 	"a min-scale fills the quota":                      expecting(fourOnFour(6*minute, Template{}, underAQuota), noneWaits, gets(2, 100), ends(2, 4)),
 	"a min-scale is back when the successor crashes":   expecting(fourOnFour(6*minute, Template{Flaw: Crashes}), noneWaits, keepsAtLeast(1, 3), hadReady(1, 4, 150*second), ends(1, 4)),
-	"a min-scale is back when the successor fails":     expecting(fourOnFour(8*minute, Template{Flaw: NeverStarts}), noneWaits, keepsAtLeast(1, 3), hadReady(1, 4, 5*minute), ends(1, 4)),
+	"a min-scale is back when the successor fails":     expecting(fourOnFour(8*minute, Template{Flaw: NeverStarts}), noneWaits, keepsAtLeast(1, 3), hadReady(1, 4, 5*minute), hadReady(1, 4, 7*minute), ends(1, 4)),
 	"a min-scale is back without a refusal when the successor fails": expecting(fourOnFour(8*minute, Template{Flaw: NeverStarts}, underAQuota),
 		noneWaits, neverFails(app), ends(1, 4)),
 	"a successor waits for room while requests would fail": expecting(in(gpus(16),
@@ -123,6 +123,9 @@ var crampedRollouts = map[string]Scenario{
 			at(0, Deploy{On: app}), at(16*minute, SetLoad{On: app, Load: Load{PerSecond: 0.2, Work: 12 * second}}))), noneFails, warns(2, "RolloutStopped", true), gets(2, 100)),
 	"a min-scale is back when the successor hangs": expecting(fourOnFour(10*minute, Template{Timeout: 20 * second}, then(at(3*minute, Hang{On: app, Revision: 2})),
 		func(s *Scenario) { s.Cluster, s.Services[0].RolloutDuration = gpus(5), 5*minute }), gets(1, 99), hadReady(1, 4, 6*minute)),
+	"an initial-scale does not fit beside a busy predecessor": expecting(in(gpus(7),
+		alone(Template{Startup: 20 * second, GPUs: 1, Timeout: 15 * second, Settings: Settings{"max-scale": "6"}}, steady(4), 4*minute,
+			at(0, Deploy{On: app, With: Template{Settings: Settings{"initial-scale": "3"}}}))), noneFails, warns(2, "RolloutStopped", true)),
 	"a Service's own buffer is the room for its successor": expecting(in(Cluster{GPUs: []int{8}, Activators: 2},
 		alone(Template{Startup: 15 * second, GPUs: 1, Settings: Settings{"scale-buffer": "4"}}, steady(2.5), 4*minute, at(0, Deploy{On: app}))),
 		noneWaits, gets(2, 100), ends(2, 8), warns(2, "RolloutNeedsRoom", false)),
@@ -161,6 +164,9 @@ var brokenReleases = map[string]Scenario{
 	"a Revision is warmed for the real load after a release that answers errors": expecting(
 		busy(8*minute, errorsOnly, at(5*minute, warm(1, "100")), at(6*minute, split(100, 0))), wasAtZero(1, 5*minute-second), hadReady(1, 7, 6*minute-second), asksAtMost(1, 8)),
 
+	// With four replicas, the names of the two Revisions fall to different ones.
+	"a canary hangs on another replica": in(Cluster{Autoscalers: 4}, alone(Template{Startup: 5 * second, Timeout: 15 * second, Settings: Settings{"max-scale": "3"}},
+		Load{PerSecond: 2, Work: second / 2}, 3*minute, at(0, Canary{On: app, Prev: 1, Percent: 10}), at(0, Deploy{On: app}), at(30*second, Hang{On: app, Revision: 2}))),
 	"a release that hung is no measure for later ones": expecting(alone(Template{Startup: 10 * second, Timeout: minute, Settings: Settings{"max-scale": "30"}}, steady(2), 9*minute,
 		at(0, Deploy{On: app}), at(40*second, Hang{On: app, Revision: 2}), at(3*minute, Deploy{On: app}), at(7*minute, Deploy{On: app})), asksAtMost(4, 4)),
 

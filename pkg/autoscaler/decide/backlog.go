@@ -51,7 +51,7 @@ func ForKPA(s Snapshot, m Memory, now time.Time) (signals.Signal[signals.Average
 	target := f.Spec.TargetValue
 	most := max(overshoot*max(f.arrivals()*f.Duration.Seconds(), target), float64(m.backlog.replicas)*target)
 	if !m.backlog.queuedAt.Equal(now) {
-		most = max(most, f.InFlight)
+		most = max(most, f.InFlight/f.Spec.TotalValue*target) // Those that run keep their pods, and may be the last of the queue.
 	}
 	averages, _ := load.Value()
 	return load.With(signals.Averages{Stable: min(averages.Stable, most), Panic: min(averages.Panic, most)}), m

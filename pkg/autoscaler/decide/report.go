@@ -39,8 +39,8 @@ type Report struct {
 	Pace map[string]float64
 	// Stopped means that those rollouts may have to wait for long.
 	Stopped bool
-	// MinScale is set while it takes the place of Knative's.
-	MinScale *int32
+	// Least, if set, is the most that Knative is to keep for min-scale or initial-scale.
+	Least *int32
 	// WarmFor is the warm-for-percentage whose pods are all ready, or 0.
 	WarmFor float64
 	Path    Path
@@ -95,8 +95,8 @@ func (f *facts) report(pods size, load inherit.Source, progress inherit.Progress
 
 func (r *Report) setPods(f *facts, pods size) {
 	r.Pods, r.Answer, r.PodsForKPA, r.State.Needed = pods.Sum, pods.answer, f.makeup(pods, f.minScale()), hiddenDemand(pods)
-	if total := pods.Total; total < f.Revision.MinScale && f.minScale() < f.Revision.MinScale {
-		r.MinScale = &total
+	if rev, total := &f.Revision, pods.Total; max(total, f.minScale()) < rev.MinScale || f.move.fits > 0 && !rev.Initialized {
+		r.Least = &total
 	}
 	r.RemovesPods = pods.Total == 0 && (f.stage == Abandoned || f.withdraws())
 	r.Steering = f.steers(pods) || r.RemovesPods

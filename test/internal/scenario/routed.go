@@ -79,10 +79,10 @@ func (c comparison) lastArrival(n int) time.Duration {
 	return last
 }
 
-// rightlyStopped reports whether a move to a Revision ends up stopped, with its Warning, because it is broken or fails requests on stock.
+// rightlyStopped reports whether a move to a Revision ends up stopped, with its Warning, where on stock it is broken, fails requests or is never routed.
 func (c comparison) rightlyStopped(n int) bool {
 	began := c.stock.Revisions[n-1].RoutedAt()
-	return c.headroom.Revisions[n-1].At(Never).Stopped() && (c.templates[n-1].Flaw != "" || slices.ContainsFunc(c.stock.Failures, func(at time.Duration) bool { return at >= began }))
+	return c.headroom.Revisions[n-1].At(Never).Stopped() && (c.templates[n-1].Flaw != "" || began == Never || slices.ContainsFunc(c.stock.Failures, func(at time.Duration) bool { return at >= began }))
 }
 
 // Stopped reports whether explain says that the traffic waits for something which may never come.

@@ -224,7 +224,9 @@ func (c *cluster) settled(patience func(string) time.Duration) bool {
 		}
 	}
 	for _, r := range c.revisions {
-		if (r.state.Moving || r.state.Ready == corev1.ConditionUnknown) && !r.state.Stopped() {
+		onARetry := r.state.Stage == "Starting" && r.state.Asked > 0 && r.state.Ready == corev1.ConditionFalse &&
+			r.timeline.First(0, func(s scenario.State) bool { return strings.Contains(s.Warnings, "Retrying") }) != scenario.Never
+		if (r.state.Moving || onARetry || r.state.Ready == corev1.ConditionUnknown) && !r.state.Stopped() {
 			return false
 		}
 	}
