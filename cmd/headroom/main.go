@@ -1,4 +1,4 @@
-// Command headroom explains, checks and simulates autoscaling, and sets a Service's limit on fibers.
+// Command headroom explains, checks and simulates autoscaling, moves traffic, and sets a Service's limit on fibers.
 // Under the name kubectl-headroom or kn-headroom it is a plugin.
 package main
 

@@ -119,3 +119,14 @@ func TestScale(t *testing.T) {
 		})
 	}
 }
+
+func TestShiftChecksItsFlags(t *testing.T) {
+	for args, want := range map[string]string{
+		"--to app-1": "name one Knative Service", "app": "name a Revision with --to", "app --to app-1 --percent 101": "from 0 to 100",
+		"app --to app-1 --percent -1": "from 0 to 100", "app --to app-1 --timeout 0": "must be positive",
+	} {
+		if _, err := execute(newShift(connected(connection{})), "", strings.Fields(args)...); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%s: got %v, want %q", args, err, want)
+		}
+	}
+}

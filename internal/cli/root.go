@@ -26,7 +26,7 @@ func New(program string) *cobra.Command {
 	if host, plugin := strings.CutSuffix(strings.TrimSuffix(filepath.Base(program), ".exe"), "-headroom"); plugin {
 		root.Annotations = map[string]string{cobra.CommandDisplayNameAnnotation: host + " headroom"}
 	}
-	root.AddCommand(newSimulate(), newExplain(kubeconfigFlags), newCheck(), newDoctor(kubeconfigFlags), newScale(kubeconfigFlags))
+	root.AddCommand(newSimulate(), newExplain(kubeconfigFlags), newCheck(), newDoctor(kubeconfigFlags), newScale(kubeconfigFlags), newShift(kubeconfigFlags))
 	return root
 }
 

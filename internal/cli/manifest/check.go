@@ -52,7 +52,7 @@ func (s *Set) Check() []Problem {
 		add(o.values, o.checkOwn(cluster, levels))
 		for _, template := range o.templates {
 			levels.Revision = template.texts()
-			add(template, slices.Concat(template.checkTypes(settings.Prefix), cluster.Check(levels), cluster.Contradictions(levels)))
+			add(template, o.pointToSource(template, slices.Concat(template.checkTypes(settings.Prefix), cluster.Check(levels), cluster.Contradictions(levels))))
 			if fibers := cluster.Settings(levels).Fibers; fibers.Template != "" {
 				for _, piece := range s.missing(o.namespace, fibers, homes) {
 					flaws = append(flaws, flaw{template[settings.Prefix+"fiber-template"].Line, "for its fibers, " + piece})

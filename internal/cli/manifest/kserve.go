@@ -14,6 +14,9 @@ import (
 
 const inferenceService = "InferenceService"
 
+// InferenceServiceLabel names the InferenceService from which KServe has made an object.
+const InferenceServiceLabel = "serving.kserve.io/inferenceservice"
+
 // componentNames are the parts of an InferenceService. KServe makes a Knative Service of each.
 var componentNames = []string{"predictor", "transformer", "explainer"}
 
@@ -60,4 +63,14 @@ func (o *object) readInferenceService(own values, node *yaml.Node) error {
 		}
 	}
 	return nil
+}
+
+// pointToSource adds where to mend the problems of a template that KServe writes.
+func (o object) pointToSource(template values, problems []settings.Problem) []settings.Problem {
+	for i, problem := range problems {
+		if _, inTemplate := template[problem.Key]; inTemplate && o.madeFrom != "" {
+			problems[i].Message += fmt.Sprintf(" (KServe writes this: edit the InferenceService %.80q)", o.madeFrom)
+		}
+	}
+	return problems
 }

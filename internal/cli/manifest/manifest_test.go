@@ -77,6 +77,11 @@ func TestCheck(t *testing.T) {
 				"  predictor: {maxReplicas: 2, annotations: {" + ours + "scale-buffer: '2'}}\n  transformer: {annotations: {" + ours + "window: 1s}}",
 			[]string{`f:3: InferenceService "llm": ` + ours + `scale-bufer`, `f:5: InferenceService "llm": ` + ours + `scale-buffer: "2": max-scale is 2`, `f:6: InferenceService "llm": expected 6s`},
 		},
+		"a Service of KServe's": {
+			strings.Replace(service(ours+`scale-buffer: "two"`), "{name: app}", "{name: app, labels: {serving.kserve.io/inferenceservice: llm}}", 1),
+			[]string{`f:8: Service "app": ` + ours + `scale-buffer: "two": it must be auto, a whole number from 0 to 10000 or a percentage from 0% to 1000% ` +
+				`(KServe writes this: edit the InferenceService "llm")`},
+		},
 		"a Namespace": {
 			"{apiVersion: v1, kind: Namespace, metadata: {name: shop, annotations: {headroom.dev/scaler-mode: watch}}}", []string{`f:1: Namespace "shop": headroom.dev/scaler-mode: "watch": it must be active, observe or stock, and counts as observe`},
 		},

@@ -52,6 +52,8 @@ type object struct {
 	templates []values
 	// flaws are what is wrong whatever the other manifests say.
 	flaws []flaw
+	// madeFrom names the InferenceService from which KServe has made it.
+	madeFrom string
 }
 
 type flaw struct {
@@ -160,6 +162,7 @@ func (s *Set) addObject(o object, node *yaml.Node) error {
 			o.flaws = append(o.flaws, flaw{value.Line, key + " is a label here, and has an effect only as an annotation"})
 		}
 	}
+	o.madeFrom = fields.Metadata.Labels[InferenceServiceLabel].Value
 	switch o.name, o.namespace = fields.Metadata.Name, fields.Metadata.Namespace; {
 	case o.kind == "Namespace":
 		o.namespace, o.values = o.name, fields.Metadata.Annotations
