@@ -15,7 +15,7 @@ func newDoctor(connector connector) *cobra.Command {
 		Use:   "doctor",
 		Short: "Check an install of Headroom, and name each fix",
 		Long: `Check the versions, the autoscaler's image and rights, the settings in config-autoscaler and on Namespaces,
-the CRD, the grant sidecar, the activators, the way in for explain and the metrics.
+the CRD, the grant sidecar, the activators, the pace of rollouts, the way in for explain and the metrics.
 
 This changes nothing. It exits with 1 if it finds a problem or cannot make a check, and with 0 if it has only advice.`,
 		Args: cobra.NoArgs,

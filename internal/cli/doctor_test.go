@@ -19,6 +19,7 @@ import (
 	"k8s.io/client-go/rest"
 	clienttesting "k8s.io/client-go/testing"
 
+	"github.com/headroom/headroom/internal/knative/release"
 	"github.com/headroom/headroom/test/kubetest"
 )
 
@@ -192,6 +193,40 @@ func TestDoctorNamesEachFix(t *testing.T) {
 		if output, err := i.examine(t); err != nil || strings.Contains(output, "Fix:") {
 			t.Errorf("%s: got %v and:\n%s", name, err, output)
 		}
+	}
+}
+
+func TestDoctorAdvisesPacedRolloutsOnlyWhereTheyAreSafe(t *testing.T) {
+	defer func(first release.Release) { release.FirstToSplitSafely = first }(release.FirstToSplitSafely)
+	const gpus, paced = `nvidia.com/gpu: "4"`, `rollout-duration: "10", `
+	known, mended := release.FirstToSplitSafely, release.Release{Major: 1, Minor: 23}
+	for name, c := range map[string]struct {
+		firstSafe                         release.Release
+		version, offered, network, hidden string
+		want                              string
+	}{
+		"1.21":          {known, "1.21.2", gpus, "", "", `ok .*not advised.* Knative 1.21 can panic.*\n`},
+		"1.23":          {known, "1.23.0", `amd.com/gpu: "1"`, "", "", `ok .*not advised.* Knative 1.23 can panic.*\n`},
+		"1.24":          {known, "1.24.0", `nvidia.com/mig-1g.5gb: "7"`, "", "", `ok .*not advised.*\n`},
+		"set":           {known, "1.22.1", "", paced, "", `advice .*can panic.*\n +Fix: .*canaryTrafficPercent on an InferenceService.*\n`},
+		"no GPUs":       {mended, "1.23.0", `cpu: "2", nvidia.com/gpu: "0"`, "", "", ``},
+		"hidden nodes":  {known, "1.22.1", gpus, "", "nodes", `ok .*not advised.*\n`},
+		"mended":        {mended, "1.23.0", gpus, "", "", `advice .*\n +Fix: .*patch configmap config-network .*"rollout-duration": "10".*\n`},
+		"mended, set":   {mended, "1.23.0", gpus, paced, "", `ok .*paced.*\n`},
+		"before a mend": {mended, "1.22.1", gpus, "", "", `ok .*not advised.*\n`},
+		"unknown":       {mended, "devel", gpus, "", "", `ok .*not advised.* an unknown release .*\n`},
+	} {
+		t.Run(name, func(t *testing.T) {
+			i := healthy(t)
+			for object := range i.objects {
+				i.edit(object, "1.22.1", c.version)
+			}
+			i.edit("network", "data: {mesh", "data: {"+c.network+"mesh")
+			i.objects["node"] = `{apiVersion: v1, kind: Node, metadata: {name: one}, status: {allocatable: {` + c.offered + `}}}`
+			i.hidden, release.FirstToSplitSafely = c.hidden, c.firstSafe
+			output, err := i.examine(t)
+			wantMatch(t, output, err, `\nok +activators .*\n`+c.want+`ok +explain `)
+		})
 	}
 }
 

@@ -82,7 +82,7 @@ func (d Doctor) Examine(ctx context.Context) (Report, error) {
 		run  func(context.Context) error
 	}{
 		{"versions", e.versions}, {"image", e.image}, {"rights", e.rights}, {"settings", e.settings},
-		{"crd", e.crd}, {"sidecar", e.sidecar}, {"activators", e.activators}, {"explain", e.explain}, {"metrics", e.metrics},
+		{"crd", e.crd}, {"sidecar", e.sidecar}, {"activators", e.activators}, {"rollouts", e.rollouts}, {"explain", e.explain}, {"metrics", e.metrics},
 	} {
 		e.current = check.name
 		if err := check.run(ctx); apierrors.IsForbidden(err) {

@@ -31,6 +31,8 @@ var (
 	Oldest = Release{1, 21}
 	// Newest is the last that has been tested.
 	Newest = Release{1, 23}
+	// FirstToSplitSafely is unknown, since the source of each release from 1.21 to 1.24 has the fault.
+	FirstToSplitSafely Release
 
 	firstWithSlices, firstWithMetricsTLS = Release{1, 22}, Release{1, 22}
 	pattern                              = regexp.MustCompile(`^v?(\d{1,4})\.(\d{1,4})(\D|$)`)
@@ -93,6 +95,13 @@ func (r Release) UsesSlices() bool { return !r.before(firstWithSlices) }
 
 // MayHaveMetricsTLS reports whether its autoscaler may heed the MetricsTLSVariable.
 func (r Release) MayHaveMetricsTLS() bool { return !r.Known() || !r.before(firstWithMetricsTLS) }
+
+// SplitsSafelyInRollouts reports whether its controller is known to survive any change of a split in a gradual rollout. The others panic if
+// a latestRevision target loses at least its oldest Revision's percentage, and keeps 2 or more: stepConfig in
+// pkg/reconciler/route/traffic/rollout.go counts the Revisions before adjustPercentage drops some.
+func (r Release) SplitsSafelyInRollouts() bool {
+	return FirstToSplitSafely.Known() && !r.before(FirstToSplitSafely)
+}
 
 // Supported names the range, for a message.
 func Supported() string { return fmt.Sprintf("%v to %v", Oldest, Newest) }
