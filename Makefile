@@ -52,7 +52,7 @@ e2e-long:
 	bash -c 'source hack/lib.sh && from_apt hey=hey && $(packaging_tools)'
 	CGO_ENABLED=0 go test -count=1 -v ./test/gateway -run Misroute -requests 100000
 	hack/build-released.sh bin/released
-	$(on_cluster) --images bin/released $(e2e) -trials 10 $(E2E_FLAGS)
+	$(on_cluster) --images bin/released --kserve $(e2e) -trials 10 $(E2E_FLAGS)
 
 # The traffic moves on the stock autoscaler, for the figures beside Headroom's. They fail.
 e2e-stock:

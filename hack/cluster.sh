@@ -15,18 +15,19 @@ usage: hack/cluster.sh [FLAG...] COMMAND [ARG...]
   --api-only       the node's API server alone, with Knative's CRDs and ConfigMaps
   --knative 1.23   the release of Knative Serving: 1.21, the default, 1.22 or 1.23
   --traefik        Traefik as the ingress, in place of the test ingress
+  --kserve         also KServe's controller, built from its Go module
   --activators N   how many activators run; by default 2
   --mesh-mode M    Knative's mesh-compatibility-mode; by default disabled
 
 COMMAND gets KUBECONFIG, HEADROOM_INGRESS, HEADROOM_IMAGES, HEADROOM_HOME_IMAGE and
-HEADROOM_KNATIVE_MANIFESTS, the file with Knative's workloads.
+HEADROOM_KNATIVE_MANIFESTS, the file with Knative's workloads, and with --kserve HEADROOM_KSERVE.
 Exit status 69 means that no cluster can run on this machine.
 TEXT
 }
 
 # With Knative's default of auto, an activator that starts a Revision on a busy node can take a slow probe for a
 # mesh. It then sends that Revision's requests to busy pods too, and keeps to those that it has connections to.
-backend='' context='' more_images='' api_only=false knative='' ingress=ingress activators=2 mesh_mode=disabled
+backend='' context='' more_images='' api_only=false kserve=false knative='' ingress=ingress activators=2 mesh_mode=disabled
 while [[ ${1:-} == -* ]]; do
   case $1 in
   --backend) backend=${2:?--backend needs kind or node} && shift 2 ;;
@@ -35,6 +36,7 @@ while [[ ${1:-} == -* ]]; do
   --api-only) api_only=true && shift ;;
   --knative) knative=${2:?--knative needs a release} && shift 2 ;;
   --traefik) ingress=traefik && shift ;;
+  --kserve) kserve=true && shift ;;
   --activators) activators=${2:?--activators needs a count} && shift 2 ;;
   --mesh-mode) mesh_mode=${2:?--mesh-mode needs auto, enabled or disabled} && shift 2 ;;
   -h | --help) usage && exit ;;
@@ -46,6 +48,7 @@ done
 [[ $mesh_mode =~ ^(auto|enabled|disabled)$ ]] || die "--mesh-mode must be auto, enabled or disabled, not $mesh_mode"
 if $api_only; then
   [[ ${backend:=node} == node ]] || die "--api-only needs the node backend"
+  ! $kserve || die "--api-only runs no pods, so it cannot have --kserve"
 elif [[ -z $backend ]]; then
   backend=node
   if have kind && docker info &>/dev/null; then backend=kind; fi
@@ -58,12 +61,15 @@ fi
 source "$root/hack/cluster/release.sh"
 # shellcheck source=hack/cluster/knative.sh
 source "$root/hack/cluster/knative.sh"
+# shellcheck source=hack/cluster/kserve.sh
+source "$root/hack/cluster/kserve.sh"
 # shellcheck disable=SC1090
 source "$root/hack/cluster/$backend.sh"
 
 choose_knative "$knative"
 backend_prepare
 build_programs
+! $kserve || build_kserve
 
 state=$(mktemp -d "${TMPDIR:-/tmp}/headroom.XXXXXX")
 export KUBECONFIG_BEFORE=${KUBECONFIG:-} KUBECONFIG=$state/kubeconfig
@@ -88,6 +94,7 @@ else
   load_images
   say "Installing Knative Serving"
   install_knative
+  ! $kserve || install_kserve
   ingress_url
   HEADROOM_HOME_IMAGE=$(pinned_image home)
 fi
