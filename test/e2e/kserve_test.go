@@ -116,3 +116,15 @@ func TestKServePromotesFromZero(t *testing.T) {
 		m.awaitTraffic(2, 100)
 	})
 }
+
+func TestShiftGoesBackInARolloutOfAnInferenceService(t *testing.T) {
+	m := newModel(t)
+	m.Run("annotate", "inferenceservice", "chat", "serving.knative.dev/rollout-duration=90s")
+	m.apply(2, "null")
+	awaitMidRollout(m.Space, predictor)
+	shiftRefuses(m.Space, "can panic", "chat", "--to", m.revision(1), "--percent", "90")
+	shift(m.Space, "chat", "--to", m.revision(1))
+	m.awaitTraffic(2, 0)
+	wantAnswered(t, m.load.Stop())
+	wantNoPanic(m.Space)
+}

@@ -57,8 +57,9 @@ func TestShiftGoesBack(t *testing.T) {
 	long(t)
 	s := together(t)
 	earlier, later, load := twoRevisions(s, 3*time.Second)
+	s.Run("create", "rolebinding", "tenant", "--clusterrole=edit", "--user=tenant")
 	start := time.Now()
-	shift(s, kit.Name, "--to", earlier)
+	shift(s, kit.Name, "--to", earlier, "--as=tenant")
 	s.Check(s.Serves(earlier, 100))
 	s.Check(warmsFor(s, earlier, ""))
 	time.Sleep(25 * time.Second)
@@ -67,7 +68,7 @@ func TestShiftGoesBack(t *testing.T) {
 	// An idle Service needs no pod, so there is nothing to wait for.
 	s.Eventually(patience, s.Has(earlier, 0))
 	s.Eventually(patience, s.Has(later, 0))
-	shift(s, kit.Name, "--to", "@latest", "--percent", "30")
+	shift(s, kit.Name, "--to", "@latest", "--percent", "30", "--as=tenant")
 	s.Check(s.Serves(later, 30))
 
 	s.Run("annotate", "services.serving.knative.dev", kit.Name, "headroom.dev/scaler-mode=observe")
@@ -101,6 +102,19 @@ func TestShiftIsInterrupted(t *testing.T) {
 	s.Eventually(patience, s.Has(earlier, 0))
 }
 
+// awaitMidRollout waits until a rollout of 90 s has moved so much that cutting it to 10% would make Knative panic.
+func awaitMidRollout(s *kit.Space, route string) {
+	s.Helper()
+	s.Run("wait", "route/"+route, "--timeout=3m", `--for=jsonpath={.status.conditions[?(@.type=="Ready")].reason}=RolloutInProgress`)
+	time.Sleep(30 * time.Second)
+}
+
+func wantNoPanic(s *kit.Space) {
+	s.Helper()
+	s.Check(kit.Equal("restarts of Knative's controller",
+		s.Kubectl("-n", kit.System, "get", "pods", "--selector", "app=controller", "-o", "jsonpath={..restartCount}"), "0"))
+}
+
 func TestShiftGoesBackInARollout(t *testing.T) {
 	long(t)
 	s := together(t)
@@ -108,12 +122,10 @@ func TestShiftGoesBackInARollout(t *testing.T) {
 	earlier, load := s.Busy(template, 3, 1.9)
 	s.Edit(func(service *servingv1.Service) { service.Annotations[serving.RolloutDurationKey] = "90s" })
 	s.Deploy(template)
-	s.Run("wait", "route/"+kit.Name, "--timeout=3m", `--for=jsonpath={.status.conditions[?(@.type=="Ready")].reason}=RolloutInProgress`)
-	time.Sleep(30 * time.Second)
+	awaitMidRollout(s, kit.Name)
 	shiftRefuses(s, "can panic", kit.Name, "--to", earlier, "--percent", "90")
 	shift(s, kit.Name, "--to", earlier)
 	s.Check(s.Serves(earlier, 100))
 	wantAnswered(t, load.Stop())
-	s.Check(kit.Equal("restarts of Knative's controller",
-		s.Kubectl("-n", kit.System, "get", "pods", "--selector", "app=controller", "-o", "jsonpath={..restartCount}"), "0"))
+	wantNoPanic(s)
 }

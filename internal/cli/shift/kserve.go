@@ -60,7 +60,7 @@ func (s *Shift) planCanary(ctx context.Context, p *plan, service *servingv1.Serv
 	}
 
 	p.traffic, p.resume = targets{target("", canary), target(stable, 100-canary)}, canaryField+" is raised or removed"
-	p.edit = edit{resource: inferenceServices, kind: inferenceService, name: name, version: owner.GetResourceVersion(), field: []string{component, canaryField}}
+	p.edit = edit{resource: inferenceServices, kind: inferenceService, name: name, generation: owner.GetGeneration(), field: []string{component, canaryField}}
 	if before, set, _ := unstructured.NestedInt64(owner.Object, "spec", component, canaryField); set {
 		p.edit.before = before
 	}

@@ -3,6 +3,7 @@ package shift
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -34,7 +35,7 @@ type plan struct {
 type edit struct {
 	resource      schema.GroupVersionResource
 	kind, name    string
-	version       string
+	generation    int64
 	field         []string
 	before, after any
 }
@@ -45,15 +46,22 @@ func (e edit) overtaken() error {
 	return fmt.Errorf("someone else has changed the traffic of %s meanwhile", e.object())
 }
 
-// apply fails with a conflict if the object has changed since it was read.
+// apply fails with a conflict if the object's spec has changed since it was read. Its status may have: in a rollout, it does so every second.
 func (s *Shift) apply(ctx context.Context, e edit, dryRun ...string) error {
+	client := s.Dynamic.Resource(e.resource).Namespace(s.Namespace)
+	object, err := client.Get(ctx, e.name, metav1.GetOptions{})
+	if err != nil {
+		return err
+	} else if object.GetGeneration() != e.generation {
+		return apierrors.NewConflict(e.resource.GroupResource(), e.name, errors.New("its spec has changed"))
+	}
 	value := e.after
 	for _, key := range slices.Backward(e.field) {
 		value = map[string]any{key: value}
 	}
-	patch, err := json.Marshal(map[string]any{"metadata": map[string]string{"resourceVersion": e.version}, "spec": value})
+	patch, err := json.Marshal(map[string]any{"metadata": map[string]string{"resourceVersion": object.GetResourceVersion()}, "spec": value})
 	if err == nil {
-		_, err = s.Dynamic.Resource(e.resource).Namespace(s.Namespace).Patch(ctx, e.name, types.MergePatchType, patch, metav1.PatchOptions{DryRun: dryRun})
+		_, err = client.Patch(ctx, e.name, types.MergePatchType, patch, metav1.PatchOptions{DryRun: dryRun})
 	}
 	return err
 }
@@ -139,7 +147,7 @@ func (s *Shift) planTraffic(p *plan, service *servingv1.Service, deploying bool)
 	// The latest Revision keeps its kind of target, unless a deploy would then take the traffic from it at once.
 	follow := s.To == Latest || p.revision == latest && before.feedsLatest() && !deploying
 	p.traffic, err = before.giving(p.revision, s.Percent, follow, latest)
-	p.edit = edit{servingv1.SchemeGroupVersion.WithResource("services"), "Service", service.Name, service.ResourceVersion, []string{"traffic"}, before, p.traffic}
+	p.edit = edit{servingv1.SchemeGroupVersion.WithResource("services"), "Service", service.Name, service.Generation, []string{"traffic"}, before, p.traffic}
 	p.resume = "a target with latestRevision has some"
 	return err
 }

@@ -87,7 +87,7 @@ func newWorld(t *testing.T, spec string) *world {
 		asJSON(serviceWith(spec, "v3")), object(knative, "Route", "app", "", ready), object(knative, "Route", "bare", "", ready),
 		object(ingresses.GroupVersion().String(), "Ingress", "app", "", ready), object(knative, "Revision", "foreign", "serving.knative.dev/service: other", ready),
 		object(inferenceServices.GroupVersion().String(), inferenceService, "chat", "", "spec: {predictor: {}}"),
-		object("v1", "Pod", "autoscaler", "app: autoscaler", ready),
+		object("v1", "Pod", "autoscaler", "app: autoscaler", strings.Replace(ready, "{", "{phase: Running, ", 1)),
 	}
 	for _, name := range []string{"v1", "v2", "v3"} {
 		objects = append(objects, object(knative, "Revision", name, "serving.knative.dev/service: app", ready), object(autoscalers.GroupVersion().String(), "PodAutoscaler", name, "", ready))
@@ -279,6 +279,20 @@ func TestWritesThatFailOnce(t *testing.T) {
 			w.want("is now v1 100%", writes...)
 		})
 	}
+}
+
+func TestAChangeJustBeforeTheWriteIsKept(t *testing.T) {
+	w := newWorld(t, "=100")
+	w.waits = []func(){func() {
+		w.warmed("v1", "100")()
+		// This is the last that is read before the write.
+		w.PrependReactor("get", "podautoscalers", func(clienttesting.Action) (bool, runtime.Object, error) {
+			w.split("v2=100")()
+			w.patch(services, "app", `{metadata: {generation: 2}}`)
+			return false, nil, nil
+		})
+	}}
+	w.want("someone else has changed…No traffic was moved", check, warms("v1", `"100"`), warms("v1", "null"))
 }
 
 func TestAfterTheWrite(t *testing.T) {

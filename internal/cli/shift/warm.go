@@ -7,6 +7,7 @@ import (
 	"maps"
 	"slices"
 	"strconv"
+	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
@@ -24,6 +25,8 @@ import (
 const (
 	warmFor  = settings.Prefix + "warm-for-percentage"
 	noWarmUp = "--no-warm moves the traffic without warming"
+	// longestQuestion keeps a firewall before the autoscaler from holding up a rollback.
+	longestQuestion = 5 * time.Second
 )
 
 // warming is a value of warmFor that this command has set, and the one that it replaced.
@@ -50,6 +53,8 @@ func notReady(revision *servingv1.Revision) error {
 
 // checkWarmable spares the wait for an autoscaler that will warm nothing. Not everyone may ask it, so no answer is no obstacle.
 func (s *Shift) checkWarmable(ctx context.Context, gaining shares) error {
+	ctx, cancel := context.WithTimeout(ctx, longestQuestion)
+	defer cancel()
 	service, err := explain.Gatherer{Clients: s.Clients, SystemNamespace: s.SystemNamespace, All: true}.Gather(ctx, s.Namespace, s.service)
 	if errors.Is(err, explain.ErrRefused) {
 		return fmt.Errorf("the autoscaler cannot warm a Revision, since %w; %s", explain.ErrRefused, noWarmUp)
