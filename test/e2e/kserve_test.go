@@ -119,10 +119,13 @@ func TestKServePromotesFromZero(t *testing.T) {
 
 func TestShiftGoesBackInARolloutOfAnInferenceService(t *testing.T) {
 	m := newModel(t)
-	m.Run("annotate", "inferenceservice", "chat", "serving.knative.dev/rollout-duration=90s")
+	m.Run("annotate", "inferenceservice", "chat", "serving.knative.dev/rollout-duration=600s")
 	m.apply(2, "null")
 	awaitMidRollout(m.Space, predictor)
-	shiftRefuses(m.Space, "can panic", "chat", "--to", m.revision(1), "--percent", "90")
+	shiftRefuses(m.Space, "can panic", "chat", "--to", m.revision(1), "--percent", "50")
+	// KServe records this by itself whenever it sees the rollout's end in Knative's status, which a conflict there shows too early.
+	m.Run("patch", "inferenceservice", "chat", "--subresource=status", "--type=merge", "--patch",
+		fmt.Sprintf(`{"status": {"components": {"predictor": {"latestRolledoutRevision": %q, "previousRolledoutRevision": %q}}}}`, m.revision(2), m.revision(1)))
 	shift(m.Space, "chat", "--to", m.revision(1))
 	m.awaitTraffic(2, 0)
 	wantAnswered(t, m.load.Stop())

@@ -102,7 +102,7 @@ func TestShiftIsInterrupted(t *testing.T) {
 	s.Eventually(patience, s.Has(earlier, 0))
 }
 
-// awaitMidRollout waits until a rollout of 90 s has moved so much that cutting it to 10% would make Knative panic.
+// awaitMidRollout waits until a gradual rollout has run for 30 s.
 func awaitMidRollout(s *kit.Space, route string) {
 	s.Helper()
 	s.Run("wait", "route/"+route, "--timeout=3m", `--for=jsonpath={.status.conditions[?(@.type=="Ready")].reason}=RolloutInProgress`)

@@ -4,9 +4,11 @@ import (
 	"context"
 	"fmt"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
 	servingv1 "knative.dev/serving/pkg/apis/serving/v1"
 
 	"github.com/headroom/headroom/internal/cli/manifest"
@@ -15,7 +17,10 @@ import (
 
 var inferenceServices = schema.GroupVersionResource{Group: "serving.kserve.io", Version: "v1beta1", Resource: "inferenceservices"}
 
-const inferenceService, componentLabel, canaryField = "InferenceService", "component", "canaryTrafficPercent"
+const (
+	inferenceService, componentLabel = "InferenceService", "component"
+	canaryField, rolledOutField      = "canaryTrafficPercent", "latestRolledoutRevision"
+)
 
 // findComponent returns the preferred Service if it is one of the InferenceService's, or else the predictor's, or "".
 func (s *Shift) findComponent(ctx context.Context, preferred string) (name string, err error) {
@@ -41,7 +46,7 @@ func (s *Shift) planCanary(ctx context.Context, p *plan, service *servingv1.Serv
 		return revision
 	}
 	// Once KServe sees that both of its targets are the newest Revision, it gives the rest to the one before.
-	stable := status("latestRolledoutRevision")
+	stable := status(rolledOutField)
 	if earlier := status("previousRolledoutRevision"); stable == latest && latest == newest && earlier != "" {
 		stable = earlier
 	}
@@ -67,5 +72,18 @@ func (s *Shift) planCanary(ctx context.Context, p *plan, service *servingv1.Serv
 	if canary < 100 {
 		p.edit.after = canary
 	}
+	if canary < 100 && stable != status(rolledOutField) {
+		p.stepBack = fmt.Appendf(nil, `{"status":{"components":{%q:{%q:%q}}}}`, component, rolledOutField, stable)
+	}
 	return nil
+}
+
+// stepBackInRollout makes KServe's step back for it. Knative's status can show a gradual rollout's end for a moment, and KServe
+// then records the new Revision as rolled out. It takes that back only after the rollout, which meanwhile goes on.
+func (s *Shift) stepBackInRollout(ctx context.Context, p plan) (waitingFor string, err error) {
+	_, err = s.Dynamic.Resource(inferenceServices).Namespace(s.Namespace).Patch(ctx, p.edit.name, types.MergePatchType, p.stepBack, metav1.PatchOptions{}, "status")
+	if apierrors.IsForbidden(err) {
+		return "KServe goes back only once the gradual rollout has ended, unless you may patch inferenceservices/status", nil
+	}
+	return "KServe has yet to go back", err
 }

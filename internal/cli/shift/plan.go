@@ -29,6 +29,8 @@ type plan struct {
 	edit    edit
 	// resume is what gives later deploys traffic again.
 	resume string
+	// stepBack is the change that KServe is to make to its status before the traffic can go back, or nil.
+	stepBack []byte
 }
 
 // edit is a change to the object that decides the traffic.

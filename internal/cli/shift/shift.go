@@ -147,13 +147,18 @@ func (s *Shift) routed(ctx context.Context, p plan) (waitingFor string, err erro
 	if err != nil {
 		return "", err
 	}
+	ready := route.Status.GetCondition(apis.ConditionReady)
 	// A failure from before the change, as of the Revision that is left, has nothing to say.
 	if route.IsFailed() && same(targets(route.Spec.Traffic).shares(Latest), p.traffic.shares(Latest)) {
-		return "", fmt.Errorf("the Route has failed: %s", route.Status.GetCondition(apis.ConditionReady).Message)
+		return "", fmt.Errorf("the Route has failed: %s", ready.Message)
 	}
 	if now := targets(route.Status.Traffic).shares(""); now[p.revision] != s.Percent {
-		if again, err := s.plan(ctx); err == nil && !same(again.edit.before, p.edit.after) {
+		switch again, err := s.plan(ctx); {
+		case err != nil: // The write is made, so what would stand against another is of no account.
+		case !same(again.edit.before, p.edit.after):
 			return "", p.edit.overtaken()
+		case again.stepBack != nil && ready.GetReason() == "RolloutInProgress":
+			return s.stepBackInRollout(ctx, again)
 		}
 		return fmt.Sprintf("the Route has %v", now), nil
 	}

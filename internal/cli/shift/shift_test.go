@@ -390,6 +390,20 @@ func TestItEditsTheInferenceServiceByEitherName(t *testing.T) {
 	}
 }
 
+func TestKServeHasTakenARolloutForEnded(t *testing.T) {
+	const edit, stepBack = "patch inferenceservices chat", `patch inferenceservices/status chat {"status":{"components":{"predictor":{"latestRolledoutRevision":"v2"}}}}`
+	for _, allowed := range []bool{true, false} {
+		w := newWorld(t, "=100")
+		w.underKServe("null", "v3", "v2")
+		w.patch(routes, "app", `{status: {conditions: [{type: Ready, status: Unknown, reason: RolloutInProgress}]}}`)
+		w.PrependReactor("patch", "*", func(action clienttesting.Action) (bool, runtime.Object, error) {
+			return !allowed && action.GetSubresource() == "status", nil, forbidden
+		})
+		w.To, w.NoWarm, w.waits = "v2", true, []func(){w.route("v2=100"), func() { w.patch(routes, "app", "{"+ready+"}") }}
+		w.want("is now v2 100%", edit, edit, stepBack)
+	}
+}
+
 // knativePanics runs Knative's own code for one pass over a Route.
 func knativePanics(t *testing.T, spec targets, latest string, schedule *traffic.Rollout) (panicked bool) {
 	indexer := func(objects ...any) cache.Indexer {
