@@ -126,7 +126,7 @@ func TestShiftGoesBackInARolloutOfAnInferenceService(t *testing.T) {
 	// KServe records this by itself whenever it sees the rollout's end in Knative's status, which a conflict there shows too early.
 	m.Run("patch", "inferenceservice", "chat", "--subresource=status", "--type=merge", "--patch",
 		fmt.Sprintf(`{"status": {"components": {"predictor": {"latestRolledoutRevision": %q, "previousRolledoutRevision": %q}}}}`, m.revision(2), m.revision(1)))
-	shift(m.Space, "chat", "--to", m.revision(1))
+	m.delaysNone("Going back in a rollout", func() { shift(m.Space, "chat", "--to", m.revision(1)) })
 	m.awaitTraffic(2, 0)
 	wantAnswered(t, m.load.Stop())
 	wantNoPanic(m.Space)
