@@ -73,6 +73,9 @@ func (f *family) routesToMembers() (routes []*servingv1.Route) {
 func (f *family) summary(pa *autoscalingv1alpha1.PodAutoscaler, readyPods int32, now time.Time) decide.Family {
 	routes := f.routesBy(byRevision, pa.Namespace, pa.Name)
 	s, gradual := decide.Family{Pinned: pins(routes, pa.Name)}, f.inGradualRollout(routes)
+	if least, _ := pa.ScaleBounds(f.config.Load().knative); least > 1 && !s.Pinned {
+		s.Successor = f.warming(now)
+	}
 	if !gradual && readyPods > 0 && !f.arrives(f.self) && !slices.ContainsFunc(f.newer(), f.arrives) {
 		return s // The usual case, in which the rest does not matter.
 	}
@@ -116,6 +119,17 @@ func (f *family) summary(pa *autoscalingv1alpha1.PodAutoscaler, readyPods int32,
 		}
 	}
 	s.Rivals = s.NewerPaced && s.Still && f.hasRivals(lacks)
+	return s
+}
+
+// warming returns the older Revisions that are being warmed for a rollback.
+func (f *family) warming(now time.Time) (s decide.Successor) {
+	members := f.all()
+	for _, member := range members[f.newerCount:] {
+		if pa := f.Autoscaler(keyOf(member)); pa != nil && member != f.self && f.parse(pa).settings.Inherit.WarmFor > 0 {
+			s.Wanted, s.Ready = s.Wanted+f.replicas(pa), s.Ready+countPods(f.Pods(keyOf(pa)), now).Ready
+		}
+	}
 	return s
 }
 

@@ -13,7 +13,7 @@ type Family struct {
 	Newer bool
 	// NewerBlocked means that such a Revision's pods are refused, or wait for a node.
 	NewerBlocked bool
-	// Successor is such a Revision, if it is taking all of this one's traffic.
+	// Successor is such a Revision, if it is taking all of this one's traffic, or an older one that is being warmed for it.
 	Successor Successor
 	// OlderBlocked means that an older Revision waits for room for its min-scale, and that this one has never been Ready.
 	OlderBlocked bool

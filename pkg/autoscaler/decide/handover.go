@@ -10,6 +10,8 @@ func (f *facts) minScale() int32 {
 	case f.stage == Abandoned && f.history.madeRoom:
 		return 0
 	case !rev.Settings.Inherit.Enabled:
+	case f.isLeft():
+		return 0
 	case f.move.plan.WentBack:
 		least = 1
 	case f.move.fits > 0 && f.move.awaitsTraffic():
@@ -39,7 +41,12 @@ func minScale(f *facts, _ size) (limits []Limit) {
 }
 
 func (f *facts) sharesMinimum() bool {
-	return f.Revision.Initialized && f.Family.Successor.Wanted > 0 || f.move.plan.WentBack || f.move.fits > 0 && f.move.awaitsTraffic()
+	return f.Revision.Initialized && f.Family.Successor.Wanted > 0 || f.isLeft() || f.move.plan.WentBack || f.move.fits > 0 && f.move.awaitsTraffic()
+}
+
+// isLeft reports whether its traffic has gone. Knative keeps its min-scale until the Route is Ready, which may wait for that very room.
+func (f *facts) isLeft() bool {
+	return f.Revision.Settings.Inherit.Enabled && f.Revision.Initialized && !f.Traffic.Routed() && !f.Traffic.Wanted()
 }
 
 // hasAllThatFit reports whether the rest of its first pods can come only once the predecessor has gone, while the two have enough together.
