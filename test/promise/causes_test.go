@@ -100,7 +100,3 @@ func because(reason string) func(State) bool {
 func warned(reason string) func(State) bool {
 	return func(s State) bool { return strings.Contains(s.Warnings, reason) }
 }
-
-func (h harm) inARollout() bool {
-	return h.Check != Benefit || h.Aspect == Waiting || h.Aspect == Failures
-}
