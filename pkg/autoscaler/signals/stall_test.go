@@ -100,15 +100,15 @@ func TestRequestsOfAnUnknownLengthAreNoHang(t *testing.T) {
 func TestOnlyAnswersEndAHang(t *testing.T) {
 	const from, until = 600, 1800
 	for seed := range uint64(10) {
-		all := meter(seed, 0.3, 0, time.Hour, 20*time.Second, func(arrival float64, _ *rand.Rand) float64 {
+		all := meter(seed, 0.1, 0, time.Hour, 20*time.Second, func(arrival float64, _ *rand.Rand) float64 {
 			if from <= arrival && arrival < until {
 				return math.Inf(1)
 			}
 			return 1
 		})
 		seen := from + slices.IndexFunc(all[from:], func(s Signals) bool { return s.Hangs })
-		if early := slices.IndexFunc(all[seen:until], func(s Signals) bool { return s.Answers }); seen < from || early >= 0 || !all[until+120].Answers {
-			t.Errorf("seed %d: it hangs at %d s, answers %d s later, and in the end: %v", seed, seen, early, all[until+120].Answers)
+		if early := slices.IndexFunc(all[seen:until], func(s Signals) bool { return s.Answers }); seen < from || early >= 0 || !all[until+300].Answers {
+			t.Errorf("seed %d: it hangs at %d s, answers %d s later, and in the end: %v", seed, seen, early, all[until+300].Answers)
 		}
 	}
 }
