@@ -10,7 +10,7 @@ packaging_tools = from_conda helm helm kubernetes-helm=4 && from_conda kubectl k
 on_cluster = hack/cluster.sh $(CLUSTER)
 e2e = go test -tags e2e -count=1 -v -parallel 5 -timeout 120m ./test/e2e
 
-.PHONY: test lint unit promise prometheus packaging soak calibrate mutants fidelity e2e e2e-long e2e-stock conformance readme chaos demo bench bench-scale truth fuzz
+.PHONY: test lint unit promise prometheus packaging soak calibrate mutants fidelity e2e e2e-long e2e-stock conformance readme chaos demo bench bench-scale truth carry fuzz
 
 test: lint unit promise prometheus packaging e2e
 
@@ -75,6 +75,10 @@ demo:
 
 truth:
 	$(on_cluster) go run ./test/truth
+
+# What one activator can carry, which sets the limits of one-queue.
+carry:
+	$(on_cluster) --backend node --activators 1 go run ./test/carry
 
 bench:
 	CGO_ENABLED=0 go run ./test/bench
