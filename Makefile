@@ -56,7 +56,7 @@ e2e-long:
 
 # The traffic moves on the stock autoscaler, for the figures beside Headroom's. They fail.
 e2e-stock:
-	-$(on_cluster) $(e2e) -run 'Canary|TwoRoutes|Rollback$$|LittleRoom|IdlePods|TestPacedRollout|SparePodsGiveWay|ThatCrashes|Report|KServe' -trials 10 -stock
+	-$(on_cluster) $(e2e) -run 'Canary|TwoRoutes|Rollback$$|LittleRoom|IdlePods|TestPacedRollout|SparePodsGiveWay|ThatCrashes|AnswersErrors|Report|KServe' -trials 10 -stock
 
 # FLAGS='--knative 1.23 -only headroom -run MinScale' runs a part, on another release.
 conformance:

@@ -5,6 +5,8 @@ import (
 	"flag"
 	"fmt"
 	"os"
+	"slices"
+	"sync"
 	"text/tabwriter"
 	"time"
 
@@ -12,7 +14,7 @@ import (
 )
 
 func main() {
-	only := flag.String("only", "", "show one part: rollout, burst or fibers")
+	only := flag.String("only", "", "show one part: rollout, burst, jobs or fibers")
 	runs := flag.Int("runs", 1, "how often each autoscaler makes the rollout")
 	flag.Parse()
 	c := kit.ConnectProgram()
@@ -20,15 +22,18 @@ func main() {
 	case "":
 		rollout(c, *runs)
 		burst(c)
+		jobs(c)
 		fibers(c)
 	case "rollout":
 		rollout(c, *runs)
 	case "burst":
 		burst(c.Install())
+	case "jobs":
+		jobs(c)
 	case "fibers":
 		fibers(c.Install())
 	default:
-		c.Fatalf("-only must be rollout, burst or fibers")
+		c.Fatalf("-only must be rollout, burst, jobs or fibers")
 	}
 }
 
@@ -62,7 +67,7 @@ func every(period time.Duration, report func()) (stop func()) {
 }
 
 func rollout(c *kit.Cluster, runs int) {
-	c.Logf("1 of 3: a rollout under 10 requests a second, of 1 s each, with pods that take 5 s to start")
+	c.Logf("1 of 4: a rollout under 10 requests a second, of 1 s each, with pods that take 5 s to start")
 	run := func() string {
 		s := c.Space()
 		defer s.Delete()
@@ -88,7 +93,7 @@ func rollout(c *kit.Cluster, runs int) {
 }
 
 func burst(c *kit.Cluster) {
-	c.Logf("2 of 3: a burst from 2 requests a second to 8, without a buffer and with scale-buffer: 8")
+	c.Logf("2 of 4: a burst from 2 requests a second to 8, without a buffer and with scale-buffer: 8")
 	rows, loads := []string{"\tDelayed\tFailed\tp99"}, []*kit.Load{}
 	names, spaces := []string{"0", "8"}, []*kit.Space{c.Space(), c.Space()}
 	for i, s := range spaces {
@@ -108,8 +113,38 @@ func burst(c *kit.Cluster) {
 	table(rows...)
 }
 
+func jobs(c *kit.Cluster) {
+	c.Logf("3 of 4: jobs of 2 to 40 s, one in 3 s at random, behind %d activators; each autoscaler takes 7 minutes", c.Activators())
+	type variant struct {
+		name string
+		set  kit.Settings
+	}
+	sideBySide := func(variants ...variant) []string {
+		rows := make([]string, len(variants))
+		var finished sync.WaitGroup
+		for i, v := range variants {
+			finished.Go(func() {
+				s := c.Space()
+				defer s.Delete()
+				defer every(time.Minute, func() { c.Logf("  %s: %d pods are ready", v.name, s.State(kit.Name+"-00001").Pods) })()
+				j := s.ReferenceJobs(v.set)
+				rows[i] = fmt.Sprintf("%s\t%d of %d\t%d\t%.1f", v.name, len(j.Results.Waited(time.Second)), len(j.Results), len(j.Results.Failed()), j.MeanPods)
+			})
+		}
+		finished.Wait()
+		return rows
+	}
+	c.SetImage(kit.Stock)
+	// A lower utilisation is how stock gets as many pods as the buffer gives.
+	stock := sideBySide(variant{"Stock", nil}, variant{"Stock, utilisation 50%", kit.Settings{"target-utilization-percentage": "50"}})
+	c.Install()
+	buffer := kit.Settings{"scale-buffer": "4"}
+	headroom := sideBySide(variant{"scale-buffer: 4, one-queue: false", buffer.With(kit.Settings{"one-queue": "false"})}, variant{"scale-buffer: 4", buffer})
+	table(slices.Concat([]string{"\tWaited over 1 s\tFailed\tMean pods"}, stock, headroom)...)
+}
+
 func fibers(c *kit.Cluster) {
-	c.Logf("3 of 3: grants follow 2 minutes of Azure's conv trace (CC BY 4.0), served from stand-in homes of 20 fibers")
+	c.Logf("4 of 4: grants follow 2 minutes of Azure's conv trace (CC BY 4.0), served from stand-in homes of 20 fibers")
 	s := c.Space().AllowFibers()
 	revision := s.Deploy(kit.Gateway(kit.Settings{"fibers-per-home": "20", "scale-buffer": "15", "window": "20s"}))
 	s.AwaitServing(revision)

@@ -86,6 +86,19 @@ func TestAPacedRolloutOutlivesItsAutoscaler(t *testing.T) {
 	t.Logf("It took %.0f s; %v", time.Since(start).Seconds(), load.Stop().Since(start))
 }
 
+func TestAServicesOwnBufferIsTheRoomForItsRollout(t *testing.T) {
+	long(t)
+	s := together(t)
+	template := devices(s, 8)(steady(10*time.Second, kit.Settings{"scale-buffer": "4"}), 1)
+	_, load := s.Busy(template, 8, fourPods)
+	start := time.Now()
+	next := s.Deploy(template)
+	s.AwaitServing(next)
+	t.Logf("It is routed after %.0f s, with %d pods", time.Since(start).Seconds(), s.PodsWhenReady(next))
+	s.Eventually(patience, s.Has(next, 8))
+	wantNoneDelayed(t, load.Stop().Since(start))
+}
+
 func TestASparePodGivesWay(t *testing.T) { sparePodsGiveWay(t, 1) }
 
 // When the first spare pod is gone, the scheduler tries all three new ones. Those that fail back off for up to 10 s, so this can miss its time.

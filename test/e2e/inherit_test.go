@@ -3,6 +3,7 @@
 package e2e
 
 import (
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -36,6 +37,36 @@ func TestReferenceRolloutInAQuota(t *testing.T) {
 	if s.Reported(rollout.Revision, "FailedCreate") {
 		t.Errorf("The new Revision reported FailedCreate")
 	}
+}
+
+// The first pod and then the others take 8 minutes, of a default progress-deadline of 10.
+func TestRolloutWithStartsAndRequestsOfMinutes(t *testing.T) {
+	long(t)
+	// Four requests run at a time, which at 70% utilisation need six pods.
+	const startup, work, gap, pods = 4 * time.Minute, 2 * time.Minute, 30 * time.Second, 6
+	s, defaults := together(t), kit.Settings{"window": kit.Unset}
+	old := s.Deploy(kit.Sleeper(startup, defaults.With(kit.Settings{"min-scale": strconv.Itoa(pods)})))
+	s.Eventually(startup+patience, func() error { return s.Serves(old, 100) })
+	var arrivals []kit.Arrival
+	for at := time.Duration(0); at < time.Hour; at += gap {
+		arrivals = append(arrivals, kit.Arrival{At: at, Work: work})
+	}
+	load := s.Replay(kit.Name, arrivals)
+	time.Sleep(work + 5*time.Second)
+	s.Set(old, kit.Settings{"min-scale": kit.Unset})
+
+	start := time.Now()
+	next := s.Deploy(kit.Sleeper(startup, defaults))
+	s.Eventually(2*startup+patience, func() error { return s.Serves(next, 100) })
+	routed := time.Now()
+	t.Logf("It is routed after %.0f s, with %d pods", routed.Sub(start).Seconds(), s.PodsWhenReady(next))
+	// Only then has its own load built up.
+	time.Sleep(work)
+	t.Logf("Its sizes are %v", sizes(s, next, start))
+	wantSize(t, s, next, pods)
+	results := load.Stop().Since(start)
+	wantServedBy(t, results, next)
+	wantNoneDelayed(t, results)
 }
 
 // With min-scale set, Knative cuts a Revision that is still activating back to it whenever it has no answer.

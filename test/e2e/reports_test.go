@@ -3,6 +3,7 @@
 package e2e
 
 import (
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"slices"
@@ -177,4 +178,18 @@ func TestReport12765ALoadNearTheTargetDoesNotFlap(t *testing.T) {
 	if t.Logf("Its sizes are %v", got); len(got) > 3 {
 		t.Error("Want at most 2 changes")
 	}
+}
+
+func TestReport12551MinScaleFillsTheNode(t *testing.T) {
+	long(t)
+	s := moving(t)
+	template := devices(s, 4)(steady(5*time.Second, kit.Settings{"min-scale": "4"}), 1)
+	template.Spec.ContainerConcurrency = ptr.To[int64](4)
+	old, load := s.Busy(template, 4, 1)
+	s.Edit(func(service *servingv1.Service) { service.Annotations[serving.RolloutDurationKey] = "60s" })
+	start := time.Now()
+	next := s.Deploy(template)
+	s.Eventually(2*patience, func() error { return errors.Join(s.Serves(next, 100), s.Has(next, 4)(), s.Has(old, 0)()) })
+	t.Logf("It took %.0f s", time.Since(start).Seconds())
+	wantAnswered(t, load.Stop().Since(start))
 }

@@ -110,6 +110,39 @@ func TestTheFixForARevisionThatHangs(t *testing.T) {
 	wantAnswered(t, load.Stop().Since(routed))
 }
 
+func TestTheFixForARevisionThatAnswersErrors(t *testing.T) {
+	long(t)
+	t.Parallel()
+	for name, afterAGoodOne := range map[string]bool{"after a good one": true, "from the first": false} {
+		t.Run(name, func(t *testing.T) {
+			s, buffered := moving(t), kit.Settings{"scale-buffer": "3"}
+			var load *kit.Load
+			if afterAGoodOne {
+				_, load = s.Busy(steady(0, buffered), 4+3, fourPods)
+			}
+			s.AwaitServing(s.Deploy(steady(0, buffered, "-fail")))
+			if !afterAGoodOne {
+				load = s.Load(kit.Name, fourPods, time.Second)
+			}
+			broken := time.Now()
+			time.Sleep(30 * time.Second)
+			if len(load.SoFar().Since(broken).Failed()) == 0 {
+				t.Fatal("No request has failed, so this test shows nothing")
+			}
+			start := time.Now()
+			fix := s.Deploy(steady(20*time.Second, buffered))
+			s.AwaitServing(fix)
+			routed := time.Now()
+			t.Logf("The fix serves after %.0f s", routed.Sub(start).Seconds())
+			if held := readyAfterFirstPod(s, fix); held > 2*time.Second {
+				t.Errorf("The fix was held for %v", held)
+			}
+			time.Sleep(10 * time.Second)
+			wantAnswered(t, load.Stop().Since(routed))
+		})
+	}
+}
+
 func TestUpgradeInMidRollout(t *testing.T) {
 	long(t)
 	s := alone(t)
@@ -125,8 +158,5 @@ func TestUpgradeInMidRollout(t *testing.T) {
 	s.AwaitServing(next)
 	time.Sleep(15 * time.Second)
 	wantSize(t, s, next, 4)
-	results := load.Stop().Since(start)
-	if wantAnswered(t, results); len(results.Delayed()) > 0 {
-		t.Error("Want no request delayed")
-	}
+	wantNoneDelayed(t, load.Stop().Since(start))
 }

@@ -26,6 +26,7 @@ func main() {
 	busyUnready := flag.Bool("busy-unready", false, "fail the probe of /ready while a request runs")
 	stickUnready := flag.Bool("stick-unready", false, "fail the probe of /ready for good after a request that sleeps")
 	hang := flag.Bool("hang", false, "answer no request")
+	fail := flag.Bool("fail", false, "answer every request at once with an error")
 	crash := flag.Bool("crash-neighbour", false, "as a debug container, make the Go program that is process 1 die without cleaning up")
 	get := flag.String("get", "", "print the answer from this URL, and exit")
 	flag.Parse()
@@ -49,6 +50,9 @@ func main() {
 	handler := program.Sleeper(os.Getenv("K_REVISION") + "/" + os.Getenv("HOSTNAME"))
 	if *hang {
 		handler = http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() })
+	}
+	if *fail {
+		handler = http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusInternalServerError) })
 	}
 	if *engine > 0 {
 		handler = program.Engine(*engine, handler)

@@ -179,8 +179,11 @@ func (r Results) Where(keep func(Result) bool) Results {
 func (r Results) Failed() Results { return r.Where(func(x Result) bool { return x.Err != nil }) }
 
 // Delayed returns those that failed, or took half a second more than their work.
-func (r Results) Delayed() Results {
-	return r.Where(func(x Result) bool { return x.Err != nil || x.Took > x.Work+tolerance })
+func (r Results) Delayed() Results { return r.Waited(tolerance) }
+
+// Waited returns those that failed, or took so much more than their work.
+func (r Results) Waited(over time.Duration) Results {
+	return r.Where(func(x Result) bool { return x.Err != nil || x.Took > x.Work+over })
 }
 
 // P99 returns the time within which 99% were answered.
