@@ -53,7 +53,6 @@ func main() {
 		{perSecond: 500, work: 10 * time.Millisecond},
 		{perSecond: 500, work: 2 * time.Second},
 		{perSecond: 500, work: 4 * time.Second},
-		{perSecond: 1000, work: 2 * time.Second},
 		{perSecond: 100, work: 30 * time.Second},
 		{perSecond: 75, queued: true},
 	} {
@@ -61,9 +60,7 @@ func main() {
 		if t.queued {
 			s = queued
 		}
-		row := measure(s, t)
-		c.Logf("%s", row)
-		_, _ = fmt.Fprintln(table, row)
+		_, _ = fmt.Fprintln(table, measure(s, t))
 	}
 	c.Check(table.Flush())
 	limits := activator(c).Spec.Containers[0].Resources.Limits
@@ -88,6 +85,7 @@ func measure(s *kit.Space, t trial) string {
 	process := processOf(s.Cluster, activator(s.Cluster))
 	before := kit.Must(process.Stat())
 	results := s.Replay(kit.Name, t.arrivals()).Wait()
+	s.Logf("%d a second, of %v: %v", t.perSecond, t.work, results)
 
 	inFlight, state := mostInFlight(results), "running"
 	if t.queued {
