@@ -93,7 +93,8 @@ func TestAServicesOwnBufferIsTheRoomForItsRollout(t *testing.T) {
 	_, load := s.Busy(template, 8, fourPods)
 	start := time.Now()
 	next := s.Deploy(template)
-	s.AwaitServing(next)
+	// The first pod and then the others each wait for a drain.
+	s.Eventually(2*patience, func() error { return s.Serves(next, 100) })
 	t.Logf("It is routed after %.0f s, with %d pods", time.Since(start).Seconds(), s.PodsWhenReady(next))
 	s.Eventually(patience, s.Has(next, 8))
 	wantNoneDelayed(t, load.Stop().Since(start))
