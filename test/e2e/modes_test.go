@@ -38,7 +38,7 @@ func TestOneNamespaceIsActive(t *testing.T) {
 	team.Eventually(patience, both(3))
 	team.Run("annotate", "ksvc", kit.Name, "headroom.dev/scale-buffer=3")
 	team.Eventually(patience, both(4))
-	team.Check(errors.Join(team.Serves(ours, 100), explains(team, `Waited .*\n.*scale-buffer: 3, from the Service\n.*scaler-mode: active, from the Namespace`)))
+	team.Check(errors.Join(team.Serves(ours, 100), explains(team, `Waited .*\n +Queue +one activator.*\n.*scale-buffer: 3, from the Service\n.*scaler-mode: active, from the Namespace`)))
 	command, output := headroom(team, "explain", "-A")
 	team.Check(command.Run())
 	for _, row := range []string{team.Namespace + ` +app +active +4 `, other.Namespace + ` +app +observe +1 .* 3 pods, [\d.]+% waited`} {

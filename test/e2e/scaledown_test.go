@@ -75,18 +75,26 @@ func TestIdlePodsGoFirst(t *testing.T) {
 	}
 }
 
-func TestDrainingRequestsAreNoDemand(t *testing.T) {
+func TestADrainingRequestKeepsItsSlot(t *testing.T) {
 	s := together(t)
 	revision := s.Deploy(kit.Sleeper(0, kit.Settings{"scale-buffer": "2", "target-utilization-percentage": "100", "window": "6s"}))
 	s.AwaitServing(revision)
 	s.Eventually(patience, s.Has(revision, 2))
+	ctx, leave := context.WithCancel(s.Context())
+	defer leave()
 	answered := make(chan kit.Result, 1)
-	go func() { answered <- s.Get(s.Context(), kit.Name, 4*time.Minute) }()
+	go func() { answered <- s.Get(ctx, kit.Name, 4*time.Minute) }()
 	s.Eventually(patience, s.Has(revision, 3))
 	s.Run("delete", "pod", busyPods(s)[0].Name, "--wait=false")
-	s.Eventually(patience, s.Has(revision, 2))
 	// Past the 30 s after which the queue-proxy begins to close its ports.
-	time.Sleep(35 * time.Second)
-	s.Eventually(30*time.Second, s.Has(revision, 2))
+	s.Consistently(35*time.Second, func() error { return kit.Equal("keeping 3 pods", s.State(revision).Asked >= 3, true) })
+	s.Eventually(patience, s.Has(revision, 3))
 	s.Check(kit.Equal("the number of answers", len(answered), 0))
+
+	// The activator lets as many run as there are ready pods, so the buffer of two takes all three.
+	if waited := s.Replay(kit.Name, []kit.Arrival{{Work: 5 * time.Second}, {Work: 5 * time.Second}}).Wait().Waited(3 * time.Second); len(waited) > 0 {
+		t.Errorf("The buffer was not free: %v", waited)
+	}
+	leave()
+	s.Eventually(patience, s.Has(revision, 2))
 }
