@@ -60,14 +60,6 @@ func wantPrompt(t *testing.T, results kit.Results) {
 	}
 }
 
-func wantNoneDelayed(t *testing.T, results kit.Results) {
-	t.Helper()
-	t.Log(results)
-	if delayed := results.Delayed(); len(results) == 0 || len(delayed) > 0 {
-		t.Errorf("Want no request delayed; the first are %+v", []kit.Result(delayed[:min(len(delayed), 5)]))
-	}
-}
-
 func wantAnswered(t *testing.T, results kit.Results) {
 	t.Helper()
 	t.Log(results)

@@ -97,7 +97,7 @@ func TestAServicesOwnBufferIsTheRoomForItsRollout(t *testing.T) {
 	s.Eventually(2*patience, func() error { return s.Serves(next, 100) })
 	t.Logf("It is routed after %.0f s, with %d pods", time.Since(start).Seconds(), s.PodsWhenReady(next))
 	s.Eventually(patience, s.Has(next, 8))
-	wantNoneDelayed(t, load.Stop().Since(start))
+	wantNoneDelayed(t, "The rollout", load.Stop().Since(start))
 }
 
 func TestASparePodGivesWay(t *testing.T) { sparePodsGiveWay(t, 1) }

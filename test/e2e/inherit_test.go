@@ -66,7 +66,7 @@ func TestRolloutWithStartsAndRequestsOfMinutes(t *testing.T) {
 	wantSize(t, s, next, pods)
 	results := load.Stop().Since(start)
 	wantServedBy(t, results, next)
-	wantNoneDelayed(t, results)
+	wantNoneDelayed(t, "The rollout", results)
 }
 
 // With min-scale set, Knative cuts a Revision that is still activating back to it whenever it has no answer.

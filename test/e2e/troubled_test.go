@@ -158,5 +158,5 @@ func TestUpgradeInMidRollout(t *testing.T) {
 	s.AwaitServing(next)
 	time.Sleep(15 * time.Second)
 	wantSize(t, s, next, 4)
-	wantNoneDelayed(t, load.Stop().Since(start))
+	wantNoneDelayed(t, "The rollout", load.Stop().Since(start))
 }
