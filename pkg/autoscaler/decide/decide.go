@@ -46,7 +46,7 @@ func Decide(s Snapshot, m Memory, now time.Time) (Decision, Memory) {
 	progress := f.progress()
 	f.move = f.move.advance(f, progress)
 	f.move.pace = f.move.pace.follow(f)
-	f.move.plan.WentBack = len(f.move.pace.fractions) > 0 && f.goesBack()
+	f.move.plan.WentBack = len(f.move.pace.fractions) > 0 && f.history.timesOut
 
 	f.stage = f.nextStage() // The move may have begun a hold, or ended one.
 	f.cession, f.stage = f.cession.follow(f)

@@ -24,6 +24,9 @@ type history struct {
 	namedAt time.Time
 	// hungAt is since when it has not answered. Only answers end that.
 	hungAt time.Time
+	// hangingAt is since when it has hung without a break, and timesOut means that this has lasted for a whole timeout.
+	hangingAt time.Time
+	timesOut  bool
 	// sharedMinimum means that another Revision's pods have counted towards its min-scale, and that it has not had all its own since.
 	sharedMinimum bool
 	// madeRoom means that its pods have crashed while its predecessor waited for their room.
@@ -47,6 +50,8 @@ func (h history) follow(f *facts) history {
 		h.namedAt = f.now
 	}
 	h.hungAt = since(h.hungAt, f.Hangs || !f.Answers && (!h.hungAt.IsZero() || f.move.plan.WentBack), f.now)
+	h.hangingAt = since(h.hangingAt, f.Hangs, f.now)
+	h.timesOut = !h.hungAt.IsZero() && (h.timesOut || f.move.plan.WentBack || f.Timeout > 0 && f.lasted(h.hangingAt) >= f.Timeout)
 	h.sharedMinimum = f.sharesMinimum() || h.sharedMinimum && rev.Replicas < rev.MinScale
 	h.madeRoom = h.madeRoom || rev.Pods.Broken() && f.Family.OlderBlocked
 	h.stuckAt = since(h.stuckAt, f.Family.Still && (f.Allowance.Awaited || f.Allowance.Wait.Pods > 0 || f.Family.NewerBlocked), f.now)

@@ -63,7 +63,7 @@ func (p pace) follow(f *facts) pace {
 	}
 	if f.hung() && len(p.fractions) > 0 {
 		p.waits, p.stopped = false, "Its requests get no answer, so the rollout stops"
-		if f.goesBack() {
+		if f.history.timesOut { // Until then, they may only have become slower.
 			p.stopped = "Its requests time out, so the rollout has gone back to its first step"
 		}
 	}
@@ -85,11 +85,6 @@ func (p pace) follow(f *facts) pace {
 		p.nextPods = f.pods().countFor(plan.At(f.Traffic, min(carried+inherit.FirstStep, 1)))
 	}
 	return p
-}
-
-// goesBack reports whether the traffic is to return to the predecessor. Until requests time out, they may only have become slower.
-func (f *facts) goesBack() bool {
-	return f.hung() && (f.move.plan.WentBack || f.Hangs && f.Timeout > 0 && f.lasted(f.history.hungAt) >= f.Timeout)
 }
 
 // pacePatience is how long a step waits for a pod: one of the predecessor's may have to go first.

@@ -59,7 +59,7 @@ func (f *facts) wantsOneQueue() bool {
 		return false
 	case rev.Settings.Queue == settings.One:
 		return true
-	case f.hung():
+	case f.history.timesOut:
 		return false // No pod is idle, and in one long queue every request would time out.
 	case f.storedProfile.Usual == 0:
 		return true

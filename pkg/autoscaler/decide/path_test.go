@@ -66,3 +66,15 @@ func TestActivatorsJoinAtOnceAndLeaveLate(t *testing.T) {
 		}
 	}
 }
+
+func TestOnlyRequestsThatTimeOutDivideTheQueue(t *testing.T) {
+	s, m := behindActivators(nil, 1, time.Minute), Memory{}
+	s.Timeout = 5 * time.Minute
+	for minute, hangs := range []bool{true, false, false, false, false, false, true, true, true, true, true, true} {
+		var d Decision
+		s.Hangs = hangs
+		if d, m = Decide(s, m, epoch.Add(time.Duration(minute)*time.Minute)); (d.Path.Activators == 1) != (minute < 11) {
+			t.Errorf("in minute %d: %+v", minute, d.Path)
+		}
+	}
+}

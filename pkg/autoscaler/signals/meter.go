@@ -122,12 +122,17 @@ func (m *Meter) Take(now time.Time) Signals {
 
 	inFlight, lastArrivals := m.reporters.sum(now, Life)
 	present := moment{now, m.arrived - lastArrivals/2, inFlight} // A second's mean has only half of that second's arrivals.
-	m.stall.follow(present, m.profiler.profile, m.rev.Timeout, silent)
+	timed := m.profiler.stopwatch.last.Timed && m.profiler.profile.Usual > 0
+	usual := m.profiler.profile
+	if !timed {
+		usual.Longest = 0 // The first requests to end are the short ones.
+	}
+	m.stall.follow(present, usual, m.rev.Timeout, silent)
 	m.dispersion.follow(present)
 
 	signedOff := !m.heardAt.IsZero() && m.wholeAt.Equal(now) && now.Sub(m.heardAt) > LostAfter
 	signals := Signals{
-		Profile: m.profiler.profile, Timed: m.profiler.stopwatch.last.Timed && m.profiler.profile.Usual > 0,
+		Profile: m.profiler.profile, Timed: timed,
 		Duration:    m.profiler.stopwatch.present(m.profiler.profile.Usual),
 		Concurrency: m.signal(m.concurrency), RPS: m.signal(m.rps), InFlight: inFlight, Seconds: m.seconds,
 		Waits: m.waits.asOf(now), Bunching: m.dispersion.bunching(m.waits.irregularity.Value()), Activators: m.Activators(),

@@ -127,3 +127,12 @@ func TestJobsThatTakeMuchOfTheirTimeoutAreNoHang(t *testing.T) {
 		}
 	}
 }
+
+func TestAFirstImpressionRaisesNoAlarm(t *testing.T) {
+	for seed := range uint64(100) {
+		all := meter(seed, 1.0/3, 0, 3*time.Minute, 5*time.Minute, func(_ float64, random *rand.Rand) float64 { return 2 + 38*random.Float64() })
+		if second := slices.IndexFunc(all, func(s Signals) bool { return s.Hangs }); second >= 0 {
+			t.Errorf("seed %d: it hangs after %d s", seed, second)
+		}
+	}
+}
