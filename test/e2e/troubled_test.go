@@ -81,12 +81,13 @@ func TestLaterPodsCrashBeforeAShortProgressDeadline(t *testing.T) {
 	s := together(t)
 	_, load := s.Busy(steady(0, nil), 2, 0.9)
 	start := time.Now()
-	template := steady(12*time.Second, kit.Settings{"max-scale": "4"}, fmt.Sprint("-broken-after=", start.Unix()+11))
+	template := steady(12*time.Second, kit.Settings{"max-scale": "4", "inherit-scale-timeout": "10s"}, fmt.Sprint("-broken-after=", start.Unix()+11))
 	template.Annotations[serving.ProgressDeadlineAnnotationKey] = "30s"
 	next := s.Deploy(template)
-	s.Eventually(30*time.Second, func() error { return s.Serves(next, 100) })
+	// The hold outlasts the deadline: a start-up, and then two more and the timeout.
+	s.Eventually(80*time.Second, func() error { return s.Serves(next, 100) })
 	t.Logf("It is routed after %.0f s", time.Since(start).Seconds())
-	s.AwaitEvent("InheritanceLimited", "its progress-deadline is near")
+	s.AwaitEvent("InheritanceLimited", "no more got ready")
 	s.Consistently(45*time.Second, func() error { return s.Serves(next, 100) })
 	wantServedBy(t, load.Stop(), next)
 }
