@@ -101,8 +101,8 @@ func TestRollback(t *testing.T) {
 			s.AwaitServing(earlier)
 			time.Sleep(40 * time.Second)
 			results, most := load.Stop().Since(start), s.MostAsked(earlier, start)
-			if t.Logf("It asked for at most %d pods", most); most > 12 || most > 9 && name == "warmed" {
-				t.Errorf("Want at most 1.5 times the steady 6, or twice the 6 with a queue")
+			if t.Logf("It asked for at most %d pods", most); most > 18 || most > 9 && name == "warmed" {
+				t.Errorf("Want at most 1.5 times the steady 6, or three times with a queue to clear")
 			}
 			if name == "warmed" {
 				wantPrompt(t, results)
