@@ -102,8 +102,8 @@ func (f *family) summary(pa *autoscalingv1alpha1.PodAutoscaler, readyPods int32,
 			continue
 		}
 		s.Newer, s.NewerBlocked = true, s.NewerBlocked || f.blocked(key, now)
-		plan, hasFailed := f.plan(theirs), pods.Ready == 0 && !f.progress(theirs, now).Retried.IsZero()
-		if !s.Pinned && f.parse(theirs).settings.Inherit.Enabled && f.arrives(member) && !plan.WentBack && !hasFailed && len(f.routesToLatest()) > 0 {
+		chosen, plan, hasFailed := f.parse(theirs).settings.Inherit, f.plan(theirs), pods.Ready == 0 && !f.progress(theirs, now).Retried.IsZero()
+		if !s.Pinned && chosen.Enabled && f.arrives(member) && !plan.WentBack && !hasFailed && len(f.routesToLatest()) > 0 {
 			wanted := max(f.replicas(theirs), round.Up(plan.Expected().Pods))
 			if wanted > placed && f.hasRivals(wait.Resource) {
 				wanted = placed // Another Service might get the room.
@@ -111,7 +111,7 @@ func (f *family) summary(pa *autoscalingv1alpha1.PodAutoscaler, readyPods int32,
 			s.Successor.Wanted += wanted
 			s.Successor.Ready, s.Successor.Held = s.Successor.Ready+pods.Ready, s.Successor.Held || plan.Phase == inherit.Growing
 		}
-		if chosen := f.parse(theirs).settings.Inherit; gradual && chosen.Enabled && !chosen.Unpaced {
+		if gradual && chosen.Enabled && !chosen.Unpaced {
 			s.NewerPaced, lacks = true, cmp.Or(lacks, wait.Resource)
 			if starting(theirs) {
 				s.FirstPodsMissing += pods.Unplaced + f.refusedPods(key, now)

@@ -66,7 +66,7 @@ func (w *world) Look(now time.Time) decide.Surroundings {
 	}
 	if w.family = w.familyOf(w.key); w.family.self != nil {
 		around.Timeout = seconds(ptr.Deref(w.family.self.Spec.TimeoutSeconds, 0))
-		if name := pa.Labels["serving.kserve.io/inferenceservice"]; name != "" {
+		if name := pa.Labels[kube.InferenceServiceLabel]; name != "" {
 			rev.Owner = "the InferenceService " + name // KServe overwrites its Service.
 		}
 		rev.Pods.Lapsed, rev.Pods.Stuck = countLapsed(pods, rev.Pods, around.Timeout, now)

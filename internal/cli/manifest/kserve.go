@@ -14,9 +14,6 @@ import (
 
 const inferenceService = "InferenceService"
 
-// InferenceServiceLabel names the InferenceService from which KServe has made an object.
-const InferenceServiceLabel = "serving.kserve.io/inferenceservice"
-
 // componentNames are the parts of an InferenceService. KServe makes a Knative Service of each.
 var componentNames = []string{"predictor", "transformer", "explainer"}
 

@@ -11,6 +11,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
+	"github.com/headroom/headroom/internal/kube"
 	"github.com/headroom/headroom/pkg/apis/settings"
 )
 
@@ -162,7 +163,7 @@ func (s *Set) addObject(o object, node *yaml.Node) error {
 			o.flaws = append(o.flaws, flaw{value.Line, key + " is a label here, and has an effect only as an annotation"})
 		}
 	}
-	o.madeFrom = fields.Metadata.Labels[InferenceServiceLabel].Value
+	o.madeFrom = fields.Metadata.Labels[kube.InferenceServiceLabel].Value
 	switch o.name, o.namespace = fields.Metadata.Name, fields.Metadata.Namespace; {
 	case o.kind == "Namespace":
 		o.namespace, o.values = o.name, fields.Metadata.Annotations

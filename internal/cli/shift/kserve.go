@@ -11,7 +11,6 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	servingv1 "knative.dev/serving/pkg/apis/serving/v1"
 
-	"github.com/headroom/headroom/internal/cli/manifest"
 	"github.com/headroom/headroom/internal/kube"
 )
 
@@ -24,9 +23,9 @@ const (
 
 // findComponent returns the preferred Service if it is one of the InferenceService's, or else the predictor's, or "".
 func (s *Shift) findComponent(ctx context.Context, preferred string) (name string, err error) {
-	services, err := kube.List[servingv1.Service](ctx, s.Serving.ServingV1().Services(s.Namespace), manifest.InferenceServiceLabel)
+	services, err := kube.List[servingv1.Service](ctx, s.Serving.ServingV1().Services(s.Namespace), kube.InferenceServiceLabel)
 	for _, service := range services {
-		if service.Labels[manifest.InferenceServiceLabel] == s.Name && (service.Name == preferred || name == "" && service.Labels[componentLabel] == "predictor") {
+		if service.Labels[kube.InferenceServiceLabel] == s.Name && (service.Name == preferred || name == "" && service.Labels[componentLabel] == "predictor") {
 			name = service.Name
 		}
 	}

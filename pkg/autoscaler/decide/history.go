@@ -22,8 +22,8 @@ type history struct {
 	strandedAt time.Time
 	// namedAt is when a Route last named it.
 	namedAt time.Time
-	// hungAt is since when it has not answered. Only answers end that.
-	hungAt time.Time
+	// hung means that it has not answered since it was last seen to hang.
+	hung bool
 	// hangingAt is since when it has hung without a break, and timesOut means that this has lasted for a whole timeout.
 	hangingAt time.Time
 	timesOut  bool
@@ -49,16 +49,14 @@ func (h history) follow(f *facts) history {
 	if h.reachable || f.move.plan.Active() || f.Traffic.Routed() || h.namedAt.IsZero() {
 		h.namedAt = f.now
 	}
-	h.hungAt = since(h.hungAt, f.Hangs || !f.Answers && (!h.hungAt.IsZero() || f.move.plan.WentBack), f.now)
+	h.hung = f.Hangs || !f.Answers && (h.hung || f.move.plan.WentBack)
 	h.hangingAt = since(h.hangingAt, f.Hangs, f.now)
-	h.timesOut = !h.hungAt.IsZero() && (h.timesOut || f.move.plan.WentBack || f.Timeout > 0 && f.lasted(h.hangingAt) >= f.Timeout)
+	h.timesOut = h.hung && (h.timesOut || f.move.plan.WentBack || f.Timeout > 0 && f.lasted(h.hangingAt) >= f.Timeout)
 	h.sharedMinimum = f.sharesMinimum() || h.sharedMinimum && rev.Replicas < rev.MinScale
 	h.madeRoom = h.madeRoom || rev.Pods.Broken() && f.Family.OlderBlocked
 	h.stuckAt = since(h.stuckAt, f.Family.Still && (f.Allowance.Awaited || f.Allowance.Wait.Pods > 0 || f.Family.NewerBlocked), f.now)
 	return h
 }
-
-func (f *facts) hung() bool { return !f.history.hungAt.IsZero() }
 
 // since returns from when a condition has held, or zero if it does not.
 func since(before time.Time, holds bool, now time.Time) time.Time {

@@ -44,7 +44,7 @@ func (p pace) follow(f *facts) pace {
 		return p
 	}
 	carried, moves, left := f.carried(), false, time.Duration(0)
-	if f.hung() {
+	if f.history.hung {
 		carried = 0
 	}
 	p.fractions, p.at = map[string]float64{}, f.now
@@ -61,7 +61,7 @@ func (p pace) follow(f *facts) pace {
 		p.waits = p.waits || carried < 1 && fraction >= carried
 		p.fractions[route.Name], left = max(min(fraction, carried), g.Moved, inherit.FirstStep), max(left, time.Duration((1-g.Moved)*float64(g.Duration)))
 	}
-	if f.hung() && len(p.fractions) > 0 {
+	if f.history.hung && len(p.fractions) > 0 {
 		p.waits, p.stopped = false, "Its requests get no answer, so the rollout stops"
 		if f.history.timesOut { // Until then, they may only have become slower.
 			p.stopped = "Its requests time out, so the rollout has gone back to its first step"

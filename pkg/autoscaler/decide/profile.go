@@ -57,7 +57,7 @@ func (s storedProfile) follow(f *facts) storedProfile {
 // goodProfile leaves out the times of requests that get no answer.
 func (f *facts) goodProfile() signals.Profile {
 	p := f.Profile
-	if f.hung() {
+	if f.history.hung {
 		p.Usual, p.Longest = f.storedProfile.Usual, f.storedProfile.Longest
 	}
 	return p
