@@ -33,7 +33,7 @@ func (e explainer) decision(key types.NamespacedName) *explanation.Decision {
 		return nil
 	}
 	d := &explanation.Decision{Pods: report.Pods, Fibers: report.Fibers, WaitingFor: report.Waiting, Room: report.Room, Path: report.Path, WarmFor: report.WarmFor, Parked: e.scalers.Parked(key)}
-	d.Gain, d.Auto, d.Mode = gain(report), learned(report), report.Mode.String()
+	d.Gain, d.Auto, d.Mode, d.Ranks = gain(report), learned(report), report.Mode.String(), report.Ranks
 	p := report.Source.Profile
 	d.Stage, d.Profile = report.Stage.String(), explanation.Profile{
 		RequestsPerSecond: p.Arrivals, UsualSeconds: p.Usual.Seconds(), LongestSeconds: p.Longest.Seconds(), StartupSeconds: p.Startup.Seconds(),

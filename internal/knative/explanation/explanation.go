@@ -48,6 +48,8 @@ type Decision struct {
 	WaitingFor string `json:"waitingFor,omitempty"`
 	// Room tells of pods that wait for room on the nodes, and of spare pods that give way.
 	Room []string `json:"room,omitempty"`
+	// Ranks divides the pods that it asks for by how firmly they hold their room.
+	Ranks decide.Ranks `json:"ranks,omitzero"`
 	// Path is empty where the activators are left to Knative.
 	Path decide.Path `json:"path,omitzero"`
 	Gain

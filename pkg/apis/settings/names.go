@@ -20,6 +20,8 @@ func (s *Settings) setters() map[string]scalar.Setter {
 		"scale-buffer-max":             scalar.Into(&s.Buffer.Max, parseCount),
 		"scale-buffer-idle":            scalar.Into(&s.Buffer.ReleaseWhenIdle, either("keep", false, "release", true)),
 		"scale-buffer-yield":           scalar.Into(&s.Buffer.KeepsRoom, isFalse),
+		"keep-warm":                    scalar.Into(&s.Buffer.KeepWarm, parseKeepWarm),
+		"spare-limit":                  scalar.Into(&s.SpareLimit, parseSpareLimit),
 
 		"one-queue": scalar.Into(&s.Queue, parseQueue),
 

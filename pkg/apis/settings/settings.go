@@ -6,6 +6,7 @@ package settings
 import (
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 
 	"github.com/headroom/headroom/internal/base/round"
@@ -32,7 +33,12 @@ type Settings struct {
 	Mode    Mode
 	Floors  Floors
 	Queue   Queue
+	// SpareLimit is the most that the pods which give way may hold in the Revision's namespace. It may be nil.
+	SpareLimit *SpareLimit
 }
+
+// SpareLimit has a quantity for each resource that it limits, by the name that a pod's requests have for it, or "pods".
+type SpareLimit struct{ Most corev1.ResourceList }
 
 // Queue is a value of one-queue.
 type Queue int
@@ -103,6 +109,8 @@ type Buffer struct {
 	ReleaseWhenIdle bool
 	// KeepsRoom means that spare pods do not give their room to other Revisions' pods.
 	KeepsRoom bool
+	// KeepWarm is how long after its last request a Revision keeps its last pod, as spare.
+	KeepWarm time.Duration
 }
 
 // Inherit governs how a Revision is sized for traffic that it takes over.

@@ -74,5 +74,7 @@ func (d Decision) Within(allowance ledger.Allowance) Report {
 	}
 	report.Notices = slices.Concat(podNotices(pods.Sum), report.Notices)
 	d.explainRoom(&report, allowance)
+	firm := d.Claim.Unbuffered() - d.Claim.Standing
+	report.Ranks = Ranks{Firm: min(firm, pods.Total), Spare: max(pods.Total-firm, 0), Unasked: max(firm-pods.Total, 0)}
 	return report
 }

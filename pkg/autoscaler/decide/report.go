@@ -51,6 +51,7 @@ type Report struct {
 	Pacing string
 	// Room tells of pods that wait for room on the nodes, and of spare pods that give way.
 	Room     []string
+	Ranks    Ranks
 	Outlook  Outlook
 	Readings []Reading
 	Waits    signals.Waits
@@ -64,6 +65,16 @@ type Report struct {
 	Learner *auto.Learner
 	// Notices are the things that hold now and that a user should hear of once.
 	Notices []Notice
+}
+
+// Ranks divides a Revision's pods. Its JSON is a format to keep.
+type Ranks struct {
+	// Firm pods never give way. The first that have a node are these.
+	Firm int32 `json:"firm,omitempty"`
+	// Spare ones are a buffer's, a warm pod, or a floor's that gives way.
+	Spare int32 `json:"spare,omitempty"`
+	// Unasked counts the firm pods that it does not ask for, since they would be refused.
+	Unasked int32 `json:"unasked,omitempty"`
 }
 
 // Makeup tells a KPA which replicas are there by Headroom's doing, so that it does not take them for load.
