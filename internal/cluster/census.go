@@ -19,6 +19,7 @@ import (
 	"github.com/headroom/headroom/internal/base/plausible"
 	"github.com/headroom/headroom/internal/knative/quota"
 	"github.com/headroom/headroom/internal/kube"
+	"github.com/headroom/headroom/pkg/apis/settings"
 	"github.com/headroom/headroom/pkg/autoscaler/ledger"
 )
 
@@ -28,8 +29,9 @@ type book struct {
 	ledger.Book
 	// accounts are the Revisions as they were last read. Reading all of them for each Census would cost too much.
 	accounts map[string]*ledger.Account
-	// lines and config are what they were read under.
+	// lines, limit and config are what they were read under.
 	lines    quota.Lines
+	limit    *settings.SpareLimit
 	config   *config
 	injected injections
 
@@ -38,9 +40,18 @@ type book struct {
 	changed   sets.Set[string]
 }
 
-// book returns nil for a namespace without a quota, and while quotas cannot be read.
+// quotasIn returns none while they cannot be read.
+func (v *View) quotasIn(namespace string) []*corev1.ResourceQuota {
+	if v.quotas.Err() != nil {
+		return nil
+	}
+	return v.quotas.List(namespace)
+}
+
+// book returns nil for a namespace with neither a quota nor a spare-limit.
 func (v *View) book(namespace string) *book {
-	if len(v.quotas.List(namespace)) == 0 || v.quotas.Err() != nil {
+	if len(v.quotasIn(namespace)) == 0 && v.spareLimit(namespace) == nil {
+		v.books.Delete(namespace)
 		return nil
 	}
 	entry, kept := v.books.Load(namespace)
@@ -78,11 +89,36 @@ func (v *View) watchAccounts() {
 			v.allAccountsChanged(namespace.(string))
 		}
 	})
-	v.quotas.OnChange(func(q *corev1.ResourceQuota) {
-		if len(v.quotas.List(q.Namespace)) == 0 {
-			v.books.Delete(q.Namespace)
+	v.quotas.OnChange(func(q *corev1.ResourceQuota) { v.book(q.Namespace) }) // It drops a book that is of no more use.
+	v.namespaces.OnChange(func(namespace *corev1.Namespace) {
+		v.spareLimits.Delete(namespace.Name)
+		if v.namespaces.Get("", namespace.Name) == nil {
+			v.books.Delete(namespace.Name)
 		}
 	})
+}
+
+// parsedLimit is a namespace's spare-limit, with what it was read from.
+type parsedLimit struct {
+	*settings.SpareLimit
+	namespace *corev1.Namespace
+	config    *config
+}
+
+// spareLimit returns the same pointer until the Namespace or the ConfigMap changes.
+func (v *View) spareLimit(name string) *settings.SpareLimit {
+	namespace, config := v.namespaces.Get("", name), v.config.Load()
+	if namespace == nil || len(namespace.Annotations) == 0 {
+		return config.defaults.SpareLimit
+	}
+	entry, _ := v.spareLimits.Load(name)
+	parsed, _ := entry.(parsedLimit)
+	if parsed.namespace != namespace || parsed.config != config {
+		inForce, _ := config.defaults.WithLevels(settings.Annotations{Namespace: namespace.Annotations})
+		parsed = parsedLimit{inForce.SpareLimit, namespace, config}
+		v.spareLimits.Store(name, parsed)
+	}
+	return parsed.SpareLimit
 }
 
 func (v *View) allAccountsChanged(namespace string) {
@@ -103,9 +139,9 @@ func (v *View) accountChanged(key types.NamespacedName) {
 // census brings a book's accounts up to date. It needs the book's lock.
 func (v *View) census(b *book, namespace string, now time.Time) ledger.Census {
 	key := func(name string) types.NamespacedName { return types.NamespacedName{Namespace: namespace, Name: name} }
-	lines := quota.LinesOf(v.quotas.List(namespace))
-	if config := v.config.Load(); config != b.config || !lines.ChargeLike(b.lines) {
-		b.accounts, b.lines, b.config = map[string]*ledger.Account{}, lines, config
+	lines, limit := quota.LinesOf(v.quotasIn(namespace)), v.spareLimit(namespace)
+	if config := v.config.Load(); config != b.config || limit != b.limit || !lines.ChargeLike(b.lines) {
+		b.accounts, b.lines, b.limit, b.config = map[string]*ledger.Account{}, lines, limit, config
 		v.allAccountsChanged(namespace)
 	}
 	b.changedMu.Lock()
@@ -134,7 +170,7 @@ func (v *View) census(b *book, namespace string, now time.Time) ledger.Census {
 	for name, account := range b.accounts {
 		account.Remote = !v.scalers.Owns(key(name))
 	}
-	return ledger.Census{Lines: lines.Ledger(), Accounts: b.accounts}
+	return ledger.Census{Lines: v.withRefusals(namespace, lines, now), SpareLimit: quota.LinesOfLimit(limit).Ledger(), Accounts: b.accounts}
 }
 
 func (v *View) account(b *book, deployment *appsv1.Deployment, now time.Time) *ledger.Account {
@@ -143,7 +179,7 @@ func (v *View) account(b *book, deployment *appsv1.Deployment, now time.Time) *l
 	if pods.sample == nil {
 		pods.sample = v.admitted(deployment, b.injected.likely(key.Name, &f))
 	}
-	account := &ledger.Account{Pods: pods.forLedger(deployment), Cost: b.lines.Cost(pods.sample)}
+	account := &ledger.Account{Pods: pods.forLedger(deployment), Cost: b.lines.Cost(pods.sample), SpareCost: quota.LinesOfLimit(b.limit).Cost(pods.sample)}
 	account.Terminating -= pods.overdue
 	if pa := v.Autoscaler(key); pa != nil {
 		account.Rollout, account.Published = f.rolloutPods(pa, account.Asked), v.publishedClaim(pa)

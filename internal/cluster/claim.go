@@ -32,6 +32,9 @@ func (w *world) Claim(claim ledger.Claim, now time.Time) ledger.Allowance {
 		s.Quotas = &b.Book
 	}
 	allowance := w.claimant.Claim(claim, s, now)
+	if w.quotas.Err() != nil {
+		allowance.Unclaimed = 0 // A quota that cannot be read may be full.
+	}
 
 	publish := s.Quotas != nil && s.Quotas.Shared() && (claim.Total() > claim.Needed || allowance.Pods(claim) < claim.Needed)
 	if onNodes.Shared {
@@ -85,6 +88,15 @@ func (v *View) lastClaim(key types.NamespacedName) lastClaim {
 	entry, _ := v.claims.Load(key)
 	claim, _ := entry.(lastClaim)
 	return claim
+}
+
+func (v *View) anyClaim(holds func(types.NamespacedName, ledger.Claim) bool) bool {
+	for key, last := range v.claims.Range {
+		if holds(key.(types.NamespacedName), last.(lastClaim).Claim) {
+			return true
+		}
+	}
+	return false
 }
 
 // ClaimToPublish returns a Revision's Claim, and whether other replicas need to know it.

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"reflect"
 	"slices"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -35,15 +36,18 @@ const (
 	newsLife = 10 * time.Second
 	// A survey lists the pods of one node that are not Knative's. It stands for surveyLife, and there are up to mostSurveys in a period.
 	surveyLife, surveyTimeout, mostSurveys = time.Minute, 2 * time.Second, 4
-	// overstay is how long after the end of its grace period a pod is still expected to go.
-	overstay = 15 * time.Second
+	// overstay is how long after the end of its grace period a pod is still expected to go. One that has been discharged from a quota has a drain left.
+	overstay = decide.DrainTime + 15*time.Second
 )
 
 // nodeBook is the ledger of nodes. All namespaces share it, so it has a goroutine of its own, and decisions only read its answers.
 type nodeBook struct {
 	nodes.Book
-	cache   *kube.Cache[corev1.Node]
-	surveys *utilcache.Expiring
+	cache *kube.Cache[corev1.Node]
+	// outsiders has the pods without a node that are not Knative's, and homes all of fiberd's.
+	outsiders, homes *kube.Cache[corev1.Pod]
+	surveys          *utilcache.Expiring
+	surveysOutdated  atomic.Bool
 	// shapes has those of the last Census, by Revision.
 	shapes  map[types.NamespacedName]shape
 	answers atomic.Pointer[datedAnswers]
@@ -59,7 +63,8 @@ func (b *nodeBook) latest() datedAnswers { return ptr.Deref(b.answers.Load(), da
 // shape is a Shape with what it was made from.
 type shape struct {
 	nodes.Shape
-	revisionUID string
+	// version changes whenever the pods may have another Shape.
+	version string
 	// proven means that one of its pods has been placed.
 	proven bool
 }
@@ -110,12 +115,15 @@ func (v *View) answerNodes(ctx context.Context, now time.Time) {
 		v.nodes.shapes = nil
 		return
 	}
+	if v.nodes.surveysOutdated.Swap(false) {
+		v.nodes.surveys = utilcache.NewExpiring()
+	}
 	answers := v.nodes.Answer(v.nodeCensus(now), now)
 	v.nodes.answers.Store(&datedAnswers{answers, now})
 	for _, concerned := range []nodes.Answers{before.Answers, answers} {
 		for _, key := range slices.SortedFunc(maps.Keys(concerned.For), nodes.CompareKeys) {
 			if !reflect.DeepEqual(before.For[key], answers.For[key]) {
-				v.announce(key.Namespace, key.Name)
+				v.announce(key.Namespace, strings.TrimSuffix(key.Name, homesSuffix))
 			}
 		}
 	}
@@ -124,10 +132,12 @@ func (v *View) answerNodes(ctx context.Context, now time.Time) {
 	}
 }
 
-// anyWaits reports whether a Census is worth its cost. It is not while only spare pods are unschedulable, which they may be for good.
+// anyWaits reports whether a Census is worth its cost. It is not while only spare pods are unschedulable, which they
+// may be for good, unless a warm pod could make room for them.
 func (v *View) anyWaits(now time.Time) bool {
 	seen := map[types.NamespacedName]bool{}
-	return slices.ContainsFunc(kube.ByIndex[corev1.Pod](v.pods.GetIndexer(), unschedulable, unschedulable), func(pod *corev1.Pod) bool {
+	isWarm := func(_ types.NamespacedName, c ledger.Claim) bool { return c.Warm() }
+	return v.anyOutsiderWaits() || slices.ContainsFunc(kube.ByIndex[corev1.Pod](v.pods.GetIndexer(), unschedulable, unschedulable), func(pod *corev1.Pod) bool {
 		key := revisionOf(pod)
 		if seen[key] {
 			return false
@@ -135,7 +145,7 @@ func (v *View) anyWaits(now time.Time) bool {
 		seen[key] = true
 		o := v.occupant(key, v.Pods(key), now)
 		return o.Waiting() > 0 || o.Stranded()
-	})
+	}) || len(seen) > 0 && v.anyClaim(isWarm)
 }
 
 func (v *View) nodeCensus(now time.Time) nodes.Census {
@@ -144,9 +154,13 @@ func (v *View) nodeCensus(now time.Time) nodes.Census {
 		pod := object.(*corev1.Pod)
 		pods[revisionOf(pod)] = append(pods[revisionOf(pod)], pod)
 	}
+	v.addOutsiders(pods, now)
 	census, shapes := nodes.Census{Node: v.describeNode}, make(map[types.NamespacedName]shape, len(pods))
 	census.Claim = func(key types.NamespacedName) ledger.Claim {
-		claim, _ := v.claimOf(key, !v.scalers.Owns(key), now)
+		claim, isOutsider := v.outsiderClaim(key, 0)
+		if !isOutsider {
+			claim, _ = v.claimOf(key, !v.scalers.Owns(key), now)
+		}
 		return claim
 	}
 	for _, key := range slices.SortedFunc(maps.Keys(pods), nodes.CompareKeys) {
@@ -165,7 +179,7 @@ func (v *View) nodeCensus(now time.Time) nodes.Census {
 
 // occupant returns where a Revision's pods are. It leaves out the Shape, which costs more.
 func (v *View) occupant(key types.NamespacedName, pods []*corev1.Pod, now time.Time) nodes.Occupant {
-	o := nodes.Occupant{Key: key, Remote: !v.scalers.Owns(key)}
+	o := nodes.Occupant{Key: key}
 	var oldest *corev1.Pod
 	for _, pod := range pods {
 		switch node := pod.Spec.NodeName; {
@@ -176,6 +190,8 @@ func (v *View) occupant(key types.NamespacedName, pods []*corev1.Pod, now time.T
 			}
 		case node != "" && now.Sub(pod.DeletionTimestamp.Time) < overstay:
 			o.Leaving = append(o.Leaving, node)
+		case kube.Unschedulable(pod) != nil && pod.Status.NominatedNodeName != "":
+			o.Nominated = append(o.Nominated, pod.Status.NominatedNodeName)
 		case kube.Unschedulable(pod) != nil:
 			if o.Unplaced++; oldest == nil || cmp.Or(pod.CreationTimestamp.Compare(oldest.CreationTimestamp.Time), cmp.Compare(pod.Name, oldest.Name)) < 0 {
 				oldest = pod
@@ -188,7 +204,13 @@ func (v *View) occupant(key types.NamespacedName, pods []*corev1.Pod, now time.T
 	if len(o.Lacks) == 0 {
 		o.Unplaced = 0
 	}
-	o.Claim, o.Unranked = v.claimOf(key, o.Remote, now)
+	var isOutsider bool
+	if o.Claim, isOutsider = v.outsiderClaim(key, len(pods)-len(o.Leaving)); !isOutsider {
+		o.Remote = !v.scalers.Owns(key)
+		o.Claim, o.Unranked = v.claimOf(key, o.Remote, now)
+	} else if strings.HasPrefix(key.Name, outsiderPrefix) {
+		o.Outsider = pods[0].Labels[ownerLabel]
+	}
 	return o
 }
 
@@ -212,12 +234,11 @@ func (v *View) claimOf(key types.NamespacedName, remote bool, now time.Time) (cl
 }
 
 func (v *View) shape(key types.NamespacedName, pod *corev1.Pod, proven bool) shape {
-	uid := pod.Labels[serving.RevisionUID]
-	if s, known := v.nodes.shapes[key]; known && s.revisionUID == uid && s.proven == proven {
+	version := pod.Labels[serving.RevisionUID] + pod.Labels[shapeLabel]
+	if s, known := v.nodes.shapes[key]; known && s.version == version && s.proven == proven {
 		return s
 	}
-	requests, constraints := placement.Requests(pod), placement.Of(pod, proven, v.node)
-	return shape{nodes.Shape{Requests: requests, Constraints: constraints, Kind: constraints.Kind(requests)}, uid, proven}
+	return shape{placement.ShapeOf(pod, proven, v.node), version, proven}
 }
 
 // node returns nil without the right to read nodes.
@@ -237,7 +258,7 @@ func (v *View) describeNode(name string) (described nodes.Node) {
 	return described
 }
 
-// survey adds up a node's pods that are not Knative's. A cache of all of them would be many times the autoscaler's size.
+// survey adds up a node's pods that are neither Knative's nor homes. A cache of all of them would be many times the autoscaler's size.
 func (v *View) survey(ctx context.Context, node string) {
 	if _, tried := v.nodes.surveys.Get(node); tried {
 		return
@@ -254,7 +275,7 @@ func (v *View) survey(ctx context.Context, node string) {
 	}
 	others := nodes.Amounts{}
 	for i := range pods.Items {
-		if pod := &pods.Items[i]; !kube.Finished(pod) {
+		if pod := &pods.Items[i]; !kube.Finished(pod) && grantOf(pod) == "" {
 			others.Add(placement.Requests(pod), 1)
 		}
 	}

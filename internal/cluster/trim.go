@@ -5,6 +5,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/cache"
+	"k8s.io/utils/ptr"
 	"knative.dev/networking/pkg/apis/networking"
 	netv1alpha1 "knative.dev/networking/pkg/apis/networking/v1alpha1"
 	"knative.dev/pkg/apis"
@@ -13,6 +14,7 @@ import (
 
 	"github.com/headroom/headroom/internal/knative/quota"
 	"github.com/headroom/headroom/internal/knative/state"
+	"github.com/headroom/headroom/internal/kube"
 )
 
 // Stock Knative's autoscaler caches none of these kinds, so only the fields that are read are kept.
@@ -54,7 +56,7 @@ func onlyReady(ready *apis.Condition) []apis.Condition {
 }
 
 func trimDeployment(d *appsv1.Deployment) *appsv1.Deployment {
-	kept := &appsv1.Deployment{ObjectMeta: trimMeta(&d.ObjectMeta, []string{serving.RevisionLabelKey})}
+	kept := &appsv1.Deployment{ObjectMeta: trimMeta(&d.ObjectMeta, []string{serving.RevisionLabelKey}, NudgeKey)}
 	kept.Spec.Replicas, kept.Spec.ProgressDeadlineSeconds = d.Spec.Replicas, d.Spec.ProgressDeadlineSeconds
 	for _, c := range d.Status.Conditions {
 		switch c.Type {
@@ -67,6 +69,15 @@ func trimDeployment(d *appsv1.Deployment) *appsv1.Deployment {
 	}
 	kept.Spec.Template.Spec = quota.Charged(&d.Spec.Template.Spec)
 	return kept
+}
+
+// asLeaving shows a released pod as terminating, to Headroom and to Knative's parts alike. It is gone by its active deadline.
+func asLeaving(pod *corev1.Pod) *corev1.Pod {
+	if kube.Released(pod) && pod.DeletionTimestamp == nil {
+		end := ptr.Deref(pod.Status.StartTime, pod.CreationTimestamp).Add(seconds(ptr.Deref(pod.Spec.ActiveDeadlineSeconds, 0)))
+		pod.DeletionTimestamp = &metav1.Time{Time: end}
+	}
+	return pod
 }
 
 func trimRevision(r *servingv1.Revision) *servingv1.Revision {

@@ -64,6 +64,8 @@ type View struct {
 	// limitRanges and runtimeClasses need such rights too. They tell what admission adds to a pod.
 	limitRanges    *kube.Cache[corev1.LimitRange]
 	runtimeClasses *kube.Cache[nodev1.RuntimeClass]
+	// refusals has the Events about pods that could not be created.
+	refusals *kube.Cache[corev1.Event]
 	// namespaces has only their settings.
 	namespaces *kube.Cache[corev1.Namespace]
 
@@ -78,8 +80,10 @@ type View struct {
 	parsed sync.Map
 	// claims has the lastClaim of each Revision that this replica scales.
 	claims sync.Map
-	// books has the *book of each namespace with a quota.
+	// books has the *book of each namespace with a quota or a spare-limit.
 	books sync.Map
+	// spareLimits has the parsedLimit of each Namespace with settings.
+	spareLimits sync.Map
 
 	listenersMu sync.RWMutex
 	listeners   []func(types.NamespacedName)
@@ -112,6 +116,8 @@ func NewView(ctx context.Context, watcher configmap.Watcher, scalers Scalers) (*
 	}
 	v.nodes.cache, v.nodes.surveys = kube.NewCache[corev1.Node]("nodes", core.Nodes(), all), utilcache.NewExpiring()
 	v.nodes.cache.Trim = placement.TrimNode
+	v.nodes.watchOutsiders(core)
+	v.watchRefusals(core)
 	v.namespaces = kube.NewCache[corev1.Namespace]("namespaces", core.Namespaces(), all)
 	v.namespaces.Trim = trimNamespace
 	v.setAutoscalerConfig(&corev1.ConfigMap{})
@@ -132,6 +138,7 @@ func NewView(ctx context.Context, watcher configmap.Watcher, scalers Scalers) (*
 		v.deployments.AddIndexers(cache.Indexers{byRevision: byLabel(serving.RevisionLabelKey)}),
 		v.revisions.AddIndexers(cache.Indexers{byConfiguration: byLabel(serving.ConfigurationLabelKey)}),
 		v.routes.AddIndexers(cache.Indexers{byRevision: byTarget(revisionName), byConfiguration: byTarget(configurationName)}),
+		v.pods.SetTransform(trim(asLeaving)),
 		v.deployments.SetTransform(trim(trimDeployment)),
 		v.revisions.SetTransform(trim(trimRevision)),
 		v.routes.SetTransform(trim(trimRoute)),
@@ -147,6 +154,9 @@ func (v *View) Start(ctx context.Context) {
 	go v.runtimeClasses.Run(ctx)
 	go v.nodes.cache.Run(ctx)
 	go v.namespaces.Run(ctx)
+	go v.nodes.outsiders.Run(ctx)
+	go v.nodes.homes.Run(ctx)
+	go v.refusals.Run(ctx)
 	_ = wait.PollUntilContextTimeout(ctx, 20*time.Millisecond, 5*time.Second, true, func(context.Context) (bool, error) {
 		return v.Pools.Answered() && v.quotas.Answered() && v.limitRanges.Answered() && v.runtimeClasses.Answered() && v.nodes.cache.Answered(), nil
 	})
@@ -208,6 +218,9 @@ func (v *View) Revision(key types.NamespacedName) *servingv1.Revision {
 func (v *View) Pods(key types.NamespacedName) []*corev1.Pod {
 	return kube.ByIndex[corev1.Pod](v.pods.GetIndexer(), byRevision, key.String())
 }
+
+// Pod returns one of Knative's pods, or nil.
+func (v *View) Pod(key types.NamespacedName) *corev1.Pod { return get[corev1.Pod](v.pods, key) }
 
 // Probe returns once it has read from each cache that a decision uses.
 func (v *View) Probe(key types.NamespacedName) {

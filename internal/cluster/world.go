@@ -15,6 +15,7 @@ import (
 
 	"github.com/headroom/headroom/internal/base/plausible"
 	"github.com/headroom/headroom/internal/knative/placement"
+	"github.com/headroom/headroom/internal/knative/quota"
 	"github.com/headroom/headroom/internal/kube"
 	"github.com/headroom/headroom/pkg/apis/headroom/v1alpha1"
 	"github.com/headroom/headroom/pkg/apis/settings"
@@ -50,14 +51,20 @@ func (w *world) Look(now time.Time) decide.Surroundings {
 	s := parsed.settings
 	rev.Settings, rev.Stored, rev.Replicas = parsed.chosen, w.storedOn(pa, now), w.replicas(pa)
 	rev.MinScale, rev.MaxScale = pa.ScaleBounds(w.config.Load().knative)
+	config := w.config.Load().knative
+	rev.Retention, rev.StaysUp = config.ScaleToZeroPodRetentionPeriod, !config.EnableScaleToZero
+	if own, set := pa.ScaleToZeroPodRetention(); set {
+		rev.Retention = own
+	}
 	rev.Concurrency = int32(plausible.Within(pa.Spec.ContainerConcurrency, plausible.LargestLoad))
 	rev.Initialized, rev.Failed = pa.Status.IsScaleTargetInitialized(), failed(pa)
 	noteTimes(rev, pa, now)
 	if rev.Pods.Unplaced > 0 {
 		rev.Pods.Lacks = strings.Join(placement.Lacks(rev.Pods.Unschedulable), " and ")
 	}
+	rev.Pods.OverQuota = !rev.Initialized && quota.Exceeded(kube.Refusal(w.Deployment(w.key)))
 	if decide.HasFibers(s) && w.Pools.Err() == nil {
-		rev.Pool = cmp.Or(w.pool(w.key), &v1alpha1.FiberPool{})
+		rev.Pool, around.HomeYield = cmp.Or(w.pool(w.key), &v1alpha1.FiberPool{}), w.nodeAnswer(homesOf(w.key), now).Yield
 	}
 	around.Deployment = w.progress(pa, now)
 	rev.Pods.Startup = w.startups.median(pods, firstStart(rev, around.Deployment))
@@ -172,6 +179,14 @@ func (v *View) Buffered(key types.NamespacedName) (replicas, minScale, maxScale 
 		minScale = min(minScale, ptr.Deref(report.Least, minScale))
 	}
 	return v.replicas(pa), minScale, maxScale, decide.BuffersPods(s)
+}
+
+// Release says how a Revision that this replica scales is to give pods up.
+func (v *View) Release(key types.NamespacedName) decide.Release {
+	if report := v.scalers.Report(key); report != nil {
+		return report.Release
+	}
+	return decide.Release{}
 }
 
 // Mends reports whether Headroom corrects stock Knative's faults for a Revision.

@@ -31,10 +31,12 @@ import (
 	"github.com/headroom/headroom/internal/knative/activators"
 	"github.com/headroom/headroom/internal/knative/scaleon"
 	"github.com/headroom/headroom/internal/knative/scrape"
+	"github.com/headroom/headroom/internal/kube"
 	"github.com/headroom/headroom/pkg/apis/settings"
 	"github.com/headroom/headroom/pkg/autoscaler/decide"
 	"github.com/headroom/headroom/pkg/autoscaler/scaling"
 	"github.com/headroom/headroom/pkg/reconciler/decision"
+	"github.com/headroom/headroom/pkg/reconciler/release"
 	"github.com/headroom/headroom/pkg/reconciler/scaledown"
 )
 
@@ -73,12 +75,12 @@ func Assemble(ctx context.Context, watcher configmap.Watcher, meters metric.Mete
 	p.view.OnChange(p.inform)
 
 	p.decisions = decision.NewController(ctx, watcher, p.view, p.deciders)
-	idleFirst := scaledown.NewDeciders(ctx, p.deciders, kubeclient.Get(ctx), p.view)
+	idleFirst := scaledown.NewDeciders(ctx, p.deciders, kube.Injected(ctx), p.view)
 	p.view.ReadGauges = scaleon.NewScraper(ctx).Read
 	path := activators.Path(p.deciders.Report)
 	pods := kpa.NewController(path.Context(p.view.WithReplicaCounts(p.view.WithPodIndex(p.view.WithMinScales(p.view.WithHolds(ctx))))), watcher, path.Deciders(idleFirst))
 	pods.Concurrency = scalingWorkers
-	p.Controllers = []*controller.Impl{pods, metricreconciler.NewController(ctx, watcher, p.deciders.Collector()), p.decisions}
+	p.Controllers = []*controller.Impl{pods, metricreconciler.NewController(ctx, watcher, p.deciders.Collector()), p.decisions, release.NewController(ctx, p.view, p.deciders)}
 	p.Team = NewTeam(p.deciders, p.Controllers)
 	return p, nil
 }

@@ -2,7 +2,9 @@
 package placement
 
 import (
+	"cmp"
 	"encoding/json"
+	"math"
 	"regexp"
 	"slices"
 	"strings"
@@ -13,6 +15,7 @@ import (
 	resourcehelper "k8s.io/component-helpers/resource"
 	schedulinghelper "k8s.io/component-helpers/scheduling/corev1"
 	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
+	"k8s.io/utils/ptr"
 
 	"github.com/headroom/headroom/pkg/autoscaler/ledger/nodes"
 )
@@ -32,11 +35,27 @@ func Amounts(list corev1.ResourceList) nodes.Amounts {
 func Requests(pod *corev1.Pod) nodes.Amounts {
 	requests := Amounts(resourcehelper.PodRequests(pod, resourcehelper.PodResourcesOptions{}))
 	requests[string(corev1.ResourcePods)] = 1
+	for _, claim := range pod.Spec.ResourceClaims {
+		if claim.ResourceClaimTemplateName != nil { // A claim that is given by name outlives the pod.
+			requests[nodes.Claims]++
+		}
+	}
 	return requests
 }
 
-// shortage is in the words of the scheduler's NodeResourcesFit, which looks only at the nodes that a pod selects and tolerates.
-var shortage = regexp.MustCompile(`\d (?:Insufficient ([\w./-]*\w)|Too many (pods))`)
+// ShapeOf returns what the book of nodes knows of a pod. See Of for the other arguments.
+func ShapeOf(pod *corev1.Pod, proven bool, node func(name string) *corev1.Node) nodes.Shape {
+	requests, constraints, priority := Requests(pod), Of(pod, proven, node), ptr.Deref(pod.Spec.Priority, 0)
+	kind, _ := json.Marshal([]any{constraints.demands, requests, priority}) // Quantities that the API took are finite.
+	s := nodes.Shape{Requests: requests, Constraints: constraints, Kind: string(kind), Priority: priority, Preempts: priority}
+	if ptr.Deref(pod.Spec.PreemptionPolicy, "") == corev1.PreemptNever {
+		s.Preempts = math.MinInt32
+	}
+	return s
+}
+
+// shortage is in the words of the scheduler's NodeResourcesFit and DynamicResources, which look only at the nodes that a pod selects and tolerates.
+var shortage = regexp.MustCompile(`\d (?:Insufficient ([\w./-]*\w)|Too many (pods)|cannot allocate all claims)`)
 
 // Lacks returns the resources of which the scheduler's message about a pod says that there is too little.
 func Lacks(message string) (resources []string) {
@@ -44,7 +63,7 @@ func Lacks(message string) (resources []string) {
 	// What follows is about nodes without the pods that the scheduler could evict.
 	message, _, _ = strings.Cut(message[:min(len(message), longestMessage)], "preemption:")
 	for _, match := range shortage.FindAllStringSubmatch(message, -1) {
-		resources = append(resources, match[1]+match[2])
+		resources = append(resources, cmp.Or(match[1]+match[2], nodes.Claims))
 	}
 	slices.Sort(resources)
 	return slices.Compact(resources)
@@ -57,6 +76,26 @@ func TrimNode(node *corev1.Node) *corev1.Node {
 		Spec:       corev1.NodeSpec{Unschedulable: node.Spec.Unschedulable, Taints: node.Spec.Taints},
 		Status:     corev1.NodeStatus{Allocatable: node.Status.Allocatable},
 	}
+}
+
+// TrimPod keeps what ShapeOf reads, where the pod is or is to be, and what the scheduler says of it.
+func TrimPod(pod *corev1.Pod) *corev1.Pod {
+	kept := &corev1.Pod{
+		ObjectMeta: metav1.ObjectMeta{
+			Namespace: pod.Namespace, Name: pod.Name, ResourceVersion: pod.ResourceVersion, CreationTimestamp: pod.CreationTimestamp, DeletionTimestamp: pod.DeletionTimestamp,
+		},
+		Spec:   pod.Spec,
+		Status: corev1.PodStatus{Phase: pod.Status.Phase, Conditions: pod.Status.Conditions, NominatedNodeName: pod.Status.NominatedNodeName},
+	}
+	trim := func(containers []corev1.Container) (trimmed []corev1.Container) {
+		for _, c := range containers {
+			trimmed = append(trimmed, corev1.Container{Resources: c.Resources, RestartPolicy: c.RestartPolicy, Ports: c.Ports})
+		}
+		return trimmed
+	}
+	spec := &kept.Spec
+	spec.Containers, spec.InitContainers, spec.Volumes = trim(spec.Containers), trim(spec.InitContainers), slices.DeleteFunc(slices.Clone(spec.Volumes), func(v corev1.Volume) bool { return !isClaimed(v) })
+	return kept
 }
 
 // Constraints implement nodes.Constraints.
@@ -100,14 +139,10 @@ func dependsOnOtherPods(spec *corev1.PodSpec) bool {
 
 func dependsOnOtherObjects(spec *corev1.PodSpec) bool {
 	return len(spec.ResourceClaims) > 0 || spec.SchedulerName != "" && spec.SchedulerName != corev1.DefaultSchedulerName ||
-		slices.ContainsFunc(spec.Volumes, func(v corev1.Volume) bool { return v.PersistentVolumeClaim != nil || v.Ephemeral != nil })
+		slices.ContainsFunc(spec.Volumes, isClaimed)
 }
 
-// Kind is the same for pods that the scheduler treats alike.
-func (c *Constraints) Kind(requests nodes.Amounts) string {
-	text, _ := json.Marshal([]any{c.demands, requests}) // Quantities that the API took are finite.
-	return string(text)
-}
+func isClaimed(v corev1.Volume) bool { return v.PersistentVolumeClaim != nil || v.Ephemeral != nil }
 
 // On implements nodes.Constraints.
 func (c *Constraints) On(name string) (nodes.Fit, bool) {

@@ -7,8 +7,10 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	resourcehelper "k8s.io/component-helpers/resource"
 
+	"github.com/headroom/headroom/pkg/apis/settings"
 	"github.com/headroom/headroom/pkg/autoscaler/ledger"
 )
 
@@ -33,6 +35,21 @@ func LinesOf(quotas []*corev1.ResourceQuota) (lines Lines) {
 	return lines
 }
 
+// LinesOfLimit returns a spare-limit as the Lines of a quota.
+func LinesOfLimit(limit *settings.SpareLimit) Lines {
+	if limit == nil {
+		return nil
+	}
+	hard := corev1.ResourceList{}
+	for resource, most := range limit.Most {
+		if resource != corev1.ResourcePods {
+			resource = corev1.DefaultResourceRequestsPrefix + resource
+		}
+		hard[resource] = most
+	}
+	return LinesOf([]*corev1.ResourceQuota{{ObjectMeta: metav1.ObjectMeta{Name: "spare-limit"}, Status: corev1.ResourceQuotaStatus{Hard: hard}}})
+}
+
 // ChargeLike reports whether a pod costs the same on other Lines. A quota's scopes cannot be changed.
 func (lines Lines) ChargeLike(others Lines) bool {
 	return slices.EqualFunc(lines, others, func(a, b line) bool { return a.quota.UID == b.quota.UID && a.resource == b.resource })
@@ -55,6 +72,26 @@ func (lines Lines) Cost(pod *corev1.Pod) []float64 {
 		cost[i] = usage(l.quota, l.resource, pod)
 	}
 	return cost
+}
+
+// Admit reports whether all have room for a pod.
+func (lines Lines) Admit(pod *corev1.Pod) bool {
+	cost := lines.Cost(pod)
+	for i, l := range lines.Ledger() {
+		if !l.Admits(cost[i]) {
+			return false
+		}
+	}
+	return true
+}
+
+// Version changes with any of the quotas.
+func (lines Lines) Version() string {
+	var versions []string
+	for _, l := range lines {
+		versions = append(versions, l.quota.ResourceVersion)
+	}
+	return strings.Join(slices.Compact(versions), ",")
 }
 
 // usage returns what a pod is charged under one line of a quota.

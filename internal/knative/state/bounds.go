@@ -28,6 +28,7 @@ func AsOf(s decide.State, now time.Time) decide.State {
 	for _, t := range []*time.Time{&s.Plan.Since, &s.Plan.MeasuredAt, &s.Plan.ArrivedAt} {
 		*t = plausible.NotAfter(*t, now)
 	}
+	s.UnusedSince = plausible.Within(s.UnusedSince, now.Unix())
 	if s.Learned.Expires.After(now.Add(longestMemory)) {
 		s.Learned.Expires = now
 	}
@@ -87,6 +88,7 @@ func boundClaim(c ledger.Claim) ledger.Claim {
 		*pods = plausible.Within(*pods, plausible.LargestLoad)
 	}
 	c.Standing = plausible.Within(c.Standing, c.Promised)
+	c.UnusedSince = max(c.UnusedSince, 0)
 	return c
 }
 

@@ -8,6 +8,7 @@ const (
 	boundLastPod, boundFirstPods   = "last pod", "first pods"
 	boundActivation, boundDelay    = "activation-scale", "scale-down-delay"
 	boundSteady, boundMissingData  = "steady", "missing data"
+	boundWarm                      = "keep-warm"
 )
 
 func upperBound(_ *facts, s size) []Limit {

@@ -9,6 +9,9 @@ func (f *facts) neededPods(s size) int32 {
 	if f.Family.KeepsOne && rev.Pods.stranded() {
 		needed = max(needed, 1) // Its min-scale is suspended, and its pod stays.
 	}
+	if rev.StaysUp || f.now.Sub(f.LastRequest) < f.Spec.StableWindow+rev.Retention {
+		needed = max(needed, min(rev.Replicas, 1))
+	}
 	if !rev.Initialized {
 		needed = max(needed, f.startSize())
 	}
@@ -38,15 +41,14 @@ func (f *facts) claimFor(s size) ledger.Claim {
 		// Auto's buffer includes the pods that stock has for its utilisation. They are not given up, nor asked for against a quota.
 		needed, promised = max(needed, min(s.stock, rev.Replicas)), max(promised, s.stock)
 	}
-	if rev.Settings.Buffer.KeepsRoom && s.Buffer > 0 {
-		needed = max(needed, rev.Pods.Ready+rev.Pods.Starting)
-	}
 	needed = min(needed, s.Total)
-	firm := max(promised, needed, 1) // Knative calls a Revision failed while its only pod has no node.
-	if promised = min(max(promised, needed, s.ranked[Standing]), s.Total); rev.Settings.Buffer.KeepsRoom {
-		firm = promised
+	firm := max(promised, needed)
+	promised = min(max(firm, s.ranked[Standing]), s.Total)
+	claim := ledger.Claim{Needed: needed, Promised: promised - needed, Standing: max(promised-firm, 0), Spare: s.Total - promised, Moving: moving}
+	if claim.KeepsRoom = rev.Settings.Buffer.KeepsRoom && claim.Firm() < s.Total; claim.Spare > 0 {
+		claim.UnusedSince = f.unusedSince(s)
 	}
-	return ledger.Claim{Needed: needed, Promised: promised - needed, Standing: max(promised-firm, 0), Spare: s.Total - promised, Moving: moving}
+	return claim
 }
 
 // heedsRoom reports whether the pods are Headroom's to limit. Knative starts a Revision's first ones whatever the room.
@@ -59,7 +61,7 @@ func (f *facts) roomLimits(s size, allowed int32, cause string) []Limit {
 	}
 	allowed = max(allowed, f.minScale())
 	switch pods, last := min(allowed, s.Total), f.lastPods(); {
-	case pods == 0 && !f.withdraws() && f.Revision.Replicas > last && (f.Stock.Overruled || BuffersPods(f.Revision.Settings)):
+	case pods == 0 && !f.withdraws() && !f.givesUpLast(s, pods) && f.Revision.Replicas > last && (f.Stock.Overruled || BuffersPods(f.Revision.Settings)):
 		// On the way to zero Knative keeps all the pods that it finds for its grace period, and most of these are Headroom's.
 		return []Limit{{Effect: Pins, Count: last, Kind: boundLastPod, Reason: "the others go first"}}
 	case pods < s.Total:
@@ -79,5 +81,20 @@ func (f *facts) lastPods() int32 {
 // withdraws reports whether its pods, for which no node has room, are to go at once if none is wanted.
 func (f *facts) withdraws() bool {
 	rev := &f.Revision
-	return f.heedsRoom() && rev.Initialized && rev.Pods.stranded() && !f.Family.KeepsOne && BuffersPods(rev.Settings)
+	return f.heedsRoom() && rev.Initialized && rev.Pods.stranded() && !f.Family.KeepsOne && (BuffersPods(rev.Settings) || f.claim.Standing > 0)
+}
+
+// givesUpLast reports whether a size is cut to no pod for the sake of other pods, which are not to wait for Knative's way to zero.
+func (f *facts) givesUpLast(wanted size, pods int32) bool {
+	rev := &f.Revision
+	return pods == 0 && rev.Replicas > 0 && rev.Initialized && !rev.StaysUp && f.heedsRoom() && (wanted.Total > 0 || f.stage == Ceding && !f.expectsTraffic())
+}
+
+// release says how the pods are to go that a size is cut by.
+func (f *facts) release(wanted size, pods int32, allowance ledger.Allowance) Release {
+	r := Release{Last: f.givesUpLast(wanted, pods)}
+	if f.heedsRoom() && Mends(f.Revision.Settings) && (allowance.Awaited || allowance.Yield.To != "") {
+		r.Quickly = allowance.Unclaimed
+	}
+	return r
 }

@@ -60,7 +60,8 @@ func Decide(s Snapshot, m Memory, now time.Time) (Decision, Memory) {
 	if r, ok := f.fibers(); ok {
 		fibers := f.sizeOf(r)
 		next.ofFibers, next.homeDemand = fibers.remember(f), f.homeDemandNow(&r)
-		report.setFibers(f, fibers, next.homeDemand)
+		report.HomeClaim = f.homeClaim(fibers, next.homeDemand)
+		report.setFibers(f, f.onNodes(fibers), next.homeDemand)
 	}
 	return Decision{report, next.claim, f, pods}, next
 }
@@ -74,7 +75,9 @@ func (d Decision) Within(allowance ledger.Allowance) Report {
 	}
 	report.Notices = slices.Concat(podNotices(pods.Sum), report.Notices)
 	d.explainRoom(&report, allowance)
-	firm := d.Claim.Unbuffered() - d.Claim.Standing
+	report.Release = f.release(d.pods, pods.Total, allowance)
+	report.Steering = report.Steering || report.Release.Last
+	firm := d.Claim.Keeping(f.Revision.Pods.Ready + f.Revision.Pods.Starting).Firm()
 	report.Ranks = Ranks{Firm: min(firm, pods.Total), Spare: max(pods.Total-firm, 0), Unasked: max(firm-pods.Total, 0)}
 	return report
 }

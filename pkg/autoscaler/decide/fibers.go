@@ -1,6 +1,7 @@
 package decide
 
 import (
+	"slices"
 	"time"
 
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -13,6 +14,7 @@ import (
 	"github.com/headroom/headroom/pkg/apis/settings"
 	"github.com/headroom/headroom/pkg/autoscaler/decide/fibers"
 	"github.com/headroom/headroom/pkg/autoscaler/decide/inherit"
+	"github.com/headroom/headroom/pkg/autoscaler/ledger"
 )
 
 // FiberSpec returns the spec of a KPA that counts fibers by concurrency, with the windows and utilisation of the pods'.
@@ -79,6 +81,26 @@ func (f *facts) homesOf(s size, forRate int32) *Fibers {
 	}
 	layout := f.layout(s.Total, forRate)
 	return &Fibers{Sum: s.Sum, Homes: layout.Homes, HomeSize: layout.Size, HomesReason: layout.Reason}
+}
+
+// homeClaim ranks as spare the homes that only the buffer asks for.
+func (f *facts) homeClaim(s size, forRate int32) ledger.Claim {
+	all := f.homesOf(s, forRate).Homes
+	s.Total = min(firmFibers(s), s.Total)
+	needed := f.homesOf(s, forRate).Homes
+	return ledger.Claim{Needed: needed, Spare: all - needed, KeepsRoom: f.Revision.Settings.Buffer.KeepsRoom}
+}
+
+func firmFibers(s size) int32 { return max(s.base(), s.ranked[Promised], s.ranked[Needed]) }
+
+// onNodes cuts the spare fibers whose homes give way.
+func (f *facts) onNodes(s size) size {
+	yield := f.HomeYield
+	if yield.Resource == "" {
+		return s
+	}
+	most := max(yield.Ceiling*f.Revision.Settings.Fibers.HomeSize(), firmFibers(s))
+	return f.fold(s.replicas, append(slices.Clone(s.limits), Limit{Effect: Caps, Count: most, Kind: boundRoom, Reason: yield.Cause()}))
 }
 
 func (f *facts) homesForRate(arrivals float64) int32 {

@@ -22,6 +22,10 @@ type history struct {
 	strandedAt time.Time
 	// namedAt is when a Route last named it.
 	namedAt time.Time
+	// usedAt is when it last had a request.
+	usedAt time.Time
+	// roomless means that its first pods have lacked room for most of their last try.
+	roomless bool
 	// hung means that it has not answered since it was last seen to hang.
 	hung bool
 	// hangingAt is since when it has hung without a break, and timesOut means that this has lasted for a whole timeout.
@@ -49,6 +53,7 @@ func (h history) follow(f *facts) history {
 	if h.reachable || f.move.plan.Active() || f.Traffic.Routed() || h.namedAt.IsZero() {
 		h.namedAt = f.now
 	}
+	h.usedAt, h.roomless = f.nextUsedAt(), f.nextRoomless()
 	h.hung = f.Hangs || !f.Answers && (h.hung || f.move.plan.WentBack)
 	h.hangingAt = since(h.hangingAt, f.Hangs, f.now)
 	h.timesOut = h.hung && (h.timesOut || f.move.plan.WentBack || f.Timeout > 0 && f.lasted(h.hangingAt) >= f.Timeout)

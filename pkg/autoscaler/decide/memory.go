@@ -73,6 +73,10 @@ type State struct {
 	Needed int32 `json:"needed,omitempty"`
 	// Untried means that it is a canary at 0% that has never had traffic, and is kept warm.
 	Untried bool `json:"untried,omitempty"`
+	// UnusedSince is the Unix time of its last request, while it keeps a pod warm.
+	UnusedSince int64 `json:"unusedSince,omitempty"`
+	// Roomless means that its first pods have failed, or are about to, for lack of room.
+	Roomless bool `json:"roomless,omitempty"`
 }
 
 // Learns reports whether scale-buffer: auto is at work.
@@ -88,20 +92,27 @@ func (m Memory) WithLearningOf(other Memory) Memory {
 func Recall(rev Revision, spec scaling.DeciderSpec) Memory {
 	// More pods than it started with are not taken back for want of a proof.
 	grown := rev.Replicas > max(rev.MinScale, spec.InitialScale, 1) && (rev.Initialized || rev.Stored.Plan.Active())
-	return Memory{recalled: true, untried: rev.Stored.Untried, move: move{plan: rev.Stored.Plan}, history: history{podsWork: grown}, storedProfile: storedProfile{Profile: rev.Stored.Profile}}
+	h := history{podsWork: grown, roomless: rev.Stored.Roomless}
+	if rev.Stored.UnusedSince > 0 {
+		h.usedAt = time.Unix(rev.Stored.UnusedSince, 0)
+	}
+	return Memory{recalled: true, untried: rev.Stored.Untried, move: move{plan: rev.Stored.Plan}, history: h, storedProfile: storedProfile{Profile: rev.Stored.Profile}}
 }
 
 // WithoutBuffer returns how many of the replicas that a new autoscaler finds are not spare, by scale-buffer or by an open window.
 // It allows for a bound, under which all may look spare. A buffer that is released when idle has some demand under it.
 func WithoutBuffer(rev *Revision, replicas int32, now time.Time) int32 {
 	left := buffer.Without(rev.Settings.Buffer, replicas)
+	if rev.Stored.UnusedSince > 0 && replicas == 1 {
+		return 0
+	}
 	if rev.Settings.Buffer.ReleaseWhenIdle {
 		left = max(left, min(replicas, 1))
 	}
 	if schedule := rev.Settings.Floors.Schedule; schedule != nil {
 		for i, o := range (timetable{}).at(now, schedule, leadFor(rev.Pods.Startup), true).openings {
 			if o.begun {
-				left = min(left, buffer.Without(settings.Buffer{Size: schedule.Windows[i].Buffer, Max: replicas}, replicas))
+				left = min(left, buffer.Without(settings.Buffer{Size: schedule.Windows[i].Buffer, Max: rev.Settings.Buffer.Max}, replicas))
 			}
 		}
 	}

@@ -124,7 +124,7 @@ func (f *facts) spare(r *replicas, base int32) buffer.Spare {
 		wanted := f.autoSpare(r, base)
 		spare = buffer.Bounded(b, wanted)
 	}
-	spare = f.withScheduled(spare, base)
+	spare = buffer.Capped(b, f.withScheduled(spare, base))
 	// With an initial-scale of 0, a Revision is Ready although none of its pods has ever been.
 	if !r.areFibers && !f.history.podsWork && f.Spec.InitialScale == 0 && spare.Count > 0 {
 		return buffer.Spare{Count: max(1-base, 0), Reason: "proving the first pod"}

@@ -8,6 +8,7 @@ import (
 	"github.com/headroom/headroom/pkg/autoscaler/decide/auto"
 	"github.com/headroom/headroom/pkg/autoscaler/decide/buffer"
 	"github.com/headroom/headroom/pkg/autoscaler/decide/inherit"
+	"github.com/headroom/headroom/pkg/autoscaler/ledger"
 	"github.com/headroom/headroom/pkg/autoscaler/signals"
 )
 
@@ -33,6 +34,9 @@ type Report struct {
 	OwedReadiness bool
 	// RemovesPods means that its pods are to go although Knative still waits for them to start.
 	RemovesPods bool
+	Release     Release
+	// HomeClaim ranks a fiber Revision's homes for the book of nodes.
+	HomeClaim ledger.Claim
 	// RetryOver means that the pods of a retry have had their time.
 	RetryOver bool
 	// Pace maps the Route of each gradual rollout that follows the pods to the fraction of it that may have moved.
@@ -67,6 +71,15 @@ type Report struct {
 	Notices []Notice
 }
 
+// Release is how a Revision gives pods up.
+type Release struct {
+	// Quickly is how many may skip their drain, since other pods wait for their room. Its ReplicaSet
+	// tries to replace each of those for a moment, so they are no more than the quotas would admit.
+	Quickly int32
+	// Last means that its last pod is to go now.
+	Last bool
+}
+
 // Ranks divides a Revision's pods. Its JSON is a format to keep.
 type Ranks struct {
 	// Firm pods never give way. The first that have a node are these.
@@ -88,7 +101,8 @@ type Makeup struct {
 func (f *facts) report(pods size, load inherit.Source, progress inherit.Progress) Report {
 	rev, learning := &f.Revision, &f.learning
 	r := Report{
-		Stage: f.stage, Source: f.passOn(load), State: State{Plan: f.move.plan, Profile: f.storedProfile.Profile, Learned: learning.need.Learned, Untried: f.untried},
+		Stage: f.stage, Source: f.passOn(load), State: State{Plan: f.move.plan, Profile: f.storedProfile.Profile, Learned: learning.need.Learned, Untried: f.untried,
+			UnusedSince: f.unusedSince(pods), Roomless: f.history.roomless},
 		OwedReadiness: f.owesReadiness(), RetryOver: f.retryIsOver(), Pace: f.move.pace.fractions, Stopped: f.move.pace.stopped != "", WarmFor: f.warmth(), Path: f.path.Path,
 		Waiting: f.waitingFor(progress), Outlook: f.outlook(), Readings: f.readings(), Waits: f.Waits, Cost: f.cost.Cost, Mode: rev.Settings.Mode,
 		Learner: learning.learner,

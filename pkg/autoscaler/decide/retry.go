@@ -13,14 +13,30 @@ const (
 	retryGrace = 40 * time.Second
 )
 
-// retryDue returns when a Revision that Knative has given up on is to start again. It is zero unless that has a minimum and a Route wants it.
+// retryDue returns when a Revision that Knative has given up on is to start again. It is zero unless a Route
+// wants that, and it has a minimum or has only lacked room.
 // A wait that grows with the Revision's age needs no count of the tries, and so outlasts a restart.
 func (f *facts) retryDue() time.Time {
 	rev := &f.Revision
-	if !rev.Failed || f.Family.Wanted == 0 || !Mends(rev.Settings) {
+	switch {
+	case !rev.Failed || !f.Family.Awaited || f.Family.Wanted == 0 && !f.history.roomless || !Mends(rev.Settings):
 		return time.Time{}
+	case f.history.roomless && f.startSize() == 1:
+		return rev.FailedAt.Add(firstRetry) // One pod that waits holds nothing, and is placed the moment that there is room.
 	}
 	return rev.FailedAt.Add(min(max(rev.FailedAt.Sub(f.Deployment.Created)/2, firstRetry), longestRetry))
+}
+
+// nextRoomless goes by the try that is on. A pod that got its room early has failed for another reason.
+func (f *facts) nextRoomless() bool {
+	rev, deployment := &f.Revision, &f.Deployment
+	switch {
+	case rev.Initialized || rev.Pods.Crashed > 0 || !Mends(rev.Settings):
+		return false
+	case rev.Failed:
+		return f.history.roomless
+	}
+	return f.now.Sub(deployment.tryBegan()) > deployment.ProgressDeadline/2 && (f.history.roomless || rev.Pods.Lacks != "" || rev.Pods.OverQuota)
 }
 
 // retryClaim is empty until a retry is due. Knative asks for all the pods on any answer, so there must be room for all first.

@@ -42,6 +42,7 @@ var rules = []row{
 	// Hold-backs.
 	{autoDelay{}, Held | Serving, inService},
 	{steadiness{}, Held | Serving, inService},
+	{stateless(warmPod), Serving, never},
 	{stateless(sizeWithoutData), Held | Serving, inService},
 	{stateless(firstPodsStay), inService, never},
 

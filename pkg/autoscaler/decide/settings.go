@@ -29,7 +29,7 @@ func PodBuffer(s settings.Settings) settings.Buffer {
 // BuffersPods reports whether the settings ever ask for spare pods.
 func BuffersPods(s settings.Settings) bool {
 	schedule := s.Floors.Schedule
-	return !HasFibers(s) && (buffer.Enabled(s.Buffer) ||
+	return !HasFibers(s) && (buffer.Enabled(s.Buffer) || s.Buffer.KeepWarm > 0 ||
 		schedule != nil && slices.ContainsFunc(schedule.Windows, func(w settings.Window) bool { return w.Buffer.Value > 0 }))
 }
 
@@ -47,7 +47,7 @@ func FollowsTraffic(s settings.Settings) bool { return s.Inherit.Enabled || s.In
 // Off reports whether nothing of Headroom's is turned on.
 func Off(s settings.Settings) bool {
 	floors := &s.Floors
-	return !FollowsTraffic(s) && !buffer.Enabled(s.Buffer) && !HasFibers(s) && s.Queue != settings.One &&
+	return !FollowsTraffic(s) && !buffer.Enabled(s.Buffer) && s.Buffer.KeepWarm == 0 && !HasFibers(s) && s.Queue != settings.One &&
 		floors.ServiceMin == 0 && floors.Schedule == nil && floors.ScaleOn == nil
 }
 

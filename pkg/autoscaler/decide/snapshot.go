@@ -39,6 +39,8 @@ type Surroundings struct {
 	Family     Family
 	// Split is empty without a service-min-scale.
 	Split Split
+	// HomeYield is empty unless its spare homes give way on the nodes.
+	HomeYield ledger.Yield
 	// Gauges has one for each of scale-on's, or none.
 	Gauges []Gauge
 	// Timeout is how long a request may take, or 0 if that is not known.
@@ -100,6 +102,10 @@ type Revision struct {
 	Settings settings.Settings
 	// MinScale and MaxScale are Knative's bounds in force. A MaxScale of 0 is none.
 	MinScale, MaxScale int32
+	// Retention is how long Knative keeps its last pod once its stable window is empty.
+	Retention time.Duration
+	// StaysUp means that the cluster lets no Revision go to zero.
+	StaysUp bool
 	// Owner names the object that its user edits, if that is not its Service.
 	Owner string
 	// Concurrency is its containerConcurrency. 0 is no limit.
@@ -142,6 +148,8 @@ type Pods struct {
 	Unschedulable string
 	// Lacks names the resources that are short by that message.
 	Lacks string
+	// OverQuota means that a quota refuses the rest.
+	OverQuota bool
 }
 
 // stranded reports whether it has pods, and no node has taken any.

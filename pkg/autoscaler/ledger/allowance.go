@@ -15,6 +15,8 @@ type Allowance struct {
 	Now Ceilings
 	// Soon is what it may ask for once terminating pods are gone.
 	Soon Ceilings
+	// Unclaimed is how many more of its pods the quotas would admit now, in room that no other pod is about to take.
+	Unclaimed int32
 	// Cause names what stands in the way of more.
 	Cause string
 	// Awaited means that a needed or promised pod of any Revision lacks room that this one's pods take.
@@ -55,7 +57,7 @@ type Yield struct {
 // Unlimited is the Allowance where nothing is known to stand in the way.
 func Unlimited() Allowance {
 	none := Ceilings{unlimited, unlimited}
-	return Allowance{Admitted: unlimited, Now: none, Soon: none}
+	return Allowance{Admitted: unlimited, Unclaimed: unlimited, Now: none, Soon: none}
 }
 
 // Pods returns how many of a Claim's pods to ask for now.
@@ -84,18 +86,16 @@ func (a Allowance) tighter(o Allowance) Allowance {
 		a.Cause = o.Cause
 	}
 	a.Admitted, a.Now, a.Soon, a.Awaited = min(a.Admitted, o.Admitted), a.Now.tighter(o.Now), a.Soon.tighter(o.Soon), a.Awaited || o.Awaited
+	a.Unclaimed = min(a.Unclaimed, o.Unclaimed)
 	return a
 }
 
 // ceilings returns what a Yield leaves of a Claim. Only spare and standing pods give way.
 func (y Yield) ceilings(c Claim) Ceilings {
-	switch {
-	case y.Resource == "":
+	if y.Resource == "" {
 		return Unlimited().Now
-	case c.Standing == 0:
-		return Ceilings{unlimited, y.Ceiling}
 	}
-	return Ceilings{max(y.Ceiling, c.Unbuffered()-c.Standing), y.Ceiling}
+	return c.cutTo(y.Ceiling)
 }
 
 // onNodes adds the nodes' answer. It compares with Soon, since under a quota the pods that give way lower Now themselves.
@@ -107,8 +107,14 @@ func (a Allowance) onNodes(c Claim, wait Wait, yield Yield) Allowance {
 	}
 	yield.Pods = a.podsUnder(a.Soon, c) - a.podsUnder(a.Soon.tighter(ceilings), c)
 	a.Now, a.Soon.Spare, a.Yield = a.Now.tighter(ceilings), ceilings.Spare, yield
-	if a.Cause = "the nodes have too little " + yield.Resource; yield.To != "" {
-		a.Cause = yield.To + " waits for " + yield.Resource
-	}
+	a.Cause = yield.Cause()
 	return a
+}
+
+// Cause is for a user.
+func (y Yield) Cause() string {
+	if y.To == "" {
+		return "the nodes have too little " + y.Resource
+	}
+	return y.To + " waits for " + y.Resource
 }

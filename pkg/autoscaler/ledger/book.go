@@ -2,6 +2,7 @@ package ledger
 
 import (
 	"math"
+	"slices"
 	"time"
 )
 
@@ -14,6 +15,8 @@ const (
 	sweepPeriod = 10 * time.Minute
 	// refusalLag is how long a Deployment's refusal may be seen before the pods that were admitted just ahead of it.
 	refusalLag = time.Second
+	// RetryTime is how long room is kept for a refused pod that is not Knative's. A Job's controller tries again within a minute.
+	RetryTime = 70 * time.Second
 	// A recount costs as much as there are Revisions, so one for each Claim would be quadratic.
 	// A namespace with more than fewRevisions gets only one in each countLife.
 	countLife, fewRevisions = 500 * time.Millisecond, 32
@@ -41,6 +44,12 @@ type line struct {
 	untracked float64
 	// others is the same without the jumps. The shares go by it, so that a jump costs no pod.
 	others steady
+	// existing is what the Revisions' pods are charged, without the terminating ones.
+	existing float64
+	// othersWant is what that would come to with the pods that have just been refused.
+	othersWant float64
+	// reserved is the room that spare pods leave for those.
+	reserved float64
 	// left is the room that remains for good after each rank has its shares. It is negative if needed pods exceed it.
 	left [ranks]float64
 	// short means that the needed and promised pods do not all fit.
@@ -51,6 +60,8 @@ type line struct {
 	refused float64
 	// owed is the room that a pod of each rank must leave free, for pods that come before it and are not asked for yet.
 	owed [ranks]float64
+	// wanted is the room that is refused, owed or reserved to pods which come before spare ones.
+	wanted float64
 }
 
 func (b *Book) entry(name string) *entry {
@@ -66,6 +77,14 @@ func (b *Book) entry(name string) *entry {
 // Shared reports whether other autoscaler replicas need to know this one's Claims.
 func (b *Book) Shared() bool { return b.shared }
 
+// Pressed reports whether a pod that comes before spare ones waits for room that terminating ones still take.
+func (b *Book) Pressed(now time.Time) bool {
+	if now.Sub(b.countedAt) >= countLife {
+		b.recount(now)
+	}
+	return slices.ContainsFunc(b.lines, func(l line) bool { return l.wanted > 0 && l.free+l.refused-l.wanted < -tolerance*l.wanted })
+}
+
 // enter records a Revision's Claim, and returns what the quotas allow it. A debit must follow.
 func (b *Book) enter(name string, claim Claim, yield Yield, now time.Time) Allowance {
 	e := b.entry(name)
@@ -75,7 +94,9 @@ func (b *Book) enter(name string, claim Claim, yield Yield, now time.Time) Allow
 		if now.Sub(b.countedAt) >= sweepPeriod {
 			b.recount(now)
 		}
-		return Unlimited()
+		uncounted := Unlimited()
+		uncounted.Unclaimed = 0
+		return uncounted
 	}
 	if len(b.entries) <= fewRevisions || now.Sub(b.countedAt) >= countLife {
 		b.recount(now)
@@ -88,6 +109,10 @@ func (b *Book) allowance(e *entry, now time.Time) Allowance {
 	if !e.counted {
 		return all // It has no Deployment yet, and asks for no more than Knative starts it with.
 	}
+	if e.spareLimit != "" {
+		ceilings := e.claim.cutTo(e.claim.Firm() + e.spareShare)
+		all.Now, all.Soon, all.Cause = ceilings, ceilings, "the namespace's "+e.spareLimit
+	}
 	refused := e.refusedPods()
 	committed := e.committed() - refused
 	for i, cost := range e.Cost {
@@ -99,11 +124,12 @@ func (b *Book) allowance(e *entry, now time.Time) Allowance {
 		soon := func(r rank) int32 { return plus(e.sharesUpTo(r), l.left[r], cost) }
 		atOnce := func(r rank) int32 { return min(soon(r), plus(committed, free-l.owed[r]+cost*float64(e.owed[r]), cost)) }
 		all = all.tighter(Allowance{
-			Admitted: plus(committed, l.free+l.refused, cost),
-			Now:      Ceilings{atOnce(promised), atOnce(spare)},
-			Soon:     Ceilings{max(soon(promised), e.unyielded.Promised), max(soon(spare), e.unyielded.Spare)},
-			Cause:    l.cause(soon(spare) < e.claim.Total() && l.left[promised] > l.left[rollout]),
-			Awaited:  l.short,
+			Admitted:  plus(committed, l.free+l.refused, cost),
+			Unclaimed: plus(0, l.free+l.refused-l.wanted, cost),
+			Now:       Ceilings{atOnce(promised), atOnce(spare)},
+			Soon:      Ceilings{max(soon(promised), e.unyielded.Promised), max(soon(spare), e.unyielded.Spare)},
+			Cause:     l.cause(soon(spare) < e.claim.Total() && l.left[promised] > l.left[rollout]),
+			Awaited:   l.short,
 		})
 	}
 	// Another replica may be giving the same room away. So a Claim that has risen gets no new pod until it has been stored
@@ -144,7 +170,9 @@ func (b *Book) debit(name string, pods int32, now time.Time) {
 func (b *Book) countFree(now time.Time) {
 	for i := range b.lines {
 		l := &b.lines[i]
-		l.free = l.Hard - max(l.untracked, l.others.value)
+		others := max(l.untracked, l.others.value)
+		l.free, l.wanted = l.Hard-others, max(l.others.value+l.reserved-others, 0)
+		l.owed[spare] = l.wanted
 	}
 	for _, e := range b.entries {
 		e.countOwed(now)
@@ -154,6 +182,7 @@ func (b *Book) countFree(now time.Time) {
 			l.owed[promised] += cost * float64(e.owed[promised])
 			l.owed[spare] += cost * float64(e.owed[spare]+e.shares[rollout])
 			l.refused += cost * float64(e.refusedPods())
+			l.wanted += cost * float64(e.refusedPods()+max(e.sharesUpTo(promised)-e.committed(), 0))
 		}
 	}
 }

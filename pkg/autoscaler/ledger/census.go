@@ -9,6 +9,8 @@ import (
 // Census is a namespace's quotas and Revisions, as the informers show them.
 type Census struct {
 	Lines []Line
+	// SpareLimit has a Line for each resource of spare-limit. Their use is not read.
+	SpareLimit []Line
 	// Accounts are by the name of the Revision.
 	Accounts map[string]*Account
 }
@@ -17,13 +19,19 @@ type Census struct {
 type Line struct {
 	Name       string
 	Hard, Used float64
+	// Refused is the room that the quota has last refused to pods that are not Knative's, at RefusedAt.
+	Refused   float64
+	RefusedAt time.Time
 }
+
+// Admits reports whether it has room for a pod that costs so much.
+func (l Line) Admits(cost float64) bool { return cost == 0 || fits(cost, l.Hard-l.Used) }
 
 // Account is one Revision in a Census.
 type Account struct {
 	Pods
-	// Cost is what one of its pods is charged on each of the Lines.
-	Cost []float64
+	// Cost is what one of its pods is charged on each of the Lines, and SpareCost on each of the SpareLimit's.
+	Cost, SpareCost []float64
 	// Rollout is the first pods of its Service's next Revision that Knative has yet to ask for. Only one Revision of a Service has some.
 	Rollout int32
 	// Remote means that another autoscaler replica scales it.
@@ -41,16 +49,23 @@ func (b *Book) recount(now time.Time) {
 	before := b.lines
 	b.lines = make([]line, len(census.Lines))
 	for i, l := range census.Lines {
-		untracked := l.Used
+		untracked, existing := l.Used, 0.0
 		for _, e := range b.entries {
 			untracked -= e.Cost[i] * float64(e.Existing+e.Terminating)
+			existing += e.Cost[i] * float64(e.Existing)
 		}
 		untracked = max(untracked, 0)
-		b.lines[i] = line{Line: l, untracked: untracked, others: steady{value: untracked}}
+		b.lines[i] = line{Line: l, untracked: untracked, existing: existing, others: steady{value: untracked}, othersWant: untracked + l.Refused}
 		if j := slices.IndexFunc(before, func(old line) bool { return old.Name == l.Name }); j >= 0 {
-			b.lines[i].others = before[j].others.follow(untracked, now)
+			if b.lines[i].others = before[j].others.follow(untracked, now); l.RefusedAt.Equal(before[j].RefusedAt) {
+				b.lines[i].othersWant = before[j].othersWant
+			}
+		}
+		if now.Sub(l.RefusedAt) > RetryTime {
+			b.lines[i].othersWant = 0
 		}
 	}
+	b.limitSpare(census.SpareLimit)
 	b.share()
 	b.countFree(now)
 }

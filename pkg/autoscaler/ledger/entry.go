@@ -18,6 +18,9 @@ type entry struct {
 	roseAt time.Time
 	// yielded counts the pods of its Claim that give way on the nodes, and so need no quota.
 	yielded int32
+	// spareShare is how many spare and standing pods it may have, if spareLimit names a Line of that limit which charges for them.
+	spareShare int32
+	spareLimit string
 
 	// allowed is the pods that it was last told to ask for.
 	allowed int32

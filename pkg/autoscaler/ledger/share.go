@@ -1,6 +1,7 @@
 package ledger
 
 import (
+	"cmp"
 	"slices"
 	"sort"
 )
@@ -12,26 +13,42 @@ const (
 	needed rank = iota
 	promised
 	// rollout is room that stays empty for the first pods of a busy Service's next Revision. Knative
-	// makes those before it asks any autoscaler, and a spare pod takes half a minute to go.
+	// makes those before it asks any autoscaler, and a refusal makes the Revision unready until a spare pod has gone.
 	rollout
 	spare
 	ranks
 )
 
 // want returns the room that it wants at each rank, if so many pods are taken off the top of its Claim.
-func (e *entry) want(less int32) [ranks]int32 {
+func (b *Book) want(e *entry, less int32) [ranks]int32 {
 	c := e.claim
-	wants := [ranks]int32{needed: c.Needed, promised: c.Promised - max(less-c.Spare, 0), spare: max(c.Spare-less, 0)}
+	if e.spareLimit != "" {
+		less = max(less, c.Total()-c.Firm()-e.spareShare)
+	}
+	if c = c.less(less); c.KeepsRoom && !b.overdrawn(e) {
+		c = c.Keeping(e.Existing - e.Unplaced)
+	}
+	wants := [ranks]int32{needed: c.Needed, promised: c.Promised, spare: c.Spare}
 	if c.Needed > 0 {
 		wants[rollout] = e.Rollout
 	}
 	return wants
 }
 
+// overdrawn reports whether the pods that exist exceed a quota that charges for a Revision's, as when it came after them.
+func (b *Book) overdrawn(e *entry) bool {
+	for i, cost := range e.Cost {
+		if l := &b.lines[i]; cost > 0 && l.others.value+l.existing > l.Hard+tolerance*cost {
+			return true
+		}
+	}
+	return false
+}
+
 // share divides the room that there will be once terminating pods are gone.
 func (b *Book) share() {
 	for _, e := range b.entries {
-		e.wants, e.unyielded = e.want(0), Ceilings{}
+		e.wants, e.unyielded = b.want(e, 0), Ceilings{}
 	}
 	b.shareByRank()
 	// Pods that give way on the nodes leave their share to the others. With several replicas it stays
@@ -39,7 +56,7 @@ func (b *Book) share() {
 	if !b.shared && slices.ContainsFunc(b.entries, func(e *entry) bool { return e.yielded > 0 }) {
 		for _, e := range b.entries {
 			if e.yielded > 0 {
-				e.wants, e.unyielded = e.want(e.yielded), Ceilings{e.sharesUpTo(promised), e.sharesUpTo(spare)}
+				e.wants, e.unyielded = b.want(e, e.yielded), Ceilings{e.sharesUpTo(promised), e.sharesUpTo(spare)}
 			}
 		}
 		b.shareByRank()
@@ -63,16 +80,42 @@ func (b *Book) shareByRank() {
 		give(e, needed, e.wants[needed], left)
 	}
 	for r := promised; r < ranks; r++ {
-		shareFairly(b.entries, r, left)
+		shareRank(b.entries, r, left)
 		for i := range b.lines {
-			b.lines[i].left[r] = left[i]
+			l := &b.lines[i]
+			if l.left[r] = left[i]; r == promised {
+				// Nothing gives way for a pod that would not fit even then.
+				if l.reserved = max(l.othersWant-l.others.value, 0); l.reserved > 0 && !fits(l.reserved, left[i]) {
+					l.reserved = 0
+				}
+				left[i] -= l.reserved
+			}
+		}
+	}
+}
+
+// shareRank leaves warm pods for last, and of those the longest unused.
+func shareRank(entries []*entry, r rank, left []float64) {
+	var rising, warm []*entry
+	for _, e := range entries {
+		if r == spare && e.claim.Warm() {
+			warm = append(warm, e)
+		} else {
+			rising = append(rising, e)
+		}
+	}
+	shareFairly(rising, r, left)
+	slices.SortStableFunc(warm, func(a, b *entry) int { return cmp.Compare(b.claim.UnusedSince, a.claim.UnusedSince) })
+	for _, e := range warm {
+		if e.hasRoom(left) {
+			give(e, r, e.wants[r], left)
 		}
 	}
 }
 
 // shareFairly is max-min fairness: all shares rise together, and each stops when it is met or its next pod does not fit.
-func shareFairly(entries []*entry, r rank, left []float64) {
-	rising, used := slices.Clone(entries), make([]float64, len(left))
+func shareFairly(rising []*entry, r rank, left []float64) {
+	used := make([]float64, len(left))
 	for {
 		rising = slices.DeleteFunc(rising, func(e *entry) bool { return e.shares[r] == e.wants[r] || !e.hasRoom(left) })
 		if len(rising) == 0 {

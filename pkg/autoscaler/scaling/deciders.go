@@ -97,7 +97,8 @@ func (d *Deciders) newEntry(decider *knscaling.Decider) error {
 		}
 		// The MultiScaler only notices changes from one tick to the next, and only of the count.
 		if previous.State.Plan.HoldsReadiness() != current.State.Plan.HoldsReadiness() || (previous.Stage == decide.Retrying) != (current.Stage == decide.Retrying) ||
-			previous.Path != current.Path || !ptr.Equal(previous.Least, current.Least) || (previous.Steering || current.Steering) && previous.Pods.Total != current.Pods.Total {
+			previous.Path != current.Path || previous.Release.Last != current.Release.Last ||
+			!ptr.Equal(previous.Least, current.Least) || (previous.Steering || current.Steering) && previous.Pods.Total != current.Pods.Total {
 			d.Inform(key)
 		}
 		if onReport != nil {

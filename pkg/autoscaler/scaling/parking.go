@@ -127,7 +127,8 @@ func (s *Scaler) noteRest(now time.Time, ticks int) {
 	rev, report := &s.around.Revision, s.report
 	hasNothing := rev.Replicas == 0 && rev.Pods.Ready == 0 && (report.Fibers == nil || report.Fibers.Homes == 0)
 	wantsNothing := s.pods.demand == 0 && report.Pods.Total == 0 && s.claim.Total() == 0 && !s.steering
-	expectsNothing := !report.State.Plan.Active() && rev.Settings.Inherit.WarmFor == 0 && s.around.Family.Wanted == 0 && !windowIsNear(report, now)
+	expectsNothing := !report.State.Plan.Active() && rev.Settings.Inherit.WarmFor == 0 && s.around.Family.Wanted == 0 &&
+		(!report.State.Roomless || !s.around.Family.Awaited) && !windowIsNear(report, now)
 	if hasNothing && wantsNothing && expectsNothing && s.meter.Empty(now) && (s.shadow == nil || s.shadow.rests()) {
 		s.restingTicks = min(s.restingTicks+ticks, ticksToRest)
 	} else {

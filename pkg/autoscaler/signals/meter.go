@@ -50,6 +50,7 @@ type Meter struct {
 	concurrency, rps Reading
 	reporters        reporters
 	heardAt          time.Time
+	lastRequest      time.Time
 	// arrived counts all requests.
 	arrived float64
 
@@ -103,6 +104,9 @@ func (m *Meter) Record(now time.Time, stat asmetrics.Stat) {
 	m.reporters, m.heardAt = m.reporters.with(now, stat), now
 	latest := m.reporters.last(stat.PodName, now)
 	inFlight, _ := m.reporters.sum(now, Life)
+	if stat.AverageConcurrentRequests > 0 || stat.RequestCount > 0 {
+		m.lastRequest = now
+	}
 	m.arrived += latest.arrivals
 	m.second.Arrivals += latest.arrivals
 	m.second.Waited += m.waits.observe(latest, before, inFlight, &m.rev)
@@ -134,7 +138,7 @@ func (m *Meter) Take(now time.Time) Signals {
 	signals := Signals{
 		Profile: m.profiler.profile, Timed: timed,
 		Duration:    m.profiler.stopwatch.present(m.profiler.profile.Usual),
-		Concurrency: m.signal(m.concurrency), RPS: m.signal(m.rps), InFlight: inFlight, Seconds: m.seconds,
+		Concurrency: m.signal(m.concurrency), RPS: m.signal(m.rps), InFlight: inFlight, LastRequest: m.lastRequest, Seconds: m.seconds,
 		Waits: m.waits.asOf(now), Bunching: m.dispersion.bunching(m.waits.irregularity.Value()), Activators: m.Activators(),
 		Hangs: m.stall.hangs, Answers: m.stall.answers, Brief: now.Before(m.briefUntil), Deaf: deaf, Silent: silent, Unheard: m.heardAt.IsZero(),
 		Idle: m.concurrency.Err != nil && (m.rev.Replicas == 0 || signedOff),

@@ -60,6 +60,8 @@ type Signals struct {
 	RPS         Signal[Averages]
 	// InFlight is the requests that run or wait now, as far as they are reported.
 	InFlight float64
+	// LastRequest is when a stat last showed one, or zero.
+	LastRequest time.Time
 	// Seconds are those that have ended since the last Signals, if the Revision asks for them.
 	Seconds []Second
 	Waits   Waits

@@ -46,7 +46,7 @@ func (c *cooldown) left() time.Duration        { return max(time.Until(c.end), 0
 // untilLearningIsDue returns how long the writing of a State may be put off. Only news of a move, the Profile or
 // the needed pods cannot wait, nor the size of a burst while a Revision on another replica is to inherit it.
 func (m *memory) untilLearningIsDue(stored, latest decide.State, watched bool) time.Duration {
-	if !samePlan(stored.Plan, latest.Plan) || stored.Needed != latest.Needed || stored.Profile != latest.Profile || stored.Untried != latest.Untried ||
+	if !samePlan(stored.Plan, latest.Plan) || stored.Needed != latest.Needed || !sameFacts(stored, latest) ||
 		watched && !sameBursts(stored.Learned, latest.Learned) ||
 		(stored.Learned == auto.Summary{}) != (latest.Learned == auto.Summary{}) || sameLearning(stored.Learned, latest.Learned) {
 		return 0

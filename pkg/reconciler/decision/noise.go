@@ -10,9 +10,14 @@ import (
 	"github.com/headroom/headroom/pkg/autoscaler/decide/inherit"
 )
 
-// sameState ignores the noise of a measurement, which would cost a write on every tick. A State's Profile has none.
+// sameState ignores the noise of a measurement, which would cost a write on every tick.
 func sameState(a, b decide.State) bool {
-	return samePlan(a.Plan, b.Plan) && sameLearning(a.Learned, b.Learned) && a.Needed == b.Needed && a.Profile == b.Profile && a.Untried == b.Untried
+	return samePlan(a.Plan, b.Plan) && sameLearning(a.Learned, b.Learned) && a.Needed == b.Needed && sameFacts(a, b)
+}
+
+// sameFacts compares the parts of a State that have no noise.
+func sameFacts(a, b decide.State) bool {
+	return a.Profile == b.Profile && a.Untried == b.Untried && a.UnusedSince == b.UnusedSince && a.Roomless == b.Roomless
 }
 
 func samePlan(a, b inherit.Plan) bool {

@@ -57,7 +57,7 @@ func (r *reconciler) Reconcile(ctx context.Context, name string) (err error) {
 		notices, poolErr = append(notices, fibersUnavailable(poolErr)), nil
 	}
 	r.tell(ctx, &m, pa, notices)
-	if err := errors.Join(paceErr, annotateErr, poolErr, r.turnReady(ctx, pa, report), r.removeAbandonedPods(ctx, pa, deployment, report), r.endRetry(ctx, pa, deployment, report)); err != nil {
+	if err := errors.Join(paceErr, annotateErr, poolErr, r.turnReady(ctx, pa, report), r.removeAbandonedPods(ctx, pa, deployment, report), r.endRetry(ctx, pa, deployment, report), r.nudge(ctx, key)); err != nil {
 		return err
 	}
 	if len(report.Pace) > 0 || slices.ContainsFunc(notices, func(n decide.Notice) bool { return n.Reason == reasonNoFibers }) {

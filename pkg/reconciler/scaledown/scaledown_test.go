@@ -13,10 +13,13 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
+	autoscalingv1alpha1 "knative.dev/serving/pkg/apis/autoscaling/v1alpha1"
 	asmetrics "knative.dev/serving/pkg/autoscaler/metrics"
 	"knative.dev/serving/pkg/autoscaler/scaling"
 	kparesources "knative.dev/serving/pkg/reconciler/autoscaling/kpa/resources"
 
+	"github.com/headroom/headroom/internal/knative/scrape"
+	"github.com/headroom/headroom/pkg/autoscaler/decide"
 	"github.com/headroom/headroom/pkg/autoscaler/ledger/nodes"
 	"github.com/headroom/headroom/test/kubetest"
 )
@@ -28,6 +31,7 @@ type fixture struct {
 	buffered bool
 	silent   atomic.Bool
 	vacancy  nodes.Vacancy
+	release  decide.Release
 }
 
 func (*fixture) Get(context.Context, string, string) (*scaling.Decider, error) {
@@ -42,6 +46,10 @@ func (f *fixture) Pods(types.NamespacedName) []*corev1.Pod { return slices.Clone
 
 func (f *fixture) Vacancy(types.NamespacedName) nodes.Vacancy { return f.vacancy }
 
+func (f *fixture) Release(types.NamespacedName) decide.Release { return f.release }
+
+func (*fixture) Autoscaler(types.NamespacedName) *autoscalingv1alpha1.PodAutoscaler { return nil }
+
 func (*fixture) Mends(types.NamespacedName) bool { return false }
 
 func setUp(t *testing.T, metadata ...string) (*fixture, *Deciders, kubetest.Client) {
@@ -54,7 +62,7 @@ func setUp(t *testing.T, metadata ...string) (*fixture, *Deciders, kubetest.Clie
 	}
 	f.pods.Store(&pods)
 	client := kubetest.New(t, texts...)
-	d := NewDeciders(t.Context(), f, client.Core, f)
+	d := NewDeciders(t.Context(), f, client.Clients, f)
 	d.inform = func(types.NamespacedName) {}
 	d.scrape = func(ctx context.Context, pod *corev1.Pod) (stat asmetrics.Stat, err error) {
 		switch {
@@ -84,7 +92,7 @@ func TestHoldsUntilIdlePodsAreMarked(t *testing.T) {
 		const cost = `annotations: {controller.kubernetes.io/pod-deletion-cost: `
 		_, d, client := setUp(t, "name: busy, "+cost+`"-1000001"}`, "name: hung", "name: idle-new", "name: idle-marked, "+cost+`"-1000001"}`, "name: idle-users, "+cost+`"5"}`)
 		wantAnswer(t, d, 5)
-		time.Sleep(scrapeTimeout)
+		time.Sleep(scrape.Timeout)
 		wantAnswer(t, d, 5)
 		time.Sleep(2 * propagation)
 		wantAnswer(t, d, 2)

@@ -16,10 +16,14 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/version"
+	"k8s.io/client-go/discovery"
+	discoveryfake "k8s.io/client-go/discovery/fake"
 	dynamicfake "k8s.io/client-go/dynamic/fake"
 	kubefake "k8s.io/client-go/kubernetes/fake"
 	clienttesting "k8s.io/client-go/testing"
@@ -61,11 +65,18 @@ func (s *Server) Connect(ctx context.Context, client Client) context.Context {
 		fake.PrependWatchReactor("*", c.watch)
 	}
 	for key, value := range map[any]any{
-		kubeclient.Key{}: kube, servingclient.Key{}: serving, netclient.Key{}: networking, cachingclient.Key{}: caching, dynamicclient.Key{}: dynamic,
+		kubeclient.Key{}: versioned{kube}, servingclient.Key{}: serving, netclient.Key{}: networking, cachingclient.Key{}: caching, dynamicclient.Key{}: dynamic,
 	} {
 		ctx = context.WithValue(ctx, key, value)
 	}
 	return ctx
+}
+
+// versioned tells the release of Kubernetes that the models follow.
+type versioned struct{ *kubefake.Clientset }
+
+func (versioned) Discovery() discovery.DiscoveryInterface {
+	return &discoveryfake.FakeDiscovery{Fake: &clienttesting.Fake{}, FakedServerVersion: &version.Info{GitVersion: "v1.34.3"}}
 }
 
 // connection serves one generated fake client.
@@ -142,6 +153,9 @@ func (c *connection) do(t *table, key types.NamespacedName, action clienttesting
 	case clienttesting.GetActionImpl:
 		return t.get(key)
 	case clienttesting.DeleteActionImpl:
+		if pod, isPod := t.objects[key].(*corev1.Pod); isPod {
+			return nil, s.deletePod(t, pod, a.DeleteOptions.GracePeriodSeconds)
+		}
 		return nil, s.delete(t, key)
 	case clienttesting.CreateActionImpl:
 		object, err := t.typed(a.Object)
@@ -194,11 +208,8 @@ func (t *table) patched(key types.NamespacedName, patch clienttesting.PatchActio
 
 func (c *connection) list(t *table, action clienttesting.ListActionImpl) (runtime.Object, error) {
 	c.server.mu.Lock()
-	objects, version := t.sorted(selects(action.Namespace, action.ListRestrictions.Labels)), c.server.version
+	objects, version := t.sorted(selects(action.Namespace, action.ListRestrictions.Labels, action.ListRestrictions.Fields)), c.server.version
 	c.server.mu.Unlock()
-	if node, selected := action.ListRestrictions.Fields.RequiresExactMatch("spec.nodeName"); selected {
-		objects = slices.DeleteFunc(objects, func(object Object) bool { return object.(*corev1.Pod).Spec.NodeName != node })
-	}
 	if limit := int(action.ListOptions.Limit); limit > 0 && action.ListOptions.ResourceVersion == "" {
 		objects = objects[:min(len(objects), limit)]
 	}
@@ -216,10 +227,22 @@ func (c *connection) list(t *table, action clienttesting.ListActionImpl) (runtim
 	return list, meta.SetList(list, items)
 }
 
-func selects(namespace string, selector labels.Selector) func(Object) bool {
+func selects(namespace string, byLabel labels.Selector, byField fields.Selector) func(Object) bool {
 	return func(object Object) bool {
-		return (namespace == "" || object.GetNamespace() == namespace) && (selector == nil || selector.Matches(labels.Set(object.GetLabels())))
+		return (namespace == "" || object.GetNamespace() == namespace) && (byLabel == nil || byLabel.Matches(labels.Set(object.GetLabels()))) &&
+			(byField == nil || byField.Empty() || byField.Matches(fieldsOf(object)))
 	}
+}
+
+func fieldsOf(object Object) fields.Set {
+	set := fields.Set{"metadata.name": object.GetName()}
+	switch o := object.(type) {
+	case *corev1.Pod:
+		set["spec.nodeName"], set["status.phase"] = o.Spec.NodeName, string(o.Status.Phase)
+	case *corev1.Event:
+		set["reason"] = o.Reason
+	}
+	return set
 }
 
 // export returns a copy that the client may change.

@@ -14,6 +14,7 @@ import (
 	"sync"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -21,6 +22,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/utils/ptr"
 	"knative.dev/pkg/apis"
 	duckv1 "knative.dev/pkg/apis/duck/v1"
 )
@@ -57,8 +59,10 @@ type table struct {
 
 type change struct {
 	watch.Event
-	version int64
-	at      time.Time
+	// previous is nil for an object that is new.
+	previous Object
+	version  int64
+	at       time.Time
 }
 
 // New returns an empty Server. The context holds the configuration for Knative's defaults.
@@ -164,7 +168,7 @@ func (t *table) sorted(keep func(Object) bool) (objects []Object) {
 
 func (s *Server) orphaned(object Object) bool {
 	owners := object.GetOwnerReferences()
-	return len(owners) > 0 && !slices.ContainsFunc(owners, func(owner metav1.OwnerReference) bool { return s.uids[owner.UID] })
+	return len(owners) > 0 && !slices.ContainsFunc(owners, func(owner metav1.OwnerReference) bool { return owner.UID == "" || s.uids[owner.UID] })
 }
 
 func (t *table) get(key types.NamespacedName) (Object, error) {
@@ -228,6 +232,20 @@ func (s *Server) delete(t *table, key types.NamespacedName) error {
 	return nil
 }
 
+// deletePod leaves one that runs to the kubelet, unless the grace period is 0. A second delete can only shorten that.
+func (s *Server) deletePod(t *table, old *corev1.Pod, grace *int64) error {
+	seconds := ptr.Deref(grace, ptr.Deref(old.Spec.TerminationGracePeriodSeconds, 0))
+	if seconds == 0 || old.Status.Phase != corev1.PodRunning {
+		return s.delete(t, keyOf(old))
+	}
+	if old.DeletionGracePeriodSeconds == nil || seconds < *old.DeletionGracePeriodSeconds {
+		pod := *old
+		pod.DeletionGracePeriodSeconds, pod.DeletionTimestamp = &seconds, ptr.To(metav1.NewTime(Now().Add(time.Duration(seconds)*time.Second)))
+		s.store(t, watch.Modified, &pod)
+	}
+	return nil
+}
+
 func (s *Server) insert(t *table, object Object) {
 	key := keyOf(object)
 	t.creations[key]++
@@ -262,12 +280,13 @@ func (s *Server) replace(t *table, old, object Object) Object {
 func (s *Server) store(t *table, event watch.EventType, object Object) {
 	s.version++
 	object.SetResourceVersion(strconv.FormatInt(s.version, 10))
+	previous := t.objects[keyOf(object)]
 	if t.objects[keyOf(object)] = object; event == watch.Deleted {
 		delete(t.objects, keyOf(object))
 		delete(s.uids, object.GetUID())
 		s.mayHaveOrphans = true
 	}
-	t.log = append(t.log, change{watch.Event{Type: event, Object: object}, s.version, time.Now()})
+	t.log = append(t.log, change{watch.Event{Type: event, Object: object}, previous, s.version, time.Now()})
 	close(t.grown)
 	t.grown = make(chan struct{})
 }

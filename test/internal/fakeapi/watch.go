@@ -31,14 +31,20 @@ func (c *connection) watch(action clienttesting.Action) (bool, watch.Interface, 
 		return true, nil, err
 	}
 	lag := Latency(c.Name, "watch", t.resource, restrictions.Labels)
+	if restrictions.Fields != nil && !restrictions.Fields.Empty() {
+		lag++
+	}
 	if c.WatchLag != nil {
 		lag += c.WatchLag(t.resource.Resource)
 	}
 	ctx, stop := context.WithCancel(c.ctx)
-	w, selected := watcher{make(chan watch.Event), stop}, selects(action.GetNamespace(), restrictions.Labels)
+	w, selected := watcher{make(chan watch.Event), stop}, selects(action.GetNamespace(), restrictions.Labels, restrictions.Fields)
 	go func() {
 		for next, ok := c.server.next(ctx, t, since); ok; next, ok = c.server.next(ctx, t, next.version) {
 			object := next.Object.(Object)
+			if next.Type == watch.Modified && !selected(object) {
+				next.Type, object = watch.Deleted, next.previous // It has left the selection.
+			}
 			if !selected(object) {
 				continue
 			}

@@ -123,12 +123,19 @@ func (c comparison) lossFromDelay(q queue, delay time.Duration) (allowed loss) {
 	return allowed
 }
 
-// placeDelay is how much later than on stock a needed pod may get its place: a spare pod's drain, and the time to notice.
-func (c comparison) placeDelay() time.Duration {
-	if _, limited := c.Cluster.Quotas[c.service.Namespace()]; limited {
-		return drain + 15*time.Second
+// placeDelay is how much later than on stock a needed pod may get its place.
+func (c comparison) placeDelay() time.Duration { return c.placeDelayIn(c.service.Namespace()) }
+
+// placeDelayIn is the time to notice and to release a spare pod. Where both nodes and quotas are limited, that pod may have to drain.
+func (s Scenario) placeDelayIn(namespace string) time.Duration {
+	delay := 10 * time.Second
+	if _, limited := s.Cluster.Quotas[namespace]; limited {
+		delay = 15 * time.Second
 	}
-	return drain + 10*time.Second
+	if len(s.Cluster.Quotas) > 0 && len(s.Cluster.GPUs) > 0 {
+		delay += drain
+	}
+	return delay
 }
 
 // shortages returns, for each needed pod that lacked a place, the time until it had one or was needed no more.
@@ -259,7 +266,12 @@ func (t Trial) jobsHarm() Finding {
 	for i, wait := range t.Headroom.JobWaits {
 		ours, stock = ours+wait, stock+t.Stock.JobWaits[i]
 	}
-	excess := ours - stock - time.Duration(len(t.Headroom.JobWaits))*(drain+15*time.Second)
+	excess := ours - stock
+	for _, event := range t.Story {
+		if job, is := event.Action.(Job); is {
+			excess -= time.Duration(job.Pods) * t.placeDelayIn(job.Namespace)
+		}
+	}
 	if t.keepsRoom() {
 		excess = min(excess, 0)
 	}

@@ -196,6 +196,11 @@ type (
 	LoseNode struct{ Node int }
 	// AddNode adds one to them.
 	AddNode struct{ GPUs int }
+	// SetQuota limits a namespace's pods from now on.
+	SetQuota struct {
+		Namespace string
+		Pods      int
+	}
 	// Job makes pods that are not Knative's. They count against a quota, and hold their GPUs For so long once they have a node.
 	Job struct {
 		Namespace  string
@@ -224,6 +229,9 @@ func (AddNode) Target() string { return "" }
 
 // Target implements Action.
 func (Job) Target() string { return "" }
+
+// Target implements Action.
+func (SetQuota) Target() string { return "" }
 
 // Namespace returns the part of the Name before the slash.
 func (s Service) Namespace() string {

@@ -136,6 +136,10 @@ func (a SilenceActivator) String() string {
 func (l LoseNode) String() string { return fmt.Sprintf("node %d is lost", l.Node) }
 func (a AddNode) String() string  { return fmt.Sprintf("a node with %d GPUs is added", a.GPUs) }
 
+func (q SetQuota) String() string {
+	return fmt.Sprintf("%s gets a quota of %d pods", q.Namespace, q.Pods)
+}
+
 func (j Job) String() string {
 	return fmt.Sprintf("a Job in %s runs %d pods of %d GPUs for %v", j.Namespace, j.Pods, j.GPUs, j.For)
 }

@@ -8,6 +8,7 @@ package virtual
 import (
 	"context"
 	"fmt"
+	"maps"
 	"runtime/debug"
 	"slices"
 	"strings"
@@ -68,6 +69,9 @@ type cluster struct {
 	revisions []*revision
 	nodes     []*node
 	jobs      []*jobPod
+	quotas    map[string]int
+	// written has the pods that an autoscaler has written to in this step.
+	written []*pod
 	// unscheduled has, for each pod without a node, a try to place it, which reports whether that is the last.
 	unscheduled []func() bool
 	replicas    []*replica
@@ -101,8 +105,9 @@ func run(t *testing.T, s scenario.Scenario, wire wiring, patience func(service s
 		c := &cluster{
 			Scenario: s, t: t, api: fakeapi.New(webhookContext()), wire: wire, outcome: outcome, ctx: ctx,
 			origin: time.Now().Add(-start), now: start, story: slices.Clone(s.Story), metricsLostUntil: start, silentUntil: start,
-			events: map[time.Duration][]func(){},
+			events: map[time.Duration][]func(){}, quotas: map[string]int{},
 		}
+		maps.Copy(c.quotas, s.Cluster.Quotas)
 		c.install()
 		c.beginServices(s.Prelude())
 		latest := s.Length + longestEpilogue(s)
@@ -183,6 +188,10 @@ func (c *cluster) runUntil(done func() bool) {
 func (c *cluster) sync() {
 	c.api.CollectGarbage()
 	c.startContainers()
+	for _, p := range c.written {
+		c.followWrites(p)
+	}
+	c.written = nil
 	changed := c.api.Version() != c.seenVersion
 	for _, r := range c.revisions {
 		if r.dirty = r.dirty || changed; r.dirty {
@@ -238,8 +247,14 @@ func (c *cluster) noteWrite(key types.NamespacedName) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for _, r := range c.revisions {
-		if r.key.Namespace == key.Namespace && strings.HasPrefix(key.Name, r.key.Name) && c.outcome.End == 0 {
+		if r.key.Namespace != key.Namespace || !strings.HasPrefix(key.Name, r.key.Name) {
+			continue
+		}
+		if c.outcome.End == 0 {
 			r.service.history.Writes = append(r.service.history.Writes, c.now)
+		}
+		if i := slices.IndexFunc(r.pods, func(p *pod) bool { return p.name == key.Name && !p.written }); i >= 0 {
+			r.pods[i].written, c.written = true, append(c.written, r.pods[i])
 		}
 	}
 }

@@ -34,6 +34,8 @@ type replicaSet struct {
 	made int
 	// podsChanged makes the controller try again at once, as any event of its own pods does.
 	podsChanged bool
+	// behind means that it has yet to see a change of the count that came just after one of its pods. The real one acts within milliseconds.
+	behind bool
 
 	// refusal is the message of the replica failure, and refusedAsked the replica count at the last one recorded.
 	refusal          string
@@ -53,15 +55,21 @@ type deploymentStatus struct {
 }
 
 func (r *replicaSet) livePods() []*pod {
-	return slices.DeleteFunc(slices.Clone(r.pods), func(p *pod) bool { return p.terminating })
+	return slices.DeleteFunc(slices.Clone(r.pods), (*pod).leaving)
 }
 
 func (c *cluster) syncReplicaSet(r *revision) {
 	var asked int32
+	before := r.deployment
 	if r.deployment = fakeapi.Get[*appsv1.Deployment](c.api, r.key.Namespace, r.key.Name+"-deployment"); r.deployment != nil {
 		asked = *r.deployment.Spec.Replicas
 	}
-	retry := r.refusal != "" && c.now >= r.retryAt
+	if r.behind {
+		asked, r.behind = r.asked, false
+		c.after(step, func() { r.dirty = true })
+	}
+	// The Deployment's annotations are copied to the ReplicaSet, and any change of that makes it try again.
+	retry := r.refusal != "" && (c.now >= r.retryAt || before != nil && r.deployment != nil && !maps.Equal(before.Annotations, r.deployment.Annotations))
 	if asked == r.asked && !r.podsChanged && !retry {
 		return
 	}
@@ -76,7 +84,7 @@ func (c *cluster) syncReplicaSet(r *revision) {
 	}
 	for n := len(live); n < min(int(asked), mostPods) && r.refusal == ""; n++ {
 		if c.quotaIsFull(r.key.Namespace) {
-			r.refusal = fmt.Sprintf("pods is forbidden: exceeded quota: limit, requested: pods=1, used: pods=%d, limited: pods=%[1]d", c.Cluster.Quotas[r.key.Namespace])
+			r.refusal = c.refusalIn(r.key.Namespace)
 		} else {
 			c.createPod(r)
 		}
@@ -161,8 +169,12 @@ func conditionStatus(holds bool) corev1.ConditionStatus {
 	return corev1.ConditionFalse
 }
 
+func (c *cluster) refusalIn(namespace string) string {
+	return fmt.Sprintf("pods is forbidden: exceeded quota: limit, requested: pods=1, used: pods=%d, limited: pods=%d", c.podsIn(namespace), c.quotas[namespace])
+}
+
 func (c *cluster) quotaIsFull(namespace string) bool {
-	limit, limited := c.Cluster.Quotas[namespace]
+	limit, limited := c.quotas[namespace]
 	return limited && c.podsIn(namespace) >= limit
 }
 
@@ -170,7 +182,9 @@ func (c *cluster) quotaIsFull(namespace string) bool {
 func (c *cluster) podsIn(namespace string) (pods int) {
 	for _, r := range c.revisions {
 		if r.key.Namespace == namespace {
-			pods += len(r.pods)
+			for _, p := range r.pods {
+				pods += int(oneIf(!p.uncharged))
+			}
 		}
 	}
 	for _, p := range c.jobs {
@@ -180,12 +194,12 @@ func (c *cluster) podsIn(namespace string) (pods int) {
 }
 
 func (c *cluster) putQuotas() {
-	if len(c.Cluster.Quotas) == 0 || c.api.Version() == c.seenVersion {
+	if len(c.quotas) == 0 || c.api.Version() == c.seenVersion {
 		return
 	}
 	pods := func(n int) corev1.ResourceList { return corev1.ResourceList{corev1.ResourcePods: quantity(n)} }
-	for _, namespace := range slices.Sorted(maps.Keys(c.Cluster.Quotas)) {
-		hard := pods(c.Cluster.Quotas[namespace])
+	for _, namespace := range slices.Sorted(maps.Keys(c.quotas)) {
+		hard := pods(c.quotas[namespace])
 		c.api.Put(&corev1.ResourceQuota{
 			ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: "limit"},
 			Spec:       corev1.ResourceQuotaSpec{Hard: hard}, Status: corev1.ResourceQuotaStatus{Hard: hard, Used: pods(c.podsIn(namespace))},

@@ -125,7 +125,7 @@ func (c *cluster) syncEndpoints(r *revision) {
 	if private := fakeapi.Get[*corev1.Service](c.api, r.key.Namespace, r.key.Name+"-private"); private != nil {
 		var ready []string
 		for _, p := range r.pods {
-			if p.ready && !p.terminating {
+			if p.ready && !p.leaving() {
 				ready = append(ready, p.ip)
 			}
 		}

@@ -45,9 +45,12 @@ type pod struct {
 	dirty, shownReady bool
 
 	queueProxy
+	intervention
 }
 
 func (p *pod) changed() { p.dirty, p.revision.dirty, p.revision.podsChanged = true, true, true }
+
+func (p *pod) leaving() bool { return p.terminating || p.disowned }
 
 func (c *cluster) createPod(r *revision) {
 	p := &pod{revision: r, ordinal: r.made, ip: fmt.Sprintf("10.1.%d.%d", r.made/250, r.made%250+2)}
@@ -58,7 +61,7 @@ func (c *cluster) createPod(r *revision) {
 }
 
 func (r *revision) podStarts() bool {
-	return slices.ContainsFunc(r.pods, func(p *pod) bool { return p.node != nil && !p.startedUp && !p.terminating })
+	return slices.ContainsFunc(r.pods, func(p *pod) bool { return p.node != nil && !p.startedUp && !p.leaving() })
 }
 
 // later schedules a change of a pod, unless it has begun to terminate by then.
@@ -100,7 +103,7 @@ func (c *cluster) flap(p *pod) {
 
 // setHealthy takes effect in the activators at once, since they probe for themselves, and in the API at the kubelet's next probe.
 func (c *cluster) setHealthy(p *pod, healthy bool) {
-	p.healthy, p.revision.dirty = healthy && !p.node.lost, true
+	p.healthy, p.revision.dirty = healthy && !p.node.lost && !p.exited, true
 	period := p.revision.ProbePeriod()
 	sinceProbe := (c.now - p.runningAt + period - lastSync%period) % period
 	c.later(p, (period-sinceProbe)%period, func() {
@@ -163,7 +166,7 @@ func (c *cluster) podObject(p *pod) *corev1.Pod {
 
 func (c *cluster) putPods(r *revision) {
 	for _, p := range r.pods {
-		if !p.dirty {
+		if !p.dirty || p.written {
 			continue
 		}
 		var object corev1.Pod
@@ -173,12 +176,13 @@ func (c *cluster) putPods(r *revision) {
 			object = newPodObject(p)
 		}
 		if p.terminating && object.DeletionTimestamp == nil {
-			object.DeletionTimestamp = ptr.To(c.apiTime(c.now + r.timeout))
+			object.DeletionTimestamp, object.DeletionGracePeriodSeconds = ptr.To(c.apiTime(c.now+r.timeout)), object.Spec.TerminationGracePeriodSeconds
 		}
 		if p.node != nil {
 			object.Spec.NodeName = p.node.name
 		}
 		object.Status = c.podStatus(p)
+		object.Status.ObservedGeneration = object.Generation
 		c.api.Put(&object)
 		p.dirty, p.shownReady, r.dirty = false, p.ready, true
 	}
@@ -190,6 +194,7 @@ func newPodObject(p *pod) corev1.Pod {
 	object := corev1.Pod{ObjectMeta: metav1.ObjectMeta{
 		Namespace: p.revision.key.Namespace, Name: p.name, Labels: template.Labels, Annotations: template.Annotations,
 	}}
+	object.Spec.TerminationGracePeriodSeconds = template.Spec.TerminationGracePeriodSeconds
 	object.Spec.NodeSelector = map[string]string{poolLabel: p.revision.pool()}
 	if p.revision.Flaw == scenario.MissingVolume {
 		object.Spec.Volumes = []corev1.Volume{{VolumeSource: corev1.VolumeSource{PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: "model"}}}}
@@ -199,7 +204,7 @@ func newPodObject(p *pod) corev1.Pod {
 		if gpus, ok := resources.Limits[scenario.GPU]; ok {
 			resources.Requests[scenario.GPU] = gpus
 		}
-		object.Spec.Containers = append(object.Spec.Containers, corev1.Container{Name: container.Name, Resources: resources})
+		object.Spec.Containers = append(object.Spec.Containers, corev1.Container{Name: container.Name, Image: container.Image, Resources: resources})
 	}
 	return object
 }
@@ -215,7 +220,9 @@ func (c *cluster) podStatus(p *pod) corev1.PodStatus {
 	status.ContainerStatuses = []corev1.ContainerStatus{{
 		Name: "user-container", Ready: p.ready, State: corev1.ContainerState{Running: &corev1.ContainerStateRunning{StartedAt: c.apiTime(p.runningAt)}},
 	}}
-	if p.crashed {
+	if p.exitShown {
+		status.ContainerStatuses[0].State = corev1.ContainerState{Waiting: &corev1.ContainerStateWaiting{Reason: "InvalidImageName"}}
+	} else if p.crashed {
 		status.ContainerStatuses = []corev1.ContainerStatus{{
 			Name: "user-container", RestartCount: 1, State: corev1.ContainerState{Waiting: &corev1.ContainerStateWaiting{Reason: "CrashLoopBackOff"}},
 			LastTerminationState: corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{ExitCode: 1}},

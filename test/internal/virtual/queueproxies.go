@@ -38,7 +38,7 @@ type queueProxy struct {
 // proxy gives a request to a pod, which may be gone.
 func (c *cluster) proxy(q *request, p *pod) {
 	concurrency := q.revision.ContainerConcurrency()
-	if q.pod = p; p == nil || p.gone || p.node.lost || concurrency > 0 && len(p.requests) >= (queueDepth+1)*concurrency {
+	if q.pod = p; p == nil || p.gone || p.exited || p.node.lost || concurrency > 0 && len(p.requests) >= (queueDepth+1)*concurrency {
 		c.finish(q, false)
 		return
 	}
@@ -81,7 +81,7 @@ func (c *cluster) leaveQueueProxy(q *request) {
 	}
 	p.requests, p.idleSince = slices.DeleteFunc(p.requests, func(other *request) bool { return other == q }), c.now
 	p.stats.HandleEvent(netstats.ReqEvent{Time: c.clock(), Type: q.event(netstats.ProxiedOut, netstats.ReqOut)})
-	if concurrency > 0 && len(p.requests) >= concurrency && p.requests[concurrency-1].began == scenario.Never && !p.gone && !p.node.lost {
+	if concurrency > 0 && len(p.requests) >= concurrency && p.requests[concurrency-1].began == scenario.Never && !p.gone && !p.exited && !p.node.lost {
 		c.work(p.requests[concurrency-1])
 	} else if q.revision.Cache > 0 && !p.gone {
 		c.runEngine(p)

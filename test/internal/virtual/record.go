@@ -32,8 +32,8 @@ func (c *cluster) record(r *revision) {
 	}
 	state := scenario.State{Answer: -1, Asked: r.asked, ReadyPods: int32(len(r.private)), Percent: r.percent[0], Ready: corev1.ConditionUnknown, Explanation: r.state.Explanation}
 	for _, p := range r.pods {
-		state.Pods, state.Placed = state.Pods+int32(oneIf(p.node != nil)), state.Placed+int32(oneIf(p.node != nil && !p.terminating))
-		state.Lapsed += int32(oneIf(p.wasReady && !p.ready && !p.terminating))
+		state.Pods, state.Placed = state.Pods+int32(oneIf(p.node != nil)), state.Placed+int32(oneIf(p.node != nil && !p.leaving()))
+		state.Lapsed += int32(oneIf(p.wasReady && !p.ready && !p.leaving()))
 	}
 	if pa := fakeapi.Get[*autoscalingv1alpha1.PodAutoscaler](c.api, r.key.Namespace, r.key.Name); pa != nil {
 		state.Answer = pa.Status.GetDesiredScale()

@@ -119,6 +119,8 @@ func (c *cluster) tell(event scenario.Event) {
 		c.loseNode(action.Node)
 	case scenario.AddNode:
 		c.addNode(sharedPool, action.GPUs)
+	case scenario.SetQuota:
+		c.quotas[action.Namespace], c.seenVersion = action.Pods, 0
 	case scenario.Job:
 		c.startJob(action)
 	default:

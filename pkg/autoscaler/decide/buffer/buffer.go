@@ -27,18 +27,23 @@ func For(b settings.Buffer, demand int32) Spare {
 	case demand == 0 && b.ReleaseWhenIdle:
 		return Spare{0, "released while idle"}
 	case !b.Size.Percent:
-		return Spare{int32(b.Size.Value), "scale-buffer"}
+		return Capped(b, Spare{int32(b.Size.Value), "scale-buffer"})
 	}
 	return Bounded(b, Spare{b.Size.Of(demand), fmt.Sprintf("%g%% of %d", b.Size.Value, demand)})
 }
 
 // Bounded applies scale-buffer-min and scale-buffer-max.
 func Bounded(b settings.Buffer, spare Spare) Spare {
-	switch {
-	case spare.Count > b.Max:
+	if spare.Count < b.Min {
+		spare = Spare{b.Min, "scale-buffer-min"}
+	}
+	return Capped(b, spare)
+}
+
+// Capped applies scale-buffer-max, which bounds every kind of buffer.
+func Capped(b settings.Buffer, spare Spare) Spare {
+	if spare.Count > b.Max {
 		return Spare{b.Max, "scale-buffer-max"}
-	case spare.Count < b.Min:
-		return Spare{b.Min, "scale-buffer-min"}
 	}
 	return spare
 }

@@ -2,7 +2,9 @@ package nodes
 
 import (
 	"cmp"
+	"fmt"
 	"maps"
+	"math"
 	"slices"
 	"strings"
 	"time"
@@ -36,6 +38,16 @@ type occupant struct {
 	standing int32
 	// lacking is its Requests of what it Lacks.
 	lacking Amounts
+	// waits counts its pods that others may give way to. If those are spare ones, only warm pods do.
+	waits       int32
+	onlyForWarm bool
+	// served means that room has been found for one of them, or may yet be.
+	served bool
+}
+
+// givesWayTo leaves out a pod that the spare one would evict as soon as it was asked for again.
+func (o *occupant) givesWayTo(w *occupant) bool {
+	return o.Preempts <= w.Priority && (!w.onlyForWarm || o.Claim.Warm())
 }
 
 // round is the answering of one Census.
@@ -63,11 +75,17 @@ func (b *Book) Answer(census Census, now time.Time) Answers {
 	r := &round{Book: b, now: now, hopeless: map[string]bool{}, survey: map[string]bool{}}
 	occupants := r.count(census)
 	waiters := inTurn(r.updateEfforts(occupants))
-	lacked := map[string]bool{}
+	r.listSites()
+	lacked, sought := map[string]bool{}, map[string]bool{}
 	for _, w := range waiters {
-		r.serve(w)
+		if w.onlyForWarm && w.Yield.Resource != "" {
+			continue
+		}
+		if r.serve(w); w.onlyForWarm {
+			w.Wait = ledger.Wait{}
+		}
 		for _, resource := range w.Lacks {
-			lacked[resource] = true
+			lacked[resource], sought[resource] = lacked[resource] || !w.onlyForWarm, true
 		}
 	}
 
@@ -76,12 +94,12 @@ func (b *Book) Answer(census Census, now time.Time) Answers {
 	for i := range occupants {
 		o := &occupants[i]
 		for resource := range o.Requests {
-			o.Shared = o.Shared || shared && lacked[resource]
+			o.Shared = o.Shared || shared && sought[resource]
 		}
 		if o.Yield.Resource != "" {
-			o.Yield.Ceiling = max(int32(len(o.Placed))-o.giving, o.Claim.Unbuffered())
+			o.Yield.Ceiling = max(o.housed()-o.giving, o.Claim.Unbuffered())
 		}
-		if o.Shared || o.Yield.Resource != "" || o.Wait.Pods > 0 {
+		if o.Outsider == "" && (o.Shared || o.Yield.Resource != "" || o.Wait.Pods > 0) {
 			answers.For[o.Key] = o.Answer
 		}
 	}
@@ -105,11 +123,19 @@ func (r *round) count(census Census) []occupant {
 		}
 		return r.Book.sites[name]
 	}
-	occupants, contested := make([]occupant, len(census.Occupants)), contestedResources(census)
+	occupants := make([]occupant, len(census.Occupants))
+	for i, o := range census.Occupants {
+		o.Claim = o.Claim.Keeping(int32(len(o.Placed)))
+		occupants[i].Occupant = &o
+	}
+	contested, anyWarm := contestedResources(occupants), slices.ContainsFunc(occupants, func(o occupant) bool { return o.Claim.Warm() })
 	for i := range occupants {
 		o := &occupants[i]
-		if o.Occupant = &census.Occupants[i]; o.Claim.Standing > 0 && o.holds(contested) != "" {
+		if o.Claim.Standing > 0 && o.holds(contested) != "" {
 			o.countFloorAsSpare()
+		}
+		if o.waits = o.Waiting(); o.waits == 0 && anyWarm && !o.Claim.Warm() {
+			o.waits, o.onlyForWarm = max(min(o.Unplaced, o.Claim.Total()-o.housed()), 0), true
 		}
 		if o.Unranked {
 			r.unranked = append(r.unranked, o)
@@ -128,20 +154,32 @@ func (r *round) count(census Census) []occupant {
 		}
 	}
 	maps.DeleteFunc(r.Book.sites, func(_ string, s *site) bool { return r.now.Sub(s.seenAt) >= peakLife })
-	for _, name := range slices.Sorted(maps.Keys(r.Book.sites)) {
-		s := r.Book.sites[name]
+	for name, s := range r.Book.sites {
 		s.Node = census.Node(name)
-		if s.notePeaks(r.now); len(s.spare) > 0 || s.hasRoom() {
-			r.sites = append(r.sites, s)
+		s.notePeaks(r.now)
+	}
+	for _, o := range occupants {
+		for _, name := range o.Nominated {
+			if s := r.Book.sites[name]; s != nil {
+				s.taken.Add(o.Requests, 1)
+			}
 		}
 	}
 	return occupants
 }
 
+func (r *round) listSites() {
+	for _, name := range slices.Sorted(maps.Keys(r.Book.sites)) {
+		if s := r.Book.sites[name]; len(s.spare) > 0 || s.hasRoom() {
+			r.sites = append(r.sites, s)
+		}
+	}
+}
+
 // contestedResources are those that other pods than spare and standing ones wait for.
-func contestedResources(census Census) (resources []string) {
-	for i := range census.Occupants {
-		if o := &census.Occupants[i]; o.Unplaced > 0 && int32(len(o.Placed)) < o.Claim.Unbuffered()-o.Claim.Standing {
+func contestedResources(occupants []occupant) (resources []string) {
+	for _, o := range occupants {
+		if o.Unplaced > 0 && o.housed() < o.Claim.Firm() {
 			for _, resource := range o.Lacks {
 				if !slices.Contains(resources, resource) {
 					resources = append(resources, resource)
@@ -155,15 +193,17 @@ func contestedResources(census Census) (resources []string) {
 // countFloorAsSpare lets standing pods give way, for this Census. Those of them that wait then
 // get no room either, so two floors never evict each other.
 func (o *occupant) countFloorAsSpare() {
-	demoted := *o.Occupant
-	c := &demoted.Claim
+	c := &o.Claim
 	o.standing = c.Standing
 	c.Promised, c.Spare, c.Standing = c.Promised-c.Standing, c.Spare+c.Standing, 0
-	o.Occupant = &demoted
 }
 
-// eagerness orders Revisions by who gives the next pod, after so many have gone: the largest buffer, and only then the largest floor.
+// eagerness orders Revisions by who gives the next pod, after so many have gone: the warm pod that has been unused
+// the longest, then the largest buffer, and only then the largest floor.
 func (o *occupant) eagerness(gone int32) int64 {
+	if o.Claim.Warm() {
+		return math.MaxInt64 - o.Claim.UnusedSince
+	}
 	left := o.spare - gone
 	return int64(max(left-o.standing, 0))<<32 + int64(left)
 }
@@ -175,12 +215,9 @@ func (r *round) updateEfforts(occupants []occupant) (waiters []*occupant) {
 		o := &occupants[i]
 		e, placed := r.efforts[o.Key], int32(len(o.Placed))
 		if e != nil && placed > e.placed {
-			e.Backoff, e.unused, e.misses = ledger.Backoff{}, ledger.Streak{}, 0
-			if r.tries[o.Key.Namespace].revision == o.Key.Name {
-				delete(r.tries, o.Key.Namespace)
-			}
+			r.succeed(o.Key, e)
 		}
-		if o.Waiting() > 0 {
+		if o.waits > 0 {
 			e = cmp.Or(e, &effort{})
 			r.efforts[o.Key], waits[o.Key], waiters = e, true, append(waiters, o)
 			e.since = cmp.Or(e.since, r.now)
@@ -188,9 +225,14 @@ func (r *round) updateEfforts(occupants []occupant) (waiters []*occupant) {
 		if e != nil {
 			e.placed = placed
 		}
+		if e != nil && o.Outsider != "" {
+			r.noteOutsiders(o.Key, e, o.Unplaced+o.housed())
+			e.requests = o.Requests
+		}
 	}
 	maps.DeleteFunc(r.efforts, func(key types.NamespacedName, e *effort) bool {
 		if !waits[key] {
+			r.noteOutsiders(key, e, 0)
 			*e = effort{Backoff: e.Backoff, placed: e.placed}
 		}
 		return !waits[key] && e.Forgotten(r.now)
@@ -199,17 +241,41 @@ func (r *round) updateEfforts(occupants []occupant) (waiters []*occupant) {
 	return waiters
 }
 
-// inTurn orders waiters: each namespace's oldest before any's second, then needed pods before promised ones, then the oldest first.
+func (r *round) succeed(key types.NamespacedName, e *effort) {
+	e.Backoff, e.unused, e.misses = ledger.Backoff{}, ledger.Streak{}, 0
+	if r.tries[key.Namespace].revision == key.Name {
+		delete(r.tries, key.Namespace)
+	}
+}
+
+// noteOutsiders takes those that are pending no more to have gone where room was made for them. That room would otherwise look free.
+func (r *round) noteOutsiders(key types.NamespacedName, e *effort, pending int32) {
+	for _, s := range e.found[:min(max(int(e.pending-pending), 0), len(e.found))] {
+		s.lose(e.requests)
+		r.succeed(key, e)
+	}
+	e.pending, e.found = pending, nil
+}
+
+// inTurn orders waiters: spare pods last, each namespace's oldest before any's second, then needed pods before promised ones, then the oldest first.
 func inTurn(waiters []*occupant) []*occupant {
 	slices.SortStableFunc(waiters, func(a, b *occupant) int { return a.UnplacedSince.Compare(b.UnplacedSince) })
 	turns, inNamespace := map[*occupant]int{}, map[string]int{}
 	for _, w := range waiters {
 		turns[w] = inNamespace[w.Key.Namespace]
-		inNamespace[w.Key.Namespace]++
+		if !w.onlyForWarm {
+			inNamespace[w.Key.Namespace]++
+		}
 	}
 	slices.SortStableFunc(waiters, func(a, b *occupant) int {
 		rank := func(o *occupant) int32 { return min(max(int32(len(o.Placed))-o.Claim.Needed+1, 0), 1) }
-		return cmp.Or(cmp.Compare(min(turns[a], 1), min(turns[b], 1)), cmp.Compare(rank(a), rank(b)), cmp.Compare(turns[a], turns[b]))
+		round := func(o *occupant) int {
+			if o.onlyForWarm {
+				return 2
+			}
+			return min(turns[o], 1)
+		}
+		return cmp.Or(cmp.Compare(round(a), round(b)), cmp.Compare(rank(a), rank(b)), cmp.Compare(turns[a], turns[b]))
 	})
 	return waiters
 }
@@ -217,13 +283,14 @@ func inTurn(waiters []*occupant) []*occupant {
 // serve finds room for a Revision's waiting pods, and keeps spare pods from taking it.
 func (r *round) serve(w *occupant) {
 	e := r.efforts[w.Key]
-	w.Wait = ledger.Wait{Pods: w.Waiting(), Resource: strings.Join(w.Lacks, " and "), GaveWay: e.gave}
+	w.Wait = ledger.Wait{Pods: w.waits, Resource: strings.Join(w.Lacks, " and "), GaveWay: e.gave}
 	if r.now.Before(e.RetryAt) {
 		w.Wait.RetryAt = e.RetryAt
 		return
 	}
-	kind := w.Kind + " " + w.Wait.Resource
+	kind := fmt.Sprint(w.Kind, w.Wait.Resource, w.onlyForWarm)
 	if w.Wait.NoRoom = r.hopeless[kind]; w.Wait.NoRoom || r.searches >= mostSearches {
+		w.served = !w.Wait.NoRoom
 		return
 	}
 	w.lacking = w.requestsOf(w.Lacks)
@@ -235,7 +302,7 @@ func (r *round) serve(w *occupant) {
 	}
 	e.gave, e.giving = e.gave+max(s.giving-e.giving, 0), s.giving
 	w.Wait.GaveWay, w.Wait.NoRoom = e.gave, len(s.found) == 0 && !s.inquires
-	r.hopeless[kind] = w.Wait.NoRoom && !s.barred
+	r.hopeless[kind], w.served, e.found = w.Wait.NoRoom && !s.barred, !w.Wait.NoRoom, s.found
 	// Room was made in vain if it stays unused, as when something else keeps the pod off that node, or if it never appears.
 	if e.unused.Lasts(s.free, placementTime, r.now) || e.misses >= mostMisses {
 		e.Fail(r.now)
@@ -245,19 +312,21 @@ func (r *round) serve(w *occupant) {
 		}
 	}
 	for _, o := range r.buffers {
-		if resource := o.holds(w.Lacks); resource != "" && o.Yield.Resource == "" && s.competes(o) {
-			o.Yield = ledger.Yield{Resource: resource, To: nameFor(o.Key, w.Key)}
+		if resource := o.holds(w.Lacks); resource != "" && o.Yield.Resource == "" && o.givesWayTo(w) && s.competes(o) {
+			o.Yield = ledger.Yield{Resource: resource, To: nameFor(o.Key, w)}
 		}
 	}
 }
 
 // nameFor returns what one Revision may be told of another's name. No name leaves its namespace.
-func nameFor(reader, named types.NamespacedName) string {
+func nameFor(reader types.NamespacedName, named *occupant) string {
 	switch {
-	case reader == named:
+	case reader == named.Key:
 		return ""
-	case reader.Namespace == named.Namespace:
-		return named.Name
+	case reader.Namespace == named.Key.Namespace:
+		return cmp.Or(named.Outsider, named.Key.Name)
+	case named.Outsider != "":
+		return "a pod of another namespace"
 	}
 	return "a Revision of another namespace"
 }

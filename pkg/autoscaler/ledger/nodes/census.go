@@ -21,6 +21,9 @@ func (a Amounts) Add(other Amounts, times float64) {
 	}
 }
 
+// Claims stands for the devices that pods get by Dynamic Resource Allocation, one for each claim. No node tells how many it has.
+const Claims = "resource.k8s.io/claims"
+
 // Fit is whether a node would take a pod if it had the resources.
 type Fit int
 
@@ -39,7 +42,7 @@ type Constraints interface {
 	Beside(Constraints) Fit
 }
 
-// Census is the Revisions that have pods, as the informers show them.
+// Census is the Revisions that have pods, and the other pods that wait for a node, as the informers show them.
 type Census struct {
 	// Occupants are in the same order on every replica.
 	Occupants []Occupant
@@ -56,10 +59,12 @@ type Node struct {
 	Others Amounts
 }
 
-// Occupant is one Revision in a Census.
+// Occupant is one Revision in a Census, or its homes, or some pending pods of another kind that are alike.
 type Occupant struct {
-	Key   types.NamespacedName
-	Claim ledger.Claim
+	Key types.NamespacedName
+	// Outsider names the owner of such other pods. Those that get a node are seen no more.
+	Outsider string
+	Claim    ledger.Claim
 	// Unranked means that it has a buffer, and its Claim is not known.
 	Unranked bool
 	// Remote means that another autoscaler replica scales it.
@@ -69,7 +74,9 @@ type Occupant struct {
 	Placed []string
 	// Leaving names the node of each terminating pod.
 	Leaving []string
-	Ready   int32
+	// Nominated names the node of each pending pod for which the scheduler is making room by itself.
+	Nominated []string
+	Ready     int32
 	// Unplaced counts the pods for which the scheduler finds too little of some resources.
 	Unplaced int32
 	// Lacks names those resources.
@@ -84,17 +91,21 @@ type Shape struct {
 	Constraints Constraints
 	// Kind is the same for Shapes that the scheduler treats alike.
 	Kind string
+	// Priority is the pods' own. They evict any pod whose Priority is below Preempts.
+	Priority, Preempts int32
 }
 
 // Waiting counts the needed and promised pods among the Unplaced.
 func (o *Occupant) Waiting() int32 {
-	return max(min(o.Unplaced, o.Claim.Unbuffered()-int32(len(o.Placed))), 0)
+	return max(min(o.Unplaced, o.Claim.Unbuffered()-o.housed()), 0)
 }
 
-// Stranded reports whether all its pods are spare, and none has found a node.
-func (o *Occupant) Stranded() bool { return onlySpare(o.Claim) && len(o.Placed) == 0 && o.Unplaced > 0 }
+func (o *Occupant) housed() int32 { return int32(len(o.Placed) + len(o.Nominated)) }
 
-func onlySpare(c ledger.Claim) bool { return c.Spare > 0 && c.Spare == c.Total() }
+// Stranded reports whether all its pods would give way, and none has found a node.
+func (o *Occupant) Stranded() bool { return allGiveWay(o.Claim) && o.housed() == 0 && o.Unplaced > 0 }
+
+func allGiveWay(c ledger.Claim) bool { return c.Firm() == 0 && c.Total() > 0 }
 
 func (o *Occupant) requestsOf(resources []string) Amounts {
 	requests := Amounts{}

@@ -12,7 +12,7 @@ import (
 )
 
 // Knative calls a Revision failed while it has no ready pod and one that cannot be scheduled. So an idle
-// buffer that has no pod left does not ask for one until there is room, but for a rare probe.
+// buffer or floor that has no pod left does not ask for one until there is room, but for a rare probe.
 
 const (
 	// freeTime is how long the scheduler gets to give room that has come free to pods that are pending.
@@ -43,7 +43,7 @@ func (r *round) noteEvictions(occupants []occupant, claimOf func(types.Namespace
 		} else if o.Ready > 0 {
 			delete(r.evictions, o.Key)
 			continue
-		} else if !o.Stranded() {
+		} else if !o.Stranded() || o.served {
 			continue
 		}
 		if e == nil || e.asks {
@@ -53,7 +53,7 @@ func (r *round) noteEvictions(occupants []occupant, claimOf func(types.Namespace
 		e.last, e.last.Lacks, e.asks, e.free = *o.Occupant, lacks, false, ledger.Streak{}
 		r.evictions[o.Key] = e
 	}
-	maps.DeleteFunc(r.evictions, func(key types.NamespacedName, _ *eviction) bool { return !onlySpare(claimOf(key)) })
+	maps.DeleteFunc(r.evictions, func(key types.NamespacedName, _ *eviction) bool { return !allGiveWay(claimOf(key)) })
 	return slices.SortedFunc(maps.Keys(r.evictions), CompareKeys)
 }
 

@@ -31,7 +31,7 @@ type option struct {
 	givers []*occupant
 }
 
-// better prefers the option that costs fewer pods, and then the one that takes them from the larger buffer.
+// better prefers the option that costs fewer pods of buffers and floors, then fewer pods, and then the one whose owner is more eager.
 func (o option) better(than option) bool {
 	largest := func(o option) int64 {
 		if len(o.givers) == 0 {
@@ -39,7 +39,10 @@ func (o option) better(than option) bool {
 		}
 		return o.givers[0].eagerness(0)
 	}
-	return than.site == nil || cmp.Or(cmp.Compare(len(o.givers), len(than.givers)), cmp.Compare(largest(than), largest(o))) < 0
+	notWarm := func(o option) int {
+		return len(slices.DeleteFunc(slices.Clone(o.givers), func(giver *occupant) bool { return giver.Claim.Warm() }))
+	}
+	return than.site == nil || cmp.Or(cmp.Compare(notWarm(o), notWarm(than)), cmp.Compare(len(o.givers), len(than.givers)), cmp.Compare(largest(than), largest(o))) < 0
 }
 
 // run finds room for each pod on the nodes that would surely take it. If it finds none, it falls back on a try.
@@ -66,7 +69,7 @@ func (s *search) run() {
 		}
 		s.take(best, options)
 	}
-	if len(s.found) == 0 && !s.inquires {
+	if len(s.found) == 0 && !s.inquires && !s.waiter.onlyForWarm {
 		s.tryOnePod(possible)
 	}
 	s.searches += max(1-len(s.found), 0)
@@ -76,7 +79,7 @@ func (s *search) best(sites []*site, need func(*site) Amounts) (best option, all
 	for _, site := range sites {
 		o := option{site: site, need: need(site)}
 		var enough bool
-		if o.givers, enough = site.givers(o.need); !enough {
+		if o.givers, enough = site.givers(s.waiter, o.need); !enough {
 			continue
 		}
 		if all = append(all, o); o.better(best) {
@@ -95,7 +98,7 @@ func (s *search) mustKnowMore(best option, sites []*site) bool {
 	if best.site != nil && len(best.givers) == 0 {
 		return false
 	}
-	holds := func(o *occupant) bool { return o.holds(s.waiter.Lacks) != "" }
+	holds := func(o *occupant) bool { return o.holds(s.waiter.Lacks) != "" && o.givesWayTo(s.waiter) }
 	unknown := slices.ContainsFunc(s.unranked, holds)
 	if len(best.givers) != 1 {
 		for _, site := range sites {
@@ -107,16 +110,17 @@ func (s *search) mustKnowMore(best option, sites []*site) bool {
 	return unknown && s.now.Sub(s.effort.since) < inquiryTime
 }
 
-// tryOnePod is for a pod that giving way may not help, as one with pod affinity. One spare pod goes at most.
+// tryOnePod is for a pod that giving way may not help, as one with pod affinity. One spare pod goes at most,
+// or as many as it takes where a survey shows that to be enough.
 func (s *search) tryOnePod(sites []*site) {
 	key, some := s.waiter.Key, someOf(s.waiter.lacking)
 	best, options := s.best(sites, func(site *site) Amounts {
 		if site.surveyed() {
-			return s.waiter.Requests
+			return site.need(s.waiter)
 		}
 		return some
 	})
-	if best.site == nil || len(best.givers) > 1 {
+	if best.site == nil || len(best.givers) > 1 && !best.surveyed() {
 		return
 	}
 	t, takesPod := s.tries[key.Namespace], len(best.givers) > 0

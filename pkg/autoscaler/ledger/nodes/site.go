@@ -57,12 +57,20 @@ func (s *site) notePeaks(now time.Time) {
 	}
 }
 
+// lose takes away room that has gone to a pod which no Census shows.
+func (s *site) lose(requests Amounts) {
+	for resource, amount := range requests {
+		p := s.peaks[resource]
+		s.peaks[resource] = peak{max(p.amount-amount, s.taken[resource]+s.leaving[resource]), p.at}
+	}
+}
+
 // surveyed reports whether the node's size and all its pods are known.
 func (s *site) surveyed() bool { return s.Allocatable != nil && s.Others != nil }
 
 // room is what will be free once the terminating pods are gone. Without a survey there may be more.
 func (s *site) room(resource string) float64 {
-	if s.surveyed() {
+	if s.surveyed() && resource != Claims {
 		return s.Allocatable[resource] - s.Others[resource] - s.taken[resource]
 	}
 	return s.peaks[resource].amount - s.taken[resource]
@@ -86,7 +94,7 @@ func (s *site) freeNow(need Amounts) bool {
 // fit is whether the node would take a Revision's pod if it were empty.
 func (s *site) fit(o *occupant) Fit {
 	for resource, amount := range o.Requests {
-		if s.Allocatable != nil && !covers(s.Allocatable[resource], amount) {
+		if s.Allocatable != nil && resource != Claims && !covers(s.Allocatable[resource], amount) {
 			return Never
 		}
 	}
@@ -106,10 +114,14 @@ func (s *site) fit(o *occupant) Fit {
 
 // need is what a pod must find here. Without a survey, that is only what the scheduler has said it lacks.
 func (s *site) need(o *occupant) Amounts {
-	if s.surveyed() {
-		return o.Requests
+	if !s.surveyed() {
+		return o.lacking
 	}
-	return o.lacking
+	need := maps.Clone(o.Requests)
+	if o.lacking[Claims] == 0 {
+		delete(need, Claims)
+	}
+	return need
 }
 
 // someOf returns a need for a trace of each lacking resource, which any one pod that holds them meets.
@@ -127,8 +139,8 @@ func someOf(lacking Amounts) Amounts {
 	return all
 }
 
-// givers returns the owner of each spare pod that must go for the need to be met, largest buffer first, and false if all are too few.
-func (s *site) givers(need Amounts) (givers []*occupant, enough bool) {
+// givers returns the owner of each spare pod that must go for a waiter's need to be met, the most eager first, and false if all are too few.
+func (s *site) givers(w *occupant, need Amounts) (givers []*occupant, enough bool) {
 	short := func(gone []*occupant) (resources []string) {
 		for resource, amount := range need {
 			room := s.room(resource)
@@ -149,7 +161,7 @@ func (s *site) givers(need Amounts) (givers []*occupant, enough bool) {
 	for ; len(missing) > 0; missing = short(givers) {
 		best := -1
 		for i, o := range pods {
-			if o.spare > gone[o] && o.holds(missing) != "" && (best < 0 || o.eagerness(gone[o]) > pods[best].eagerness(gone[pods[best]])) {
+			if o.spare > gone[o] && o.givesWayTo(w) && o.holds(missing) != "" && (best < 0 || o.eagerness(gone[o]) > pods[best].eagerness(gone[pods[best]])) {
 				best = i
 			}
 		}

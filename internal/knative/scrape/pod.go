@@ -1,4 +1,4 @@
-package scaledown
+package scrape
 
 import (
 	"context"
@@ -7,12 +7,9 @@ import (
 	"net"
 	"net/http"
 	"strconv"
-	"sync"
 	"time"
 
-	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/types"
 	netheader "knative.dev/networking/pkg/http/header"
 	asmetrics "knative.dev/serving/pkg/autoscaler/metrics"
 	"knative.dev/serving/pkg/networking"
@@ -20,12 +17,35 @@ import (
 	"github.com/headroom/headroom/internal/base/plausible"
 )
 
-const scrapeTimeout = time.Second
+// Timeout is how long a queue-proxy may take to answer.
+const Timeout = time.Second
+
+// Load returns one pod's load in the last second. Knative's collector keeps no figure for a single pod.
+type Load func(context.Context, *corev1.Pod) (asmetrics.Stat, error)
+
+// LoadFrom returns the Load of a context's queue-proxies. It fails on an answer that is late or not plausible.
+func LoadFrom(ctx context.Context) Load {
+	ask := overHTTP
+	if injected := From(ctx); injected != nil {
+		ask = injected.Scrape
+	}
+	return func(ctx context.Context, pod *corev1.Pod) (asmetrics.Stat, error) {
+		if pod.Status.PodIP == "" || pod.Spec.HostNetwork {
+			return asmetrics.Stat{}, fmt.Errorf("%s has no address of its own", pod.Name)
+		}
+		ctx, cancel := context.WithTimeout(ctx, Timeout)
+		defer cancel()
+		stat, err := ask(ctx, pod)
+		if err == nil {
+			err = plausible.Stat(stat)
+		}
+		return stat, err
+	}
+}
 
 var transport = &http.Transport{DisableKeepAlives: true}
 
-// scrapeQueueProxy returns one pod's load in the last second. Knative's collector keeps no figure for a single pod.
-func scrapeQueueProxy(ctx context.Context, pod *corev1.Pod) (asmetrics.Stat, error) {
+func overHTTP(ctx context.Context, pod *corev1.Pod) (asmetrics.Stat, error) {
 	var stat asmetrics.Stat
 	url := "http://" + net.JoinHostPort(pod.Status.PodIP, strconv.Itoa(networking.AutoscalingQueueMetricsPort)) + "/metrics"
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
@@ -43,27 +63,4 @@ func scrapeQueueProxy(ctx context.Context, pod *corev1.Pod) (asmetrics.Stat, err
 		return stat, fmt.Errorf("the queue-proxy answered %s", response.Status)
 	}
 	return stat, stat.Unmarshal(body)
-}
-
-// scrapeAll leaves out the pods that give no plausible answer in time.
-func (d *Deciders) scrapeAll(ctx context.Context, pods []*corev1.Pod) map[types.UID]asmetrics.Stat {
-	ctx, cancel := context.WithTimeout(ctx, scrapeTimeout)
-	defer cancel()
-	stats := map[types.UID]asmetrics.Stat{}
-	var mu sync.Mutex
-	var scrapes errgroup.Group
-	scrapes.SetLimit(parallelism)
-	for _, pod := range pods {
-		scrapes.Go(func() error {
-			stat, err := d.scrape(ctx, pod)
-			if err == nil && plausible.Stat(stat) == nil {
-				mu.Lock()
-				defer mu.Unlock()
-				stats[pod.UID] = stat
-			}
-			return nil
-		})
-	}
-	_ = scrapes.Wait()
-	return stats
 }
