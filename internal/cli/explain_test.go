@@ -307,3 +307,10 @@ func TestExplainNamesAModeThatCannotBeRead(t *testing.T) {
 	output, err := execute(newExplain(inRollout(t, func(string) answer { return decided(`"uid-2": ` + misspelt) })), "", "app")
 	wantMatch(t, output, err, `Setting  scaler-mode: observe, from the Namespace, where scaler_mode: "stock" cannot be read\n`)
 }
+
+func TestExplainNamesTheLocks(t *testing.T) {
+	output, err := execute(newExplain(inRollout(t, func(string) answer {
+		return decided(`"uid-2": {"settings": [{"name": "scale-buffer-max", "value": "2", "level": "ConfigMap", "lockedBy": "Namespace"}, {"name": "scaler-mode", "lockedBy": "ConfigMap"}]}`)
+	})), "", "app")
+	wantMatch(t, output, err, `  Setting  scale-buffer-max: 2, from the ConfigMap; locked by the Namespace\n  Setting  scaler-mode: the default; locked by the ConfigMap\n`)
+}

@@ -22,3 +22,15 @@ func TestTheCacheKeepsAMisspeltMode(t *testing.T) {
 		}
 	}
 }
+
+func TestNoCrowdOfAnnotationsHidesALock(t *testing.T) {
+	crowd := ""
+	for i := range 100 {
+		crowd += fmt.Sprintf("headroom.dev/a%d: b, ", i)
+	}
+	client := kubetest.New(t, `{apiVersion: v1, kind: Namespace, metadata: {name: shop, annotations: {`+crowd+`headroom.dev/locked: scaler-mode}}}`)
+	_, view := clustertest.New(t, client, nil, revision(1, "True", 1, "autoscaling.knative.dev/scaler-mode: stock")...)
+	if s, problems := view.Settings(view.Autoscaler(key("app-1"))); s.Mode != settings.Active || len(problems[settings.OnRevision]) != 1 {
+		t.Errorf("The mode is %v, with the problems %v", s.Mode, problems[settings.OnRevision])
+	}
+}

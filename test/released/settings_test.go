@@ -29,6 +29,7 @@ var (
 		"scaler-mode=active", "scaler-mode=observe", "scaler-mode=stock", "scaler-mode=Observe",
 		"scale-buffer-yield=true", "scale-buffer-yield=false", "inherit-scale-pace=true", "inherit-scale-pace=false",
 		"warm-for-promotion=true", "warm-for-promotion=false", "service-min-scale=0", "service-min-scale=10000",
+		"keep-warm=none", "keep-warm=1s", "keep-warm=365d", "spare-limit=none", "spare-limit=nvidia.com/gpu=4,pods=20,memory=64Gi",
 		"scale-on=none", "scale-on=vllm:num_requests_waiting=4,vllm:kv_cache_usage_perc=0.8",
 		"scale-on-endpoint=:8000", "scale-on-endpoint=/stats", "scale-on-endpoint=:8000/stats", "scale-schedule=none",
 		`scale-schedule=[{start:␣"0␣9␣*␣*␣1-5",␣duration:␣8h,␣timeZone:␣Europe/Berlin,␣min-scale:␣10,␣scale-buffer:␣50%}]`,
@@ -108,6 +109,12 @@ func TestSettings(t *testing.T) {
 				revisions.accepted(level+" "+probe, s, false)
 			}
 		}
+	}
+	// The bits of a lock differ between releases, so only its effect is recorded.
+	const lock = "scaler-mode, scale-buffer-max"
+	locking, _ := settings.FromConfigMap(map[string]string{"locked": lock})
+	if s, problems := locking.WithLevels(settings.Annotations{Namespace: map[string]string{"headroom.dev/locked": lock}}); len(problems) == 0 {
+		revisions.accepted("config-autoscaler and Namespace locked="+lock, s, false)
 	}
 	revisions.wantComplete(t)
 

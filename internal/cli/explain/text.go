@@ -154,11 +154,7 @@ func (t *text) revision(r Revision) {
 		t.note("Warning", "%s: %s", w.Reason, w.Message)
 	}
 	for _, origin := range d.Settings {
-		from := string(origin.Level)
-		if origin.Unreadable != "" {
-			from += ", where " + origin.Unreadable + " cannot be read"
-		}
-		t.note("Setting", "%s: %s, from the %s", origin.Name, strings.Join(strings.Fields(origin.Value), " "), from)
+		t.setting(origin)
 	}
 	if estimate := d.IfActive; estimate != nil {
 		t.line("")
@@ -169,6 +165,20 @@ func (t *text) revision(r Revision) {
 		}
 		t.gain(estimate.Gain)
 	}
+}
+
+func (t *text) setting(origin settings.Origin) {
+	value := "the default"
+	if origin.Level != "" {
+		value = strings.Join(strings.Fields(origin.Value), " ") + ", from the " + string(origin.Level)
+	}
+	if origin.Unreadable != "" {
+		value += ", where " + origin.Unreadable + " cannot be read"
+	}
+	if origin.LockedBy != "" {
+		value += "; locked by the " + string(origin.LockedBy)
+	}
+	t.note("Setting", "%s: %s", origin.Name, value)
 }
 
 func (t *text) gain(g explanation.Gain) {

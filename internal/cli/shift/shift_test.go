@@ -332,7 +332,10 @@ func TestRefusals(t *testing.T) {
 		"no right":                              {func(w *world) { w.Fail("patch", "services", forbidden) }, []string{check}},
 		"its scaler-mode is observe; --no-warm": {func(w *world) { w.answer = answer{body: `{"decisions": {"v1": {"mode": "observe"}}}`} }, []string{check}},
 		"since it is not Headroom…--no-warm":    {func(w *world) { w.answer = answer{body: refused, err: apierrors.NewServiceUnavailable(refused)} }, []string{check}},
-		"its class is hpa…--no-warm":            {func(w *world) { w.annotate(autoscalers, "v1", "autoscaling.knative.dev/class", "hpa") }, []string{check}},
+		"the Namespace has locked warm-for-percentage; --no-warm": {func(w *world) {
+			w.answer = answer{body: `{"decisions": {"v1": {"mode": "active", "settings": [{"name": "warm-for-percentage", "lockedBy": "Namespace"}]}}}`}
+		}, []string{check}},
+		"its class is hpa…--no-warm": {func(w *world) { w.annotate(autoscalers, "v1", "autoscaling.knative.dev/class", "hpa") }, []string{check}},
 	} {
 		t.Run(outcome, func(t *testing.T) {
 			w := newWorld(t, "=100")

@@ -63,8 +63,17 @@ func (s *Shift) checkWarmable(ctx context.Context, gaining shares) error {
 		return nil
 	}
 	for _, r := range service.Revisions {
-		if d := r.Decision; gaining[r.Name] > 0 && d != nil && d.Mode != settings.Active.String() {
+		d := r.Decision
+		if gaining[r.Name] == 0 || d == nil {
+			continue
+		}
+		if d.Mode != settings.Active.String() {
 			return fmt.Errorf("%s cannot be warmed, since its scaler-mode is %s; %s", r.Name, d.Mode, noWarmUp)
+		}
+		for _, origin := range d.Settings {
+			if settings.Prefix+origin.Name == warmFor && origin.LockedBy != "" {
+				return fmt.Errorf("%s cannot be warmed, since the %s has locked %s; %s", r.Name, origin.LockedBy, origin.Name, noWarmUp)
+			}
 		}
 	}
 	return nil

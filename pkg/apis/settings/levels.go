@@ -13,7 +13,7 @@ import (
 // Level is a place where settings are written.
 type Level string
 
-// The levels. A value on an earlier one wins.
+// The levels. A value on an earlier one wins, unless a later one has locked it.
 const (
 	OnRevision  Level = "Revision"
 	OnService   Level = "Service"
@@ -31,16 +31,21 @@ func (l Level) prefix() string {
 	return LevelPrefix
 }
 
+// administers reports whether the level is the administrator's, and not a tenant's.
+func (l Level) administers() bool { return l == OnNamespace || l == OnConfigMap }
+
 // Annotations are those of a Revision, and of the Service and the Namespace that it belongs to.
 type Annotations struct{ Revision, Service, Namespace map[string]string }
 
+var builtIn = Settings{
+	Buffer:  Buffer{Max: math.MaxInt32, WaitPercent: 1},
+	Inherit: Inherit{Enabled: true, Timeout: time.Minute},
+	Fibers:  Fibers{Max: 100, PerHome: 100, Mode: v1alpha1.FiberModeFresh, RequestsPerFiber: 1, IdleTimeout: 30 * time.Second},
+}
+
 // FromConfigMap returns the cluster's defaults, given the data of config-autoscaler.
 func FromConfigMap(data map[string]string) (Settings, []Problem) {
-	r := newReader(Settings{
-		Buffer:  Buffer{Max: math.MaxInt32, WaitPercent: 1},
-		Inherit: Inherit{Enabled: true, Timeout: time.Minute},
-		Fibers:  Fibers{Max: 100, PerHome: 100, Mode: v1alpha1.FiberModeFresh, RequestsPerFiber: 1, IdleTimeout: 30 * time.Second},
-	})
+	r := newReader(builtIn)
 	problems := r.read(OnConfigMap, data)
 	return r.settings, problems
 }
@@ -66,12 +71,21 @@ type Origin struct {
 	Level Level  `json:"level"`
 	// Unreadable is set for a scaler-mode that is misspelt, and so counts as observe. It has the key and the value as they were written.
 	Unreadable string `json:"unreadable,omitempty"`
+	// LockedBy is the level that has locked it, if any. A default that is locked has no Value and no Level.
+	LockedBy Level `json:"lockedBy,omitempty"`
 }
 
-// Origins says where a Revision's settings come from, by name, given the data of config-autoscaler. Defaults are left out.
+// Origins says where a Revision's settings come from, by name, given the data of config-autoscaler. Defaults are left out, unless locked.
 func (a Annotations) Origins(configMap map[string]string) []Origin {
-	r := newReader(Settings{})
+	r := newReader(builtIn)
 	r.read(OnConfigMap, configMap)
 	r.readLevels(a)
+	for _, name := range sortedNames {
+		if by := r.settings.Locks.against(OnRevision, name); by != "" {
+			origin := r.origins[name]
+			origin.Name, origin.LockedBy = name, by
+			r.origins[name] = origin
+		}
+	}
 	return slices.SortedFunc(maps.Values(r.origins), func(a, b Origin) int { return strings.Compare(a.Name, b.Name) })
 }

@@ -20,8 +20,8 @@ func TestTheNearestSoundValueWins(t *testing.T) {
 		t.Errorf("The settings are %+v", s)
 	}
 	if diff := cmp.Diff([]Origin{
-		{"inherit-scale", "false", OnConfigMap, ""}, {"scale-buffer", "4%", OnRevision, ""}, {"scale-buffer-min", "3", OnService, ""},
-		{"scaler-mode", "observe", OnService, `headroom.dev/scaler-mode: "watch"`},
+		{"inherit-scale", "false", OnConfigMap, "", ""}, {"scale-buffer", "4%", OnRevision, "", ""}, {"scale-buffer-min", "3", OnService, "", ""},
+		{"scaler-mode", "observe", OnService, `headroom.dev/scaler-mode: "watch"`, ""},
 	}, levels.Origins(configMap)); diff != "" {
 		t.Error(diff)
 	}

@@ -24,16 +24,20 @@ func (l Level) ModeKey(values map[string]string) (found string) {
 // readMode counts a misspelt key or value as Observe. Whoever writes a mode most likely wants to hold
 // Headroom back, and ignoring the mistake would do the opposite, since the default is Active.
 func (r *reader) readMode(level Level, key, value string) []Problem {
-	mode := slices.Index(modeNames, strings.ToLower(strings.TrimSpace(value)))
-	why := "it must be active, observe or stock, and counts as observe"
+	mode, why := slices.Index(modeNames, strings.ToLower(strings.TrimSpace(value))), ""
 	if right := level.prefix() + modeName; key != right {
 		why = "did you mean " + right + "? As it is, it counts as observe"
-	} else if mode >= 0 {
-		r.settings.Mode = Mode(mode)
-		r.origins[modeName] = Origin{Name: modeName, Value: strings.TrimSpace(value), Level: level}
-		return nil
+	} else if mode < 0 {
+		why = "it must be active, observe or stock, and counts as observe"
 	}
-	r.settings.Mode = Observe
-	r.origins[modeName] = Origin{Name: modeName, Value: Observe.String(), Level: level, Unreadable: written(key, value)}
-	return []Problem{{key, written(key, value) + ": " + why}}
+	changed, origin := r.settings, Origin{Name: modeName, Value: strings.TrimSpace(value), Level: level}
+	if changed.Mode = Mode(mode); why != "" {
+		changed.Mode, origin.Value, origin.Unreadable = Observe, Observe.String(), written(key, value)
+	}
+	if obstacle := r.take(changed, origin, why == ""); obstacle != "" {
+		return []Problem{overruled(key, value, obstacle)}
+	} else if why != "" {
+		return []Problem{{Key: key, Message: written(key, value) + ": " + why}}
+	}
+	return nil
 }

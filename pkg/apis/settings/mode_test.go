@@ -30,7 +30,7 @@ func TestAModeThatCannotBeReadCountsAsObserve(t *testing.T) {
 			if mode != Observe || len(problems) != 1 || problems[0].Key != key || !strings.HasPrefix(problems[0].Message, key) || !strings.Contains(problems[0].Message, "counts as observe") {
 				t.Errorf("%s, %q: the mode is %v, with the problems %v", level, c, mode, problems)
 			}
-			if want := []Origin{{"scaler-mode", "observe", level, key + `: "` + value + `"`}}; !slices.Equal(origins, want) {
+			if want := []Origin{{"scaler-mode", "observe", level, key + `: "` + value + `"`, ""}}; !slices.Equal(origins, want) {
 				t.Errorf("%s, %q: the origins are %v", level, c, origins)
 			}
 		}

@@ -12,7 +12,8 @@ import (
 func (s *Settings) setters() map[string]scalar.Setter {
 	isTrue, isFalse := either("true", true, "false", false), either("true", false, "false", true)
 	return map[string]scalar.Setter{
-		modeName: nil, // A bad mode is not ignored as other values are, so readMode reads it.
+		modeName:   nil, // A bad mode is not ignored as other values are, so readMode reads it.
+		lockedName: nil, // Its value depends on the level, and holds in part.
 
 		"scale-buffer":                 s.Buffer.setSize,
 		"scale-buffer-wait-percentage": scalar.Into(&s.Buffer.WaitPercent, percentage(0.01, 50)),
@@ -52,6 +53,9 @@ var sortedNames = slices.Sorted(maps.Keys(new(Settings).setters()))
 
 // Known reports whether a name, without the Prefix, is that of a setting.
 func Known(name string) bool { return slices.Contains(sortedNames, name) }
+
+// administratorsOnly reports whether a setting binds a namespace's tenants, and so cannot be on a Service or a Revision.
+func administratorsOnly(name string) bool { return name == lockedName || name == "spare-limit" }
 
 // revisionOnly reports whether a setting describes one Revision, and so can have no default on another level.
 func revisionOnly(name string) bool { return name == "warm-for-percentage" || name == "fiber-template" }

@@ -35,6 +35,7 @@ type Settings struct {
 	Queue   Queue
 	// SpareLimit is the most that the pods which give way may hold in the Revision's namespace. It may be nil.
 	SpareLimit *SpareLimit
+	Locks      Locks
 }
 
 // SpareLimit has a quantity for each resource that it limits, by the name that a pod's requests have for it, or "pods".
@@ -103,7 +104,7 @@ type Buffer struct {
 	WaitPercent float64
 	// Min is the least that a percentage or Auto comes to.
 	Min int32
-	// Max is the most that they come to, or math.MaxInt32 for no bound.
+	// Max is the most that any buffer comes to, or math.MaxInt32 for no bound.
 	Max int32
 	// ReleaseWhenIdle lets a Revision without demand go to zero.
 	ReleaseWhenIdle bool
@@ -146,6 +147,16 @@ type Problem struct {
 	Key string
 	// Message names the key, the value and what is allowed.
 	Message string
+	// Locked means that a farther level's lock has overruled it.
+	Locked bool
+}
+
+// Reason is that of the Problem's Warning.
+func (p Problem) Reason() string {
+	if p.Locked {
+		return "SettingLocked"
+	}
+	return "InvalidSetting"
 }
 
 // HomeSize is the most fibers that one of the Revision's homes gets.

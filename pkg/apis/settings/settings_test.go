@@ -130,8 +130,8 @@ func TestMessages(t *testing.T) {
 	}
 	got, problems := FromConfigMap(values{"fiber-template": "example.com/a" + digest, Prefix + "scale-buffer": "1"})
 	want := []Problem{
-		{Prefix + "scale-buffer", `Ignoring autoscaling.knative.dev/scale-buffer: "1": did you mean scale-buffer?`},
-		{"fiber-template", `Ignoring fiber-template: "example.com/a` + digest[:67] + `": it can only be set on a Revision, as ` + Prefix + "fiber-template"},
+		{Prefix + "scale-buffer", `Ignoring autoscaling.knative.dev/scale-buffer: "1": did you mean scale-buffer?`, false},
+		{"fiber-template", `Ignoring fiber-template: "example.com/a` + digest[:67] + `": it can only be set on a Revision, as ` + Prefix + "fiber-template", false},
 	}
 	if diff := cmp.Diff(want, problems); diff != "" || got.Fibers.Template != "" {
 		t.Errorf("template %q, diff (-want +got):\n%s", got.Fibers.Template, diff)
@@ -153,6 +153,7 @@ func FuzzAnnotation(f *testing.F) {
 	}
 	for name, value := range map[string]string{
 		"scale-schedule": `[{start: "*/5 9-17 * * MON", duration: 1h, timeZone: Asia/Tokyo, min-scale: 1, scale-buffer: 5%}]`, "scale-on": "a:b=4, c=0.8", "scale-on-endpoint": ":8000/metrics",
+		"keep-warm": "1.5d2h", "spare-limit": "requests.nvidia.com/gpu=4, memory: 0Gi,", "locked": "scaler-mode, Headroom.dev/keep-warm nothing",
 	} {
 		f.Add(uint8(slices.Index(sortedNames, name)), value)
 	}
@@ -166,6 +167,24 @@ func FuzzAnnotation(f *testing.F) {
 		if !(size >= 0 && size <= largestCount) || s.Buffer.Min > s.Buffer.Max || fibers.Min > fibers.Max ||
 			fibers.Max > FiberLimit || fibers.PerHome < 1 || fibers.RequestsPerFiber < 1 {
 			t.Errorf("out of range: %+v", s)
+		}
+
+		name := sortedNames[int(index)%len(sortedNames)]
+		s, problems = FromConfigMap(values{name: value})
+		if warm := s.Buffer.KeepWarm; len(problems) > 1 || warm < 0 || warm > longestKeepWarm || s.SpareLimit != nil && len(s.SpareLimit.Most) == 0 {
+			t.Errorf("the ConfigMap gives %+v with problems %v", s, problems)
+		}
+		if s.SpareLimit != nil {
+			for name, most := range s.SpareLimit.Most {
+				if again, err := parseResource(string(name)); err != nil || again != name || most.Sign() < 0 {
+					t.Errorf("the limit has %s=%v (%v)", name, &most, err)
+				}
+			}
+		}
+
+		locked, _ := FromConfigMap(values{lockedName: name})
+		if s, _ = locked.WithLevels(Annotations{Revision: values{Prefix + name: value}, Service: values{LevelPrefix + name: value}}); s != locked {
+			t.Errorf("past a lock: %+v", s)
 		}
 	})
 }

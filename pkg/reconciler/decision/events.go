@@ -54,7 +54,7 @@ func Notices(view *cluster.View, pa *autoscalingv1alpha1.PodAutoscaler, report *
 }
 
 func invalid(problem settings.Problem) decide.Notice {
-	return decide.Notice{Warning: true, Reason: "InvalidSetting", Message: problem.Message, Subject: problem.Message}
+	return decide.Notice{Warning: true, Reason: problem.Reason(), Message: problem.Message, Subject: problem.Message}
 }
 
 func fibersUnavailable(err error) decide.Notice {

@@ -167,9 +167,10 @@ func (s *step) readOptions(ctx context.Context) {
 	o.Settings, problems = defaults.WithAnnotations(o.Annotations)
 
 	s.governor, s.followed.defaults, s.options = nil, cm, o
-	s.usable = optedIn(s.annotations) && s.limit > 0 && !slices.ContainsFunc(problems, func(p settings.Problem) bool { return p.Key == resize.MaxFibers })
+	// A max-fibers that a lock overrules still opts in, with the locked ceiling.
+	s.usable = optedIn(s.annotations) && s.limit > 0 && !slices.ContainsFunc(problems, func(p settings.Problem) bool { return p.Key == resize.MaxFibers && !p.Locked })
 	for _, problem := range problems {
-		s.emit(ctx, kube.Event{Warning: true, Reason: "InvalidSetting", Message: problem.Message, Subject: problem.Message})
+		s.emit(ctx, kube.Event{Warning: true, Reason: problem.Reason(), Message: problem.Message, Subject: problem.Message})
 	}
 }
 

@@ -121,6 +121,11 @@ func TestWrites(t *testing.T) {
 			objects: append(home(100, finished), service(`headroom.dev/max-fibers: "700"`), revision("app-1", 100, recorded(`"limit":100`), "True")),
 			writes:  []string{patch + `…max-scale":"700"`, "create events …from 100 to 700"},
 		},
+		"up to a locked ceiling": {
+			objects: append(home(100, finished), revision("app-1", 100, settled, "True"), service("headroom.dev/scaler-mode: stock"),
+				`{apiVersion: v1, kind: ConfigMap, metadata: {namespace: knative-serving, name: config-autoscaler}, data: {max-fibers: "300", locked: "max-fibers, scaler-mode"}}`),
+			writes: []string{"create events …locked max-fibers…SettingLocked", "create events …locked scaler-mode…SettingLocked", patch + `…max-scale":"300"`, "create events …from 100 to 300"},
+		},
 		"which its own annotation overrules": {
 			objects: append(home(100, finished), service(`headroom.dev/max-fibers: "700"`), revision("app-1", 100, settled, "True")),
 			writes:  []string{patch + `…max-scale":"1000"`, "create events"},
