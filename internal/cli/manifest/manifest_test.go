@@ -94,6 +94,28 @@ func TestCheck(t *testing.T) {
 			service(ours+`max-scale: "3"`, ours+`service-min-scale: "4"`, ours+`scale-schedule: '[{start: "0 9 * * *", duration: 1h, min-scale: 2, scale-buffer: 2}]'`),
 			[]string{`f:9: Service "app": ` + ours + `service-min-scale: "4": max-scale is 3`, `f:10: Service "app": ` + ours + `scale-schedule: `},
 		},
+		"a lock": {
+			strings.Replace(service(ours+`scale-buffer-max: "50"`, ours+`inherit-scale: "true"`), "{name: app}", "{name: app, namespace: shop, annotations: {headroom.dev/scaler-mode: stock}}", 1) +
+				"---\n{apiVersion: v1, kind: Namespace, metadata: {name: shop, annotations: {headroom.dev/locked: 'scale-buffer-max, inherit-scale'}}}\n---\n" + configMap("config-autoscaler", "locked: scaler-mode"),
+			[]string{
+				`f:3: Service "app": headroom.dev/scaler-mode: "stock": the ConfigMap has locked scaler-mode`,
+				`f:8: Service "app": ` + ours + `scale-buffer-max: "50": the Namespace has locked scale-buffer-max`,
+			},
+		},
+		"a lock, and keep-warm, with KServe": {
+			"apiVersion: serving.kserve.io/v1beta1\nkind: InferenceService\nmetadata: {name: llm, annotations: {headroom.dev/scaler-mode: stock}}\nspec:\n" +
+				"  predictor: {annotations: {" + ours + "keep-warm: 2d}}\n---\n" + configMap("config-autoscaler", "locked: scaler-mode"),
+			[]string{`f:3: InferenceService "llm": headroom.dev/scaler-mode: "stock": the ConfigMap has locked`, `f:5: InferenceService "llm": ` + ours + `keep-warm: "2d": min-scale (KServe's minReplicas) is 1`},
+		},
+		"keep-warm from zero": {service(ours + "keep-warm: 2h"), nil},
+		"keep-warm for fibers": {
+			service(ours+"keep-warm: 2h", ours+"fiber-template: a.com/b@sha256:"+strings.Repeat("1", 64)), []string{`f:8: Service "app": ` + ours + `keep-warm: "2h": it keeps a pod`},
+		},
+		"a count within its bound": {service(ours+`scale-buffer: "2"`, ours+`scale-buffer-max: "2"`), nil},
+		"a count above it":         {service(ours+`scale-buffer: "3"`, ours+`scale-buffer-max: "2"`), []string{`f:8: Service "app": ` + ours + `scale-buffer: "3": scale-buffer-max cuts it to 2`}},
+		"a window that it keeps below max-scale": {
+			service(ours+`max-scale: "3"`, ours+`scale-buffer-max: "1"`, ours+`scale-schedule: '[{start: "0 9 * * *", duration: 1h, min-scale: 2, scale-buffer: 2}]'`), nil,
+		},
 		"a bad gauge":              {service(ours + `scale-on: queue`), []string{`f:8: Service "app": ` + ours + `scale-on: "queue": queue needs a target`}},
 		"a setting without effect": {service(ours+`inherit-scale: "false"`, ours+`inherit-scale-surge: "2"`), []string{`f:9: Service "app": ` + ours + `inherit-scale-surge: "2": inherit-scale is false`}},
 		"other kinds":              {"---\napiVersion: v1\nkind: Service\nspec: {template: 3}\n---\n# nothing\n---\n" + configMap("other", "scale-buffer: ten"), nil},

@@ -45,7 +45,10 @@ func (c Cluster) Contradictions(a settings.Annotations) (problems []settings.Pro
 	}
 	counted := !s.Buffer.Auto && !s.Buffer.Size.Percent
 	switch {
-	case !buffer.Enabled(s.Buffer) || most == 0:
+	case !buffer.Enabled(s.Buffer):
+	case s.Buffer.Max == 0 || counted && int32(s.Buffer.Size.Value) > s.Buffer.Max:
+		report("scale-buffer", "scale-buffer-max cuts it to %d", s.Buffer.Max)
+	case most == 0:
 	case least >= most:
 		report("scale-buffer", "%s and %s are both %d, which leaves no room for a buffer", lower, upper, most)
 	case counted && int32(s.Buffer.Size.Value) >= most:
@@ -56,12 +59,18 @@ func (c Cluster) Contradictions(a settings.Annotations) (problems []settings.Pro
 
 	// A scale-buffer that is not among the manifests may yet come from the cluster.
 	if size, set := origins["scale-buffer"]; set && !s.Buffer.Auto {
-		report("scale-buffer-wait-percentage", "it is for scale-buffer: auto, and that is %q", size.Value)
-		for _, name := range []string{"scale-buffer-min", "scale-buffer-max"} {
-			if counted {
-				report(name, "it bounds a percentage or auto, and scale-buffer is %q", size.Value)
-			}
+		value := cmp.Or(size.Value, "0") // A default that is locked has no text.
+		report("scale-buffer-wait-percentage", "it is for scale-buffer: auto, and that is %q", value)
+		if counted {
+			report("scale-buffer-min", "it bounds a percentage or auto, and scale-buffer is %q", value)
 		}
+	}
+	switch {
+	case s.Buffer.KeepWarm == 0:
+	case s.Fibers.Template != "":
+		report("keep-warm", "it keeps a pod, and does nothing for a fiber Revision")
+	case least > 0:
+		report("keep-warm", "min-scale (KServe's minReplicas) is %d, so the last pod never goes and is not spare", least)
 	}
 	for _, name := range slices.Sorted(maps.Keys(origins)) {
 		if (strings.HasPrefix(name, "inherit-scale-") || name == "warm-for-promotion" && !s.Inherit.ColdCanary) && !s.Inherit.Enabled {
@@ -73,7 +82,7 @@ func (c Cluster) Contradictions(a settings.Annotations) (problems []settings.Pro
 		report("service-min-scale", "%s is %d, so a Revision with all the traffic stays below it", upper, most)
 	}
 	for i, window := range cmp.Or(s.Floors.Schedule, &settings.Schedule{}).Windows {
-		if wanted := window.MinScale + window.Buffer.Of(window.MinScale); most > 0 && wanted > most {
+		if wanted := window.MinScale + min(window.Buffer.Of(window.MinScale), s.Buffer.Max); most > 0 && wanted > most {
 			report("scale-schedule", "window %d asks for %d, but %s is %d", i+1, wanted, upper, most)
 		}
 	}
