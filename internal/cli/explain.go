@@ -27,7 +27,7 @@ func newExplain(connector connector) *cobra.Command {
 		Use:   "explain [SERVICE]",
 		Short: "Show the sum behind the size of each of a Service's Revisions",
 		Long: `Show the sum behind the size of each of a Service's Revisions, and what it is waiting for.
-Without a name, show a row for each Service of the namespace.
+Without a name, show a row for each Service of the namespace. -A ends with the cluster's GPUs.
 
 This asks the autoscaler through the API server, and changes nothing.`,
 		Args: func(command *cobra.Command, args []string) error {
@@ -72,7 +72,7 @@ This asks the autoscaler through the API server, and changes nothing.`,
 	f := command.Flags()
 	f.StringVarP(&e.output, "output", "o", "text", "the `FORMAT`: text or json")
 	f.BoolVarP(&watch, "watch", "w", false, "print again whenever more than the load has changed")
-	f.BoolVarP(&everywhere, "all-namespaces", "A", false, "show a row for each Service of every namespace")
+	f.BoolVarP(&everywhere, "all-namespaces", "A", false, "show a row for each Service of every namespace, and the cluster's GPUs")
 	f.BoolVar(&e.All, "all", false, "include older Revisions without traffic or pods")
 	f.StringVar(&e.SystemNamespace, "system-namespace", "knative-serving", "the `NAMESPACE` of Knative Serving")
 	return command

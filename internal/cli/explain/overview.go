@@ -3,13 +3,13 @@ package explain
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
 	"text/tabwriter"
 
 	"golang.org/x/sync/errgroup"
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/utils/ptr"
@@ -25,6 +25,10 @@ import (
 // Overview is the output of headroom explain without a name. The JSON of its types is a format to keep.
 type Overview struct {
 	Services []Row `json:"services"`
+	// GPUs is set only for all namespaces, and if the nodes have any.
+	GPUs []GPUs `json:"gpus,omitempty"`
+	// NoGPUs names the right that the caller lacks to count them.
+	NoGPUs string `json:"noGPUs,omitempty"`
 }
 
 // Row sums up the Revisions of a Service that have traffic or pods.
@@ -51,7 +55,8 @@ type Figures struct {
 	recentRequests, recentWaited float64
 }
 
-// Survey explains each Service of a namespace, or of all if that is empty. If only the autoscalers cannot be asked, it returns the rest along with the error.
+// Survey explains each Service of a namespace, or of all and their GPUs if that is empty.
+// If only the autoscalers cannot be asked, or the GPUs counted, it returns the rest along with the error.
 func (g Gatherer) Survey(ctx context.Context, namespace string) (*Overview, error) {
 	var services []*servingv1.Service
 	var revisions []*servingv1.Revision
@@ -61,7 +66,7 @@ func (g Gatherer) Survey(ctx context.Context, namespace string) (*Overview, erro
 		return err
 	})
 	lists.Go(func() (err error) {
-		revisions, err = kube.List[servingv1.Revision](ctx, g.Serving.ServingV1().Revisions(namespace), serving.ServiceLabelKey)
+		revisions, err = kube.List[servingv1.Revision](ctx, g.Serving.ServingV1().Revisions(namespace), "")
 		return err
 	})
 	if err := lists.Wait(); err != nil {
@@ -82,7 +87,7 @@ func (g Gatherer) Survey(ctx context.Context, namespace string) (*Overview, erro
 	revisions = slices.DeleteFunc(revisions, func(r *servingv1.Revision) bool {
 		i, found := placeOf(r)
 		if !found {
-			return true
+			return namespace != "" || len(gpusOf(r)) == 0 // One without a Service has no row, but may have spare GPUs.
 		}
 		_, routed := trafficOf(services[i], r.Name)
 		return !routed && podsOf(r) == 0 && r.Name != services[i].Status.LatestCreatedRevisionName
@@ -90,13 +95,17 @@ func (g Gatherer) Survey(ctx context.Context, namespace string) (*Overview, erro
 
 	decisions, err := g.decisions(ctx, revisions)
 	for _, revision := range revisions {
-		i, _ := placeOf(revision)
-		o.Services[i].add(revision, decisions[revision.UID])
+		if i, found := placeOf(revision); found {
+			o.Services[i].add(revision, decisions[revision.UID])
+		}
 	}
 	for i := range o.Services {
 		if row := &o.Services[i]; !slices.Contains(row.Modes, settings.Observe.String()) {
 			row.IfActive = nil
 		}
+	}
+	if namespace == "" {
+		err = errors.Join(err, g.addGPUs(ctx, o, revisions, decisions))
 	}
 	return o, err
 }
@@ -107,7 +116,10 @@ func podsOf(r *servingv1.Revision) int32 {
 
 func (row *Row) add(revision *servingv1.Revision, d *explanation.Decision) {
 	row.IfActive = cmp.Or(row.IfActive, &Figures{})
-	pods, gpus := podsOf(revision), gpusOf(&revision.Spec.PodSpec)
+	pods, gpus := podsOf(revision), 0.0
+	for _, amount := range gpusOf(revision) {
+		gpus += float64(amount)
+	}
 	row.Figures.add(pods, gpus, cmp.Or(d, &explanation.Decision{}).Gain)
 	if d == nil {
 		row.IfActive.Pods += pods
@@ -139,21 +151,10 @@ func (f *Figures) add(pods int32, gpus float64, gain explanation.Gain) {
 	}
 }
 
-// gpusOf counts the extended resources that their vendors call GPUs, and NVIDIA's slices of one.
-func gpusOf(spec *corev1.PodSpec) (gpus float64) {
-	for _, container := range spec.Containers {
-		for name, quantity := range container.Resources.Limits {
-			vendor, kind, _ := strings.Cut(string(name), "/")
-			if kind == "gpu" || kind == "gpu.shared" || strings.HasPrefix(kind, "mig-") || vendor == "gpu.intel.com" && (kind == "i915" || kind == "xe") {
-				gpus += quantity.AsApproximateFloat64()
-			}
-		}
-	}
-	return gpus
-}
+// String is a table with a row for each Service, and one of the GPUs.
+func (o *Overview) String() string { return o.serviceTable() + o.gpuTable() }
 
-// String is a table with a row for each Service.
-func (o *Overview) String() string {
+func (o *Overview) serviceTable() string {
 	if len(o.Services) == 0 {
 		return "No Knative Services found. -A looks in all namespaces.\n"
 	}
