@@ -87,7 +87,7 @@ func parseResource(written string) (corev1.ResourceName, error) {
 		return len(a) <= len(b)+mostEdits && levenshtein.ComputeDistance(a, b) <= mostEdits
 	}
 	meant := func(name string) (corev1.ResourceName, error) {
-		return "", fmt.Errorf("%.60q is no resource of a pod: did you mean %s?", written, name) //nolint:staticcheck // It is a question to the user.
+		return "", fmt.Errorf("%.60q is no resource of a pod: did you mean %s?", written, name)
 	}
 	if lower == "gpu" || lower == "gpus" || lower == nvidia+"/gpus" || kind == "gpu" && vendor != nvidia && (vendor == "nvidia" || near(vendor, nvidia)) {
 		return meant(nvidia + "/gpu")
