@@ -30,7 +30,7 @@ func causeOf(t Trial, f Finding) string {
 	h := harm{Trial: t, Finding: f}
 	if i := slices.IndexFunc(t.Services, func(s Service) bool { return s.Name == f.Service }); i >= 0 {
 		h.service = t.Services[i]
-	} else if f.Service != JobsName && f.Aspect != Panics {
+	} else if f.Aspect != Panics {
 		return unknownCause
 	}
 	for _, c := range causes {

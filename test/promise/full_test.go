@@ -45,7 +45,7 @@ func with(settings Settings) func(*Scenario) {
 
 func gpus(perNode ...int) Cluster { return Cluster{GPUs: perNode} }
 
-var smooth = all(hardlyAnyWaits, completes(2, 45*second, 200*second))
+var smooth = all(hardlyAnyWaits, completes(2, 45*second, 100*second))
 
 // Behind two activators the same load takes seven pods, on stock too. That leaves one free place.
 var onePodAtATime = completes(2, 45*second, 400*second)
@@ -101,7 +101,7 @@ func besideABuffer(cluster Cluster, buffer Settings, expect Expectation, story .
 
 var (
 	rises    = []Event{at(0, SetLoad{On: app, Load: steady(2.5)}), at(90*second, SetLoad{On: app, Load: steady(0.5)})}
-	givesWay = all(has(4, drain+3*second+15*second), bufferKeeps(2), says(app, "wait for "+GPU+"; 3 spare pods gave way"),
+	givesWay = all(has(4, 3*second+15*second), bufferKeeps(2), says(app, "wait for "+GPU+"; 3 spare pods gave way"),
 		says(idleApp, "3 spare pods give way: a Revision of another namespace waits for "+GPU), says(idleApp, "3 spare pods wait for "+GPU))
 )
 

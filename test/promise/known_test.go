@@ -33,11 +33,6 @@ var roomChecks = []Check{NoHarm, Routed, NoRefusals, Cost}
 
 var causes = []cause{
 	{
-		name: "spare pods do not give way to pods that are not Knative's", checks: []Check{NoHarm},
-		explains: func(h harm) bool { return h.Service == JobsName },
-		story:    in(gpus(4), alone(Template{Startup: 5 * second, GPUs: 1, Settings: Settings{"scale-buffer": "4"}}, Load{}, 2*minute, at(0, Job{Namespace: "lab", Pods: 2, GPUs: 1, For: minute}))),
-	},
-	{
 		name: "the autoscaler is down while a Revision waits for it", checks: []Check{Routed, NoHarm},
 		explains: func(h harm) bool {
 			return after(h, func(_ Restart, at time.Duration) bool {
@@ -60,28 +55,6 @@ var causes = []cause{
 			return after[LoseNode](h, nil) && h.ever(func(s State) bool { return hasSpare(s) && s.Lapsed > 1 && s.Lapsed >= s.Asked && s.Percent > 0 })
 		},
 		story: alone(Template{Startup: 10 * second, Settings: Settings{"scale-buffer": "10", "max-scale": "8"}}, steady(0.5), 2*minute, at(0, LoseNode{}), at(5*second, AddNode{})),
-	},
-	{
-		name: "spare pods give way too late, or too few do", checks: roomChecks,
-		explains: func(h harm) bool {
-			return h.ever(lacksRoom) && h.anywhere(func(s State) bool { return strings.Contains(s.Room, " way: ") })
-		},
-		story: Scenario{
-			Cluster: gpus(3), Story: []Event{at(0, SetLoad{On: app, Load: steady(2.5)})}, Length: 2 * minute,
-			Services: []Service{
-				{Name: idleApp, Template: Template{Startup: 3 * second, GPUs: 1, Settings: Settings{"service-min-scale": "2"}}},
-				{Name: app, Template: Template{Startup: 3 * second, GPUs: 1, Settings: Settings{"max-scale": "3"}}, Load: steady(0.5)},
-			},
-		},
-	},
-	{
-		name: "spare pods fill a quota, and a needed pod is refused for too long", checks: roomChecks,
-		explains: func(h harm) bool {
-			_, limited := h.Cluster.Quotas[h.service.Namespace()]
-			return limited && h.ever(lacksRoom) && h.anywhere(func(s State) bool { return s.Bound == "room" && s.Reasons != "" })
-		},
-		story: in(Cluster{Quotas: map[string]int{"shop": 4}}, alone(Template{Startup: 2 * second, ProgressDeadline: 14 * second, Settings: Settings{"service-min-scale": "4"}},
-			steady(0.2), 2*minute, at(0, Canary{On: app, Prev: 1, Percent: 10}), at(0, Deploy{On: app}))),
 	},
 	{
 		name: "room is short on stock too, and a hold or a release gives it to another Revision", checks: roomChecks,

@@ -13,9 +13,10 @@ import (
 )
 
 var (
-	firstSeed = flag.Uint64("seed", 1, "the first seed")
-	modeSeeds = flag.Uint64("mode-seeds", defaultSeeds/4, "how many seeds are played in observe and stock mode")
-	show      = flag.Bool("show", false, "print each scenario with its timelines, and take no generated harm for known")
+	firstSeed  = flag.Uint64("seed", 1, "the first seed")
+	modeSeeds  = flag.Uint64("mode-seeds", defaultSeeds/4, "how many seeds are played in observe and stock mode")
+	modelHours = flag.Float64("model-hours", 0, "how long 200 models share 20 GPUs")
+	show       = flag.Bool("show", false, "print each scenario with its timelines, and take no generated harm for known")
 )
 
 type player = func(scenario.Scenario) scenario.Trial

@@ -24,11 +24,7 @@ import (
 	"github.com/headroom/headroom/pkg/autoscaler/decide"
 )
 
-const (
-	// released takes the place of the Revision's UID in the label of a pod that Headroom is taking out.
-	released   = "released"
-	unfinished = "status.phase!=Succeeded,status.phase!=Failed"
-)
+const unfinished = "status.phase!=Succeeded,status.phase!=Failed"
 
 // GPUs is the cluster's account of one resource. Two are never added up, since a slice is not a card.
 type GPUs struct {
@@ -168,7 +164,7 @@ func (c gpuCensus) addPod(pod *corev1.Pod) {
 		return
 	}
 	uid := pod.Labels[serving.RevisionUID]
-	leaving, ranked := pod.DeletionTimestamp != nil || uid == released, c.revisions[revisionID{pod.Namespace, types.UID(uid)}]
+	leaving, ranked := pod.DeletionTimestamp != nil || kube.Released(pod), c.revisions[revisionID{pod.Namespace, types.UID(uid)}]
 	if pod.Spec.NodeName == "" {
 		switch {
 		case leaving || !unschedulable(pod):

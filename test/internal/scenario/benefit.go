@@ -144,7 +144,7 @@ func (c comparison) idlePodsGoFirst() Finding {
 
 // endsWithItsFloors looks at a Service that has room, and whose traffic ends on one healthy Revision.
 func (c comparison) endsWithItsFloors() error {
-	if _, limited := c.Cluster.Quotas[c.service.Namespace()]; limited || c.service.GPUs > 0 || c.service.HasFibers() {
+	if c.HasQuota(c.service.Namespace()) || c.at(1, Never).ours.SpareLimit != nil || c.service.GPUs > 0 || c.service.HasFibers() {
 		return nil
 	}
 	for i, revision := range c.headroom.Revisions {

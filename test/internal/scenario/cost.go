@@ -122,6 +122,11 @@ func (c comparison) budget(n int, at, period time.Duration) (b budget) {
 	if f.HasFibers() {
 		b.base = max(b.base, float64(f.ours.Fibers.Min), 1)
 	}
+	// Its time counts from the last request, from its readiness, or from the start of an autoscaler that knows neither.
+	if lately := (span{at - f.ours.Buffer.KeepWarm - c.work - f.RequestTimeout(), at}); f.ours.Buffer.KeepWarm > 0 && (ours.At(lately.from).Ready != corev1.ConditionTrue ||
+		largest(c.loads(c.service, lately.from, at), Load.inFlight) > 0 || c.hasOutage(lately)) {
+		b.base = max(b.base, 1)
+	}
 	// A window begins over a start-up before it opens.
 	windows := c.windows(f, at, at+2*f.LongestStartup()+drain)
 	for _, w := range windows {
@@ -129,7 +134,7 @@ func (c comparison) budget(n int, at, period time.Duration) (b budget) {
 	}
 	whole := int32(max(b.base, float64(c.size(c.baseline.Revisions[n-1].At(at)))))
 	for _, w := range windows {
-		b.spare = max(b.spare, float64(w.Buffer.Of(whole)))
+		b.spare = max(b.spare, float64(min(w.Buffer.Of(whole), f.ours.Buffer.Max)))
 	}
 	switch buffer := f.ours.Buffer; {
 	case buffer.Auto:

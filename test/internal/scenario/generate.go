@@ -66,6 +66,7 @@ func Generate(seed uint64) Scenario {
 	if !d.off {
 		d.addFloors(&s)
 		d.addSetUps(&s)
+		d.addSharing(&s)
 	}
 	slices.SortStableFunc(s.Story, func(a, b Event) int { return cmp.Compare(a.At, b.At) })
 	allowForWork(&s)
@@ -93,6 +94,21 @@ func (d dice) addSetUps(s *Scenario) {
 				s.Story[i].Action = action
 			}
 		}
+	}
+}
+
+// addSharing keeps models warm, and has an administrator set bounds.
+func (d dice) addSharing(s *Scenario) {
+	for _, service := range s.Services {
+		d.maybe(service.Settings, 15, "keep-warm", "2m", "12h")
+	}
+	first, at := s.Services[0], time.Duration(d.Float64()*float64(s.Length)/2).Truncate(time.Second)
+	if d.chance(8) {
+		s.Story = append(s.Story, Event{at, Annotate{On(first.Name), true, oneOf(d,
+			Settings{"spare-limit": "pods=2"}, Settings{"spare-limit": GPU + "=1"}, Settings{"scale-buffer-max": "1", "locked": "scale-buffer-max, scale-buffer-yield"})}})
+	}
+	if _, limited := s.Cluster.Quotas[first.Namespace()]; !limited && d.chance(4) {
+		s.Story = append(s.Story, Event{at, SetQuota{first.Namespace(), oneOf(d, 4, 8, 16)}})
 	}
 }
 

@@ -129,10 +129,10 @@ func (c comparison) placeDelay() time.Duration { return c.placeDelayIn(c.service
 // placeDelayIn is the time to notice and to release a spare pod. Where both nodes and quotas are limited, that pod may have to drain.
 func (s Scenario) placeDelayIn(namespace string) time.Duration {
 	delay := 10 * time.Second
-	if _, limited := s.Cluster.Quotas[namespace]; limited {
+	if s.HasQuota(namespace) {
 		delay = 15 * time.Second
 	}
-	if len(s.Cluster.Quotas) > 0 && len(s.Cluster.GPUs) > 0 {
+	if len(s.Cluster.GPUs) > 0 && slices.ContainsFunc(s.Services, func(service Service) bool { return s.HasQuota(service.Namespace()) }) {
 		delay += drain
 	}
 	return delay

@@ -46,7 +46,16 @@ func (s Scenario) inForce(service Service, n int, at time.Duration) inForce {
 	if f.ours, _ = defaults.WithLevels(levels); f.ours.Mode != settings.Active {
 		f.ours.Buffer, f.ours.Inherit, f.ours.Floors = settings.Buffer{}, settings.Inherit{}, settings.Floors{}
 	}
+	if b := &f.ours.Buffer; !b.Size.Percent {
+		b.Size.Value = min(b.Size.Value, float64(b.Max))
+	}
 	return f
+}
+
+// HasQuota reports whether a namespace ever has one.
+func (s Scenario) HasQuota(namespace string) bool {
+	_, limited := s.Cluster.Quotas[namespace]
+	return limited || slices.ContainsFunc(s.Story, func(e Event) bool { q, is := e.Action.(SetQuota); return is && q.Namespace == namespace })
 }
 
 // until returns the Story up to a time.
@@ -74,7 +83,7 @@ func (s Scenario) everInForce(service Service) (all []inForce) {
 // on reports whether anything of Headroom's is turned on.
 func (f inForce) on() bool {
 	b, floors := f.ours.Buffer, f.ours.Floors
-	return f.ours.Inherit.Enabled || f.ours.Inherit.WarmFor > 0 || b.Auto || b.Size.Value > 0 || b.Size.Percent && b.Min > 0 || f.HasFibers() ||
+	return f.ours.Inherit.Enabled || f.ours.Inherit.WarmFor > 0 || b.Auto || b.Size.Value > 0 || b.Size.Percent && b.Min > 0 || b.KeepWarm > 0 || f.HasFibers() ||
 		floors.ServiceMin > 0 || floors.Schedule != nil || floors.ScaleOn != nil || f.ours.Queue == settings.One
 }
 
