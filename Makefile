@@ -10,7 +10,7 @@ packaging_tools = from_conda helm helm kubernetes-helm=4 && from_conda kubectl k
 on_cluster = hack/cluster.sh $(CLUSTER)
 e2e = go test -tags e2e -count=1 -v -parallel 5 -timeout 120m ./test/e2e
 
-.PHONY: test lint unit promise prometheus packaging soak calibrate mutants fidelity e2e e2e-long e2e-stock conformance readme chaos demo bench bench-scale truth carry fuzz
+.PHONY: test lint unit promise prometheus packaging soak models calibrate mutants fidelity e2e e2e-long e2e-stock conformance readme chaos demo bench bench-scale truth carry fuzz
 
 test: lint unit promise prometheus packaging e2e
 
@@ -32,6 +32,10 @@ packaging:
 
 soak:
 	CGO_ENABLED=0 go -C test/promise test -timeout 0 -run Generated -seed $(FIRST) -seeds $(SEEDS) -for $(FOR) $(FLAGS)
+
+# 200 models on 20 GPUs, with keep-warm beside stock.
+models:
+	CGO_ENABLED=0 go -C test/promise test -v -run ManyModels -model-hours 2 $(FLAGS)
 
 # Stock against stock, which tells how often the judge takes chance for harm.
 calibrate:
@@ -90,6 +94,6 @@ bench-scale:
 
 fuzz:
 	for package in pkg/apis/settings internal/base/season internal/sim/trace internal/fiber/homeconfig internal/cli/manifest internal/fiber/fiberd/caller \
-			internal/cluster internal/knative/placement internal/knative/rollout internal/knative/scaleon pkg/reconciler/grants pkg/reconciler/lampyr test/gateway; do \
+			internal/cluster internal/knative/placement internal/knative/quota internal/knative/rollout internal/knative/scaleon pkg/reconciler/grants pkg/reconciler/lampyr test/gateway; do \
 		CGO_ENABLED=0 go test -run '^$$' -fuzz . -fuzztime 30s -fuzzminimizetime 1x ./$$package || exit; \
 	done

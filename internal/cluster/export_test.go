@@ -15,3 +15,8 @@ func (v *View) RouteChanged(previous, route *servingv1.Route) { v.routeChanged(p
 
 // AnswerNodes is one period of KeepNodeBook, for the external tests.
 func (v *View) AnswerNodes(ctx context.Context, now time.Time) { v.answerNodes(ctx, now) }
+
+// KnowsOutsiders reports whether the caches are filled that Start does not wait for.
+func (v *View) KnowsOutsiders() bool {
+	return v.nodes.outsiders.Answered() && v.nodes.homes.Answered() && v.refusals.Answered()
+}

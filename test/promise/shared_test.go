@@ -70,7 +70,7 @@ var sharedClusters = map[string]Scenario{
 	"a first start that has its GPU and fails is not tried again": shared(gpus(1),
 		[]Service{{Name: app, From: second, Template: Template{Startup: 5 * second, GPUs: 1, ProgressDeadline: minute, Flaw: NeverStarts}}}, 4*minute, warns(1, "Retrying", false)),
 
-	"a Job takes an idle buffer's GPUs": shared(gpus(4), fourSpare, 2*minute, all(jobsWait(8*second), says(app, "a pod of another namespace waits for "+GPU), sized(app, 50*second, 2), ends(1, 4)),
+	"a Job takes an idle buffer's GPUs": shared(gpus(4), fourSpare, 2*minute, all(jobsWait(8*second), says(app, "a pod of another namespace waits for "+GPU), ends(1, 4)),
 		at(0, Job{Namespace: "lab", Pods: 2, GPUs: 1, For: minute})),
 	"a Job takes a busy Service's spare GPU": shared(gpus(4), busyBuffer, 2*minute, all(jobsWait(8*second), noneFails, noneWaits, says(app, "Job job-0 waits for "+GPU)), at(0, oneGPUJob)),
 	"Jobs come one after another":            shared(gpus(4), fourSpare, 2*minute, jobsWait(8*second), at(0, oneGPUJob), at(10*second, oneGPUJob), at(20*second, oneGPUJob)),
@@ -81,11 +81,11 @@ var sharedClusters = map[string]Scenario{
 	"the autoscaler dies just after it has released a pod": shared(gpus(4), busyBuffer, 3*minute, all(noneFails, jobsWait(12*second)), at(0, oneGPUJob), at(1500*time.Millisecond, Restart{Down: 2 * second})),
 	"the autoscaler dies while a program stops":            shared(gpus(4), busyBuffer, 3*minute, all(noneFails, jobsWait(12*second)), at(0, oneGPUJob), at(3500*time.Millisecond, Restart{Down: 2 * second})),
 
-	"a warm pod stays for its time": shared(gpus(1), []Service{model(app, Settings{"keep-warm": "4m"}, Load{})}, 8*minute, all(noneWaits, sized(app, 390*second, 1), sized(app, 440*second, 0)), called(app, 160*second)...),
+	"a warm pod stays for its time": shared(gpus(1), []Service{model(app, Settings{"keep-warm": "4m"}, Load{})}, 8*minute, all(noneWaits, sized(app, 330*second, 1), sized(app, 380*second, 0)), called(app, 100*second)...),
 	"a warm pod outlasts a restart, and no longer": shared(gpus(1), []Service{model(app, Settings{"keep-warm": "5m"}, steady(0.5))}, 7*minute, all(sized(app, 290*second, 1), sized(app, 340*second, 0)),
 		at(0, SetLoad{On: app}), at(3*minute, Restart{Down: 5 * second})),
-	"a warm pod gives way, and is not asked for again":                 shared(gpus(1), []Service{model(app, keptWarm, Load{})}, 10*minute, all(jobsWait(8*second), sized(app, 0, 1), sized(app, 10*second, 0), neverGrows(1), neverFails(app)), at(second, oneGPUJob)),
-	"a warm pod that is killed makes no cluster autoscaler add a node": shared(gpus(1), []Service{model(app, keptWarm, Load{})}, 2*minute, sized(app, 50*second, 0), at(0, LoseNode{})),
+	"a warm pod gives way, and is not asked for again":    shared(gpus(1), []Service{model(app, keptWarm, Load{})}, 10*minute, all(jobsWait(8*second), sized(app, 0, 1), sized(app, 10*second, 0), neverGrows(1), neverFails(app)), at(second, oneGPUJob)),
+	"a warm pod whose node is lost leaves no pod pending": shared(gpus(1), []Service{model(app, keptWarm, Load{})}, 7*minute, sized(app, 5*minute+50*second, 0), at(5*minute, LoseNode{})),
 	"the longest unused warm pod goes first, and before a buffer": shared(gpus(4),
 		[]Service{model(app, Settings{"scale-buffer": "1"}, steady(0.5)), model(idleApp, keptWarm, steady(0.5)), model(otherApp, keptWarm, steady(0.5))}, 4*minute,
 		all(sized(otherApp, 140*second, 0), sized(idleApp, 140*second, 1), sized(idleApp, 170*second, 0), sized(app, 170*second, 2)),

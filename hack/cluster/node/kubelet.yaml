@@ -16,3 +16,5 @@ resolvConf: ""
 # Open, because only processes inside the node's network namespace can connect.
 authentication: {anonymous: {enabled: true}, webhook: {enabled: false}}
 authorization: {mode: AlwaysAllow}
+# Without cgroups for pods, the kubelet crashes in this feature's code if a pod is deleted by force while it syncs that pod.
+featureGates: {InPlacePodVerticalScaling: false}

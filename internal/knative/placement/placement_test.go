@@ -12,6 +12,7 @@ import (
 )
 
 var messages = map[string]string{
+	"0/3 nodes are available: 3 cannot allocate all claims. still not schedulable, preemption: 0/3 nodes are available: 3 Preemption is not helpful.":    nodes.Claims,
 	"0/1 nodes are available: 1 Insufficient nvidia.com/gpu. preemption: 0/1 nodes are available: 1 No preemption victims found for incoming pod.":       "nvidia.com/gpu",
 	"0/9 nodes are available: 1 Too many pods, 2 Insufficient cpu, 3 Insufficient nvidia.com/mig-1g.5gb, 3 node(s) had untolerated taint {a: b}.":        "cpu nvidia.com/mig-1g.5gb pods",
 	"0/1 nodes are available: 1 Insufficient memory. no new claims to deallocate, preemption: 0/1 nodes are available: 1 Insufficient cpu.":              "memory",
@@ -32,7 +33,7 @@ func FuzzLacks(f *testing.F) {
 		f.Add(message)
 	}
 	f.Fuzz(func(t *testing.T, message string) {
-		if got := Lacks(message); slices.ContainsFunc(got, func(name string) bool { return name == "" || !strings.Contains(message, name) }) {
+		if got := Lacks(message); slices.ContainsFunc(got, func(name string) bool { return name == "" || name != nodes.Claims && !strings.Contains(message, name) }) {
 			t.Errorf("got %q", got)
 		}
 	})

@@ -2,6 +2,7 @@ package quota
 
 import (
 	"fmt"
+	"math"
 	"strings"
 	"testing"
 
@@ -26,8 +27,41 @@ func TestCost(t *testing.T) {
 		"own class":      {"spec: {scopes: [NotTerminating, NotBestEffort, PriorityClass]}\n" + sixPods, "[1]"},
 	} {
 		lines := LinesOf([]*corev1.ResourceQuota{kubetest.Decode[corev1.ResourceQuota](t, "metadata: {name: q}\n"+c.quota)})
-		if got := fmt.Sprint(lines.Ledger(), lines.Cost(pod)); !strings.HasSuffix(got, c.want) {
+		var limits []string
+		for _, l := range lines.Ledger() {
+			limits = append(limits, fmt.Sprint("{", l.Name, " ", l.Hard, l.Used, "}"))
+		}
+		if got := fmt.Sprint(limits, lines.Cost(pod)); !strings.HasSuffix(got, c.want) {
 			t.Errorf("%s: %s, want %s", name, got, c.want)
 		}
 	}
+}
+
+const refusal = `(combined from similar events): Error creating: pods "a-1" is forbidden: exceeded quota: q, requested: cpu=500m,requests.a.b/gpu=2, used: cpu=2,requests.a.b/gpu=4, limited: cpu=2,requests.a.b/gpu=4`
+
+func twoQuotas(t testing.TB) Lines {
+	const status = `status: {hard: {cpu: 2, pods: 9, requests.a.b/gpu: 4}}}`
+	return LinesOf([]*corev1.ResourceQuota{
+		kubetest.Decode[corev1.ResourceQuota](t, `{metadata: {name: q}, `+status), kubetest.Decode[corev1.ResourceQuota](t, `{metadata: {name: r}, `+status),
+	})
+}
+
+func TestRefused(t *testing.T) {
+	for message, want := range map[string]string{refusal: "[0.5 0 2 0 0 0]", "Error creating: the webhook says no": "[0 0 0 0 0 0]"} {
+		if got := fmt.Sprint(twoQuotas(t).Refused(message)); got != want {
+			t.Errorf("%s: got %s, want %s", message, got, want)
+		}
+	}
+}
+
+func FuzzRefused(f *testing.F) {
+	f.Add(refusal)
+	lines := twoQuotas(f)
+	f.Fuzz(func(t *testing.T, message string) {
+		for _, amount := range lines.Refused(message) {
+			if !(amount >= 0) || math.IsInf(amount, 0) || amount > 0 && !Exceeded(message) { //nolint:staticcheck // It is for NaN too.
+				t.Errorf("got %v", amount)
+			}
+		}
+	})
 }

@@ -192,7 +192,7 @@ func TestPodsThatNeverGetReadyFromZeroGetOneMore(t *testing.T) {
 func TestARetryWaitsForRoom(t *testing.T) {
 	c := &course{T: t, now: epoch, Snapshot: serving(0, nil)}
 	c.Revision.Initialized, c.Revision.Failed, c.Revision.FailedAt, c.Deployment.Created = false, true, epoch, epoch.Add(-48*time.Hour)
-	c.Family.Wanted, c.Allowance = 3, ledger.Allowance{Now: ledger.Ceilings{Promised: 3, Spare: 2}, Cause: "a quota"}
+	c.Family.Awaited, c.Family.Wanted, c.Allowance = true, 3, ledger.Allowance{Now: ledger.Ceilings{Promised: 3, Spare: 2}, Cause: "a quota"}
 	c.after(2*time.Hour, 0)
 	if c.last.Claim != (ledger.Claim{Spare: 3}) || !strings.HasSuffix(c.last.Notices[0].Message, "once there is room: a quota") {
 		t.Errorf("it claims %+v, with %+v", c.last.Claim, c.last.Notices)

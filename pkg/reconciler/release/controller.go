@@ -91,10 +91,10 @@ func (r *reconciler) Reconcile(ctx context.Context, name string) (err error) {
 	switch revision := (types.NamespacedName{Namespace: pod.Namespace, Name: pod.Labels[serving.RevisionLabelKey]}); {
 	case !r.scalers.Owns(revision):
 		return controller.NewRequeueAfter(time.Second) // This replica may be the next to lead.
-	case kube.Deleted(pod):
-		pending, err = r.discharge(ctx, revision, pod)
 	case kube.Released(pod):
 		pending, err = r.advance(ctx, name, revision, pod)
+	case kube.Deleted(pod):
+		pending, err = r.discharge(ctx, revision, pod)
 	}
 	if pending && err == nil {
 		return controller.NewRequeueAfter(pollPeriod)
@@ -110,10 +110,10 @@ func (r *reconciler) advance(ctx context.Context, name string, revision types.Na
 		return false, deleteWithin(ctx, pods, pod, nil)
 	}
 	switch {
-	case kube.Finished(pod):
-		return false, deleteWithin(ctx, pods, pod, nil)
 	case len(running) == 0:
 		return false, remove(ctx, pods, pod)
+	case kube.Deleted(pod):
+		return false, nil // It drains.
 	case !slices.ContainsFunc(pod.Spec.Containers, isStopped):
 		if quiet, err := r.isQuiet(ctx, name, revision, pod); err != nil {
 			return drain(err)

@@ -27,7 +27,7 @@ var heedlessUpTo = version.MajorMinor(1, 36)
 func (r *reconciler) discharge(ctx context.Context, revision types.NamespacedName, pod *corev1.Pod) (pending bool, err error) {
 	pods := r.client.CoreV1().Pods(pod.Namespace)
 	switch {
-	case pod.Spec.ActiveDeadlineSeconds != nil || kube.Finished(pod) || !r.view.Mends(revision):
+	case pod.Spec.ActiveDeadlineSeconds != nil || pod.Spec.NodeName == "" || kube.Finished(pod) || !r.view.Mends(revision):
 		return false, nil
 	case quota.Overdue(pod, time.Now()):
 		if *pod.DeletionGracePeriodSeconds > 1 {
@@ -38,8 +38,8 @@ func (r *reconciler) discharge(ctx context.Context, revision types.NamespacedNam
 		return false, kube.IgnoreNotFound(err)
 	case *pod.DeletionGracePeriodSeconds <= 1 || !r.view.QuotaIsPressed(pod.Namespace):
 		return r.view.HasQuota(pod.Namespace), nil
-	case pod.Status.ObservedGeneration == 0 || pod.Status.ObservedGeneration < pod.Generation:
-		return false, nil // The kubelet has not begun yet, and would take the shorter period. Before 1.34 it does not tell.
+	case !kubeletKnows(pod):
+		return false, nil // It would take the shorter period.
 	}
 	if stat, err := r.load(ctx, pod); err != nil || !isIdle(stat) {
 		return true, nil

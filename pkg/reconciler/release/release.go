@@ -95,10 +95,18 @@ func stop(ctx context.Context, pods corev1client.PodInterface, pod *corev1.Pod, 
 // frees the room meanwhile. That one is left out where the kubelet has yet to give a device back, or to stop a sidecar.
 func remove(ctx context.Context, pods corev1client.PodInterface, pod *corev1.Pod) error {
 	hasSidecar := slices.ContainsFunc(pod.Spec.InitContainers, func(c corev1.Container) bool { return c.RestartPolicy != nil })
-	if err := deleteWithin(ctx, pods, pod, ptr.To[int64](1)); err != nil || hasSidecar || len(pod.Spec.ResourceClaims) > 0 {
-		return err
+	switch {
+	case !kube.Deleted(pod):
+		return deleteWithin(ctx, pods, pod, ptr.To[int64](1))
+	case *pod.DeletionGracePeriodSeconds == 1 && kubeletKnows(pod) && !hasSidecar && len(pod.Spec.ResourceClaims) == 0:
+		return deleteWithin(ctx, pods, pod, ptr.To[int64](0))
 	}
-	return deleteWithin(ctx, pods, pod, ptr.To[int64](0))
+	return nil
+}
+
+// kubeletKnows reports whether the kubelet has acted on the pod's latest change, such as a delete. Before Kubernetes 1.34 it does not tell.
+func kubeletKnows(pod *corev1.Pod) bool {
+	return pod.Status.ObservedGeneration > 0 && pod.Status.ObservedGeneration >= pod.Generation
 }
 
 // deleteWithin deletes with a grace period, or with the pod's own if that is nil.

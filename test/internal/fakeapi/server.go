@@ -241,6 +241,7 @@ func (s *Server) deletePod(t *table, old *corev1.Pod, grace *int64) error {
 	if old.DeletionGracePeriodSeconds == nil || seconds < *old.DeletionGracePeriodSeconds {
 		pod := *old
 		pod.DeletionGracePeriodSeconds, pod.DeletionTimestamp = &seconds, ptr.To(metav1.NewTime(Now().Add(time.Duration(seconds)*time.Second)))
+		pod.Generation++
 		s.store(t, watch.Modified, &pod)
 	}
 	return nil

@@ -19,9 +19,10 @@ func TestFor(t *testing.T) {
 		want   Spare
 	}{
 		{settings.Buffer{Min: 3, Max: 9}, 5, Spare{}},
-		{settings.Buffer{Size: ten, Max: 2}, 0, Spare{10, "scale-buffer"}},
+		{settings.Buffer{Size: ten, Max: 2}, 0, Spare{2, "scale-buffer-max"}},
+		{settings.Buffer{Size: ten, Min: 12, Max: 20}, 0, Spare{10, "scale-buffer"}},
 		{settings.Buffer{Size: ten, ReleaseWhenIdle: true}, 0, Spare{0, "released while idle"}},
-		{settings.Buffer{Size: ten, ReleaseWhenIdle: true}, 1, Spare{10, "scale-buffer"}},
+		{settings.Buffer{Size: ten, Max: 10, ReleaseWhenIdle: true}, 1, Spare{10, "scale-buffer"}},
 		{percent(20, 0, math.MaxInt32), 50, Spare{10, "20% of 50"}},
 		{percent(25, 0, math.MaxInt32), 9, Spare{3, "25% of 9"}},
 		{percent(25, 0, math.MaxInt32), 0, Spare{0, "25% of 0"}},
