@@ -12,11 +12,13 @@ const tick, drain = 2 * time.Second, 30 * time.Second
 
 // namespace is Kubernetes with one quota, and one or two autoscaler replicas.
 type namespace struct {
-	now       time.Time
-	hard      float64
-	foreign   float64
-	revisions []*revision
-	books     [2]Book
+	now     time.Time
+	hard    float64
+	foreign float64
+	// spareLimit is in the quota's unit.
+	spareLimit []Line
+	revisions  []*revision
+	books      [2]Book
 	// counted is how many Revisions all Censuses have committed.
 	counted int
 }
@@ -56,13 +58,14 @@ func (n *namespace) used() float64 {
 }
 
 func (n *namespace) census(replica int) Census {
-	census := Census{Lines: []Line{{Name: "limit (pods)", Hard: n.hard, Used: n.used()}}, Accounts: map[string]*Account{}}
+	census := Census{Lines: []Line{{Name: "limit (pods)", Hard: n.hard, Used: n.used()}}, SpareLimit: n.spareLimit, Accounts: map[string]*Account{}}
 	for _, r := range n.revisions {
 		pods := Pods{Asked: r.asked, Existing: r.existing, Terminating: int32(len(r.goneAt))}
 		if r.existing < r.asked {
 			pods.Refusal = "exceeded quota"
 		}
 		census.Accounts[r.name] = &Account{Pods: pods, Cost: []float64{r.cost}, Rollout: r.rollout, Remote: r.replica != replica, Published: r.published}
+		census.Accounts[r.name].SpareCost = slices.Repeat([]float64{r.cost}, len(n.spareLimit))
 	}
 	n.counted += len(n.revisions)
 	return census
@@ -125,6 +128,7 @@ func TestShares(t *testing.T) {
 		"buffers share":                   {7, []Claim{{Spare: 5}, {Spare: 5}}, []int32{4, 3}},
 		"a small buffer is met":           {9, []Claim{{Spare: 20}, {Spare: 1}, {Spare: 20}}, []int32{4, 1, 4}},
 		"only spare pods are evened out":  {10, []Claim{{Needed: 6, Spare: 5}, {Spare: 5}}, []int32{8, 2}},
+		"warm pods come last, by age":     {4, []Claim{{Spare: 1, UnusedSince: 1}, {Spare: 3}, {Spare: 1, UnusedSince: 2}}, []int32{0, 3, 1}},
 		"a floor comes before a buffer":   {7, []Claim{{Spare: 5}, {Promised: 6}}, []int32{1, 6}},
 		"a need comes before a floor":     {7, []Claim{{Promised: 6}, {Needed: 4}}, []int32{3, 4}},
 		"needed pods are never kept back": {7, []Claim{{Spare: 5}, {Needed: 9}}, []int32{0, 9}},
@@ -282,4 +286,37 @@ func BenchmarkRound(b *testing.B) {
 			}
 		})
 	}
+}
+
+func TestASpareLimitBindsAllThatGivesWayAndNothingElse(t *testing.T) {
+	for seed := range uint64(200) {
+		random := rand.New(rand.NewPCG(seed, 0))
+		n, limit := newNamespace(1000), random.Int32N(12)
+		n.spareLimit = []Line{{Name: "spare-limit (pods)", Hard: float64(limit)}}
+		var wanted int32
+		for i := range 1 + random.IntN(40) {
+			c := Claim{Needed: random.Int32N(3), Promised: random.Int32N(3), Spare: random.Int32N(3), KeepsRoom: random.IntN(4) == 0}
+			c.Standing = random.Int32N(c.Promised + 1)
+			n.revisions, wanted = append(n.revisions, &revision{name: fmt.Sprint(i), cost: 1, claim: c, replica: random.IntN(2)}), wanted+c.Total()-c.Firm()
+		}
+		var beyondFirm int32
+		for i, size := range n.run(time.Minute) {
+			c := n.revisions[i].claim
+			if beyondFirm += size - c.Firm(); size < c.Firm() {
+				t.Fatalf("seed %d: %d pods for %+v", seed, size, c)
+			}
+		}
+		if beyondFirm != min(limit, wanted) {
+			t.Fatalf("seed %d: %d of %d such pods under a limit of %d", seed, beyondFirm, wanted, limit)
+		}
+	}
+}
+
+func TestABufferThatKeepsItsRoomHeedsOnlyTheQuota(t *testing.T) {
+	n := newNamespace(5, Claim{Spare: 5, KeepsRoom: true}, Claim{})
+	n.want(t, time.Minute, 5, 0)
+	n.revisions[1].claim = Claim{Promised: 2}
+	n.want(t, time.Minute, 5, 0)
+	n.revisions[1].claim, n.hard = Claim{}, 3
+	n.want(t, time.Minute, 3, 0)
 }

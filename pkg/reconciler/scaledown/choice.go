@@ -26,9 +26,9 @@ const (
 	parallelism = 32
 )
 
-// mark chooses the least loaded pods whose room is wanted. It releases some of them, gives the rest the lowest
+// mark chooses the least loaded pods whose room is wanted. It releases them or gives them the lowest
 // cost, and takes that from those which an earlier choice gave it to.
-func (d *Deciders) mark(ctx context.Context, pods []*corev1.Pod, count, quickly int, vacancy nodes.Vacancy) error {
+func (d *Deciders) mark(ctx context.Context, pods []*corev1.Pod, count int, quickly bool, vacancy nodes.Vacancy) error {
 	loads := d.loadsOf(ctx, pods)
 	load := func(pod *corev1.Pod) float64 {
 		if load, answered := loads[pod.UID]; answered {
@@ -51,10 +51,7 @@ func (d *Deciders) mark(ctx context.Context, pods []*corev1.Pod, count, quickly 
 			want = firstToGo
 		}
 		usersOwn := have != "" && have != firstToGo
-		releases := i < count && answered && !usersOwn && quickly > 0
-		if releases {
-			quickly--
-		}
+		releases := quickly && i < count && answered && !usersOwn
 		writes.Go(func() (err error) {
 			if releases {
 				err = release.Begin(ctx, client, pod)

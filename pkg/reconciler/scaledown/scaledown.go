@@ -111,9 +111,12 @@ func (d *Deciders) Get(ctx context.Context, namespace, name string) (*scaling.De
 	if keep > 0 && len(pods) <= int(keep) {
 		return decider, nil // Kubernetes takes the others first.
 	}
+	if how.Quickly > 0 {
+		keep = max(keep, int32(len(pods))-how.Quickly) // The rest are gone sooner by a further release than by a drain now.
+	}
 	if !begun {
 		d.choices.Set(key, choice{keep: keep}, longestDelay+choiceLife)
-		go d.choose(key, keep, pods, how.Quickly)
+		go d.choose(key, keep, pods, how.Quickly > 0)
 	}
 	// If the answer has fallen further since the choice, too few pods are marked for it. The rest get a choice of their own.
 	switch {
@@ -127,10 +130,10 @@ func (d *Deciders) Get(ctx context.Context, namespace, name string) (*scaling.De
 	return decider, nil
 }
 
-func (d *Deciders) choose(key types.NamespacedName, keep int32, pods []*corev1.Pod, quickly int32) {
+func (d *Deciders) choose(key types.NamespacedName, keep int32, pods []*corev1.Pod, quickly bool) {
 	ctx, cancel := context.WithTimeout(d.ctx, longestDelay-propagation)
 	defer cancel()
-	mark := func() error { return d.mark(ctx, pods, len(pods)-int(keep), int(quickly), d.revisions.Vacancy(key)) }
+	mark := func() error { return d.mark(ctx, pods, len(pods)-int(keep), quickly, d.revisions.Vacancy(key)) }
 	var err error
 	if keep > 0 {
 		err = mark()

@@ -133,3 +133,20 @@ func TestFailedWritesDoNotStopAScaleDown(t *testing.T) {
 		wantAnswer(t, d, 2)
 	})
 }
+
+func TestNoMorePodsAreReleasedThanTheQuotaWouldReplace(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f, d, client := setUp(t, "name: idle1", "name: idle2", "name: idle3", "name: busy1", "name: busy2")
+		f.release.Quickly = 2
+		wantAnswer(t, d, 5)
+		time.Sleep(2 * propagation)
+		wantAnswer(t, d, 3)
+		var got []string
+		for _, write := range slices.Sorted(slices.Values(client.Writes())) {
+			got = append(got, fmt.Sprint(strings.Fields(write)[2], " ", strings.Contains(write, "released")))
+		}
+		if want := []string{"idle1 true", "idle2 true"}; !slices.Equal(got, want) {
+			t.Errorf("got %q, want %q", got, want)
+		}
+	})
+}

@@ -158,6 +158,7 @@ func TestNoHarmAllowsJustTheCostsOfThePromise(t *testing.T) {
 	}
 	job := func(later time.Duration) func(*Trial) {
 		return func(t *Trial) {
+			t.Story = append(t.Story, Event{0, Job{Pods: 1}})
 			t.Stock.JobWaits, t.Headroom.JobWaits = []time.Duration{second}, []time.Duration{second + later}
 		}
 	}
@@ -168,12 +169,12 @@ func TestNoHarmAllowsJustTheCostsOfThePromise(t *testing.T) {
 		"one waits that fails on stock": {change: func(t *Trial) { wait(t.Stock, 1, 0)[0].Failed = true; wait(t.Headroom, 1, 20*second) }},
 		"the story kills one":           {change: func(t *Trial) { t.Headroom.Services[app].Requests[0] = Result{Failed: true, Killed: true} }},
 		"a new Service's place comes late": {change: func(t *Trial) {
-			lackAPlace(t.Headroom, 40*second)
-			wait(t.Headroom, 1, 0)[0] = Result{At: 110 * second, Failed: true}
+			lackAPlace(t.Headroom, 10*second)
+			wait(t.Headroom, 1, 0)[0] = Result{At: 105 * second, Failed: true}
 		}},
-		"a place comes after a drain":    {change: placeComes(40*second, 40*second)},
-		"it comes later":                 {change: placeComes(41*second, 10*second), want: NoHarm},
-		"requests wait longer than that": {change: placeComes(40*second, 41*second), want: NoHarm},
+		"a place comes after a release":  {change: placeComes(10*second, 10*second)},
+		"it comes later":                 {change: placeComes(11*second, 5*second), want: NoHarm},
+		"requests wait longer than that": {change: placeComes(10*second, 11*second), want: NoHarm},
 		"the user keeps the room":        {settings: Settings{"scale-buffer-yield": "false"}, change: placeComes(90*second, 90*second)},
 		"a queue clears a tenth later":   {change: clears(800 * time.Millisecond)},
 		"it clears later":                {change: clears(second), want: NoHarm},
@@ -183,8 +184,8 @@ func TestNoHarmAllowsJustTheCostsOfThePromise(t *testing.T) {
 		"it should have been":            {change: hangs(40), want: NoHarm},
 		"auto's share waits":             {settings: auto, change: func(t *Trial) { wait(t.Headroom, 20, second) }},
 		"more do":                        {settings: auto, change: func(t *Trial) { wait(t.Headroom, 21, second) }, want: NoHarm},
-		"a Job waits for a drain":        {change: job(40 * second)},
-		"it waits for longer":            {change: job(time.Minute), want: NoHarm},
+		"a Job waits for a release":      {change: job(10 * second)},
+		"it waits for longer":            {change: job(11 * second), want: NoHarm},
 		"fibers fail beyond their demand's": {settings: Settings{"fiber-template": Zygote}, want: NoHarm, change: func(t *Trial) {
 			t.OnDemand = outcome()
 			t.Stock.Services[app].Requests[0].Failed, t.Headroom.Services[app].Requests[0].Failed = true, true
