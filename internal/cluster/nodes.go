@@ -47,7 +47,8 @@ type nodeBook struct {
 	// outsiders has the pods without a node that are not Knative's, and homes all of fiberd's.
 	outsiders, homes *kube.Cache[corev1.Pod]
 	surveys          *utilcache.Expiring
-	surveysOutdated  atomic.Bool
+	// departed has outsiders that lacked room, and are pending no more.
+	departed chan *corev1.Pod
 	// shapes has those of the last Census, by Revision.
 	shapes  map[types.NamespacedName]shape
 	answers atomic.Pointer[datedAnswers]
@@ -110,15 +111,14 @@ func (v *View) answerNodes(ctx context.Context, now time.Time) {
 			logging.FromContext(ctx).Errorw("Headroom failed; spare pods do not give way on full nodes", "fault", fault, zap.StackSkip("stack", 2))
 		}
 	}()
-	before := v.nodes.latest()
-	if len(before.For) == 0 && !v.anyWaits(now) {
+	before, arrivals := v.nodes.latest(), v.arrivals(ctx)
+	if len(before.For)+len(arrivals) == 0 && !v.anyWaits(now) {
 		v.nodes.shapes = nil
 		return
 	}
-	if v.nodes.surveysOutdated.Swap(false) {
-		v.nodes.surveys = utilcache.NewExpiring()
-	}
-	answers := v.nodes.Answer(v.nodeCensus(now), now)
+	census := v.nodeCensus(now)
+	census.Arrivals = arrivals
+	answers := v.nodes.Answer(census, now)
 	v.nodes.answers.Store(&datedAnswers{answers, now})
 	for _, concerned := range []nodes.Answers{before.Answers, answers} {
 		for _, key := range slices.SortedFunc(maps.Keys(concerned.For), nodes.CompareKeys) {

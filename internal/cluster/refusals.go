@@ -23,17 +23,27 @@ const NudgeKey = "headroom.dev/quota-seen"
 // together is how close in time refusals count as those of pods that all wait. An older one may have been met.
 const together = 5 * time.Second
 
+// mostRefusals bounds the Events that are read for one Census, since a tenant can write any number.
+const mostRefusals = 64
+
 // watchRefusals follows the pods that quotas refuse. Of one that is not Knative's, an Event is the only trace.
 func (v *View) watchRefusals(core corev1client.CoreV1Interface) {
 	v.refusals = kube.NewCache[corev1.Event]("events", core.Events(""), metav1.ListOptions{FieldSelector: "reason=FailedCreate"})
 	v.refusals.Trim = func(e *corev1.Event) *corev1.Event {
 		const longestMessage = 2 << 10
-		kept := &corev1.Event{ObjectMeta: trimMeta(&e.ObjectMeta, nil), InvolvedObject: corev1.ObjectReference{Kind: e.InvolvedObject.Kind, Name: e.InvolvedObject.Name}}
-		kept.Message, kept.LastTimestamp.Time = strings.Clone(e.Message[:min(len(e.Message), longestMessage)]), plausible.NotAfter(e.LastTimestamp.Time, time.Now())
+		owner, message := e.InvolvedObject, e.Message[:min(len(e.Message), longestMessage)]
+		kept := &corev1.Event{ObjectMeta: trimMeta(&e.ObjectMeta, nil), InvolvedObject: corev1.ObjectReference{Kind: owner.Kind, Name: owner.Name}}
+		deployment := types.NamespacedName{Namespace: e.Namespace, Name: owner.Name[:max(strings.LastIndex(owner.Name, "-"), 0)]}
+		// Any other is left without a time, and so counts as long past.
+		if quota.Exceeded(message) && (owner.Kind != "ReplicaSet" || get[appsv1.Deployment](v.deployments, deployment) == nil) {
+			kept.Message, kept.LastTimestamp.Time = strings.Clone(message), plausible.NotAfter(e.LastTimestamp.Time, time.Now())
+		}
 		return kept
 	}
-	v.refusals.OnChange(func(e *corev1.Event) {
-		v.announceIn(e.Namespace, func(d *appsv1.Deployment) bool { return v.lastClaim(revisionOf(d)).Spare > 0 })
+	v.refusals.OnUpdate(func(previous, e *corev1.Event) {
+		if time.Since(e.LastTimestamp.Time) < together && v.HasQuota(e.Namespace) && (previous == nil || !previous.LastTimestamp.Equal(&e.LastTimestamp)) {
+			v.announceIn(e.Namespace, func(d *appsv1.Deployment) bool { return v.lastClaim(revisionOf(d)).Spare > 0 })
+		}
 	})
 	v.quotas.OnChange(func(q *corev1.ResourceQuota) {
 		v.announceIn(q.Namespace, func(d *appsv1.Deployment) bool { return kube.Refusal(d) != "" && v.Nudge(revisionOf(d)) != "" })
@@ -51,14 +61,10 @@ func (v *View) announceIn(namespace string, concerned func(*appsv1.Deployment) b
 // withRefusals returns a namespace's Lines with what they have last refused to pods that are not Knative's.
 func (v *View) withRefusals(namespace string, lines quota.Lines, now time.Time) []ledger.Line {
 	all := lines.Ledger()
-	events := slices.DeleteFunc(v.refusals.List(namespace), func(e *corev1.Event) bool {
-		owner := e.InvolvedObject
-		deployment := types.NamespacedName{Namespace: namespace, Name: owner.Name[:max(strings.LastIndex(owner.Name, "-"), 0)]}
-		return now.Sub(e.LastTimestamp.Time) > ledger.RetryTime || owner.Kind == "ReplicaSet" && get[appsv1.Deployment](v.deployments, deployment) != nil
-	})
+	events := slices.DeleteFunc(v.refusals.List(namespace), func(e *corev1.Event) bool { return now.Sub(e.LastTimestamp.Time) > ledger.RetryTime })
 	slices.SortFunc(events, func(a, b *corev1.Event) int { return b.LastTimestamp.Compare(a.LastTimestamp.Time) })
 	counted := map[corev1.ObjectReference]bool{}
-	for _, e := range events {
+	for _, e := range events[:min(len(events), mostRefusals)] {
 		if counted[e.InvolvedObject] {
 			continue
 		}

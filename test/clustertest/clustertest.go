@@ -110,9 +110,9 @@ func New(t testing.TB, client kubetest.Client, scalers Scalers, objects ...strin
 	core.Start(ctx.Done())
 	knative.Start(ctx.Done())
 	networking.Start(ctx.Done())
-	view.Start(ctx)
 	core.WaitForCacheSync(ctx.Done())
 	knative.WaitForCacheSync(ctx.Done())
 	networking.WaitForCacheSync(ctx.Done())
+	view.Start(ctx)
 	return ctx, view
 }

@@ -18,6 +18,8 @@ type cause struct {
 	leavesPods bool
 	// panics means that it is one of the controller's panics, which concern no one Service.
 	panics bool
+	// harmsJobs means that it can explain their waiting too.
+	harmsJobs bool
 	// explains looks for the cause's own marks in a Trial. It must be narrow, or it hides other faults: make mutants tells.
 	explains func(harm) bool
 	story    Scenario
@@ -30,11 +32,11 @@ func causeOf(t Trial, f Finding) string {
 	h := harm{Trial: t, Finding: f}
 	if i := slices.IndexFunc(t.Services, func(s Service) bool { return s.Name == f.Service }); i >= 0 {
 		h.service = t.Services[i]
-	} else if f.Aspect != Panics {
+	} else if f.Service != JobsName && f.Aspect != Panics {
 		return unknownCause
 	}
 	for _, c := range causes {
-		if !t.StockTwice && slices.Contains(c.checks, f.Check) && (f.Aspect == Panics) == c.panics && (f.Aspect != Leftovers || c.leavesPods) && c.explains(h) {
+		if !t.StockTwice && (f.Service != JobsName || c.harmsJobs) && slices.Contains(c.checks, f.Check) && (f.Aspect == Panics) == c.panics && (f.Aspect != Leftovers || c.leavesPods) && c.explains(h) {
 			return c.name
 		}
 	}
@@ -65,7 +67,12 @@ type harm struct {
 	service Service
 }
 
-func (h harm) revisions() []*Timeline { return h.Headroom.Services[h.service.Name].Revisions }
+func (h harm) revisions() []*Timeline {
+	if h.Service == JobsName {
+		return nil
+	}
+	return h.Headroom.Services[h.service.Name].Revisions
+}
 
 func everIn(revisions []*Timeline, holds func(State) bool) bool {
 	return slices.ContainsFunc(revisions, func(r *Timeline) bool { return r.First(-Never, holds) != Never })

@@ -57,8 +57,12 @@ var causes = []cause{
 		story: alone(Template{Startup: 10 * second, Settings: Settings{"scale-buffer": "10", "max-scale": "8"}}, steady(0.5), 2*minute, at(0, LoseNode{}), at(5*second, AddNode{})),
 	},
 	{
-		name: "room is short on stock too, and a hold or a release gives it to another Revision", checks: roomChecks,
+		name: "room is short on stock too, and a hold or a release gives it to another Revision", checks: roomChecks, harmsJobs: true,
 		explains: func(h harm) bool {
+			if h.Service == JobsName {
+				onStock := slices.ContainsFunc(h.Services, func(s Service) bool { return everIn(h.Stock.Services[s.Name].Revisions, lacksRoom) })
+				return onStock && !h.anywhere(func(s State) bool { return hasSpare(s) && s.Placed > max(s.Demand, 1) && s.Bound == "room" })
+			}
 			deploys := slices.ContainsFunc(h.Story, func(e Event) bool { _, is := e.Action.(Deploy); return is })
 			return deploys && h.ever(lacksRoom) && everIn(h.Stock.Services[h.service.Name].Revisions, lacksRoom)
 		},

@@ -78,6 +78,9 @@ var sharedClusters = map[string]Scenario{
 		all(jobsWait(10*second), noneFails, giverIsNeverRefused), at(0, Job{Namespace: "lab", Pods: 3, GPUs: 1, For: minute})),
 	"a Job takes the GPU of a buffer that fills its quota": shared(Cluster{GPUs: []int{4}, Quotas: map[string]int{"shop": 4}}, fourSpare, 2*minute,
 		all(jobsWait(drain+3*second), giverIsNeverRefused), at(0, Job{Namespace: "lab", Pods: 1, GPUs: 1, For: minute})),
+	"three warm pods give way in a quota with room for one more": shared(Cluster{GPUs: []int{3}, Quotas: map[string]int{"shop": 4}},
+		[]Service{model(app, keptWarm, Load{}), model("shop/b", keptWarm, Load{}), model("shop/c", keptWarm, Load{})}, 2*minute,
+		all(jobsWait(10*second), noRefusalsAtAll), at(0, Job{Namespace: "lab", Pods: 3, GPUs: 1, For: minute})),
 	"a Job is larger than any node":          shared(gpus(2, 2), fourSpare, minute, noPodGoes, at(0, Job{Namespace: "lab", Pods: 1, GPUs: 3, For: minute})),
 	"a Job takes a buffer's room in a quota": shared(quota(4), fourSpare, 3*minute, all(jobsWait(15*second), giverIsNeverRefused, ends(1, 4)), at(0, Job{Namespace: "shop", Pods: 1, For: minute})),
 	"a Service wakes in a quota that a buffer fills": shared(quota(4), append([]Service{model("shop/other", Settings{"initial-scale": "0", "max-scale": "1"}, Load{})}, fourSpare...), 2*minute,
@@ -85,7 +88,7 @@ var sharedClusters = map[string]Scenario{
 	"the autoscaler dies just after it has released a pod": shared(gpus(4), busyBuffer, 3*minute, all(noneFails, jobsWait(12*second)), at(0, oneGPUJob), at(1500*time.Millisecond, Restart{Down: 2 * second})),
 	"the autoscaler dies while a program stops":            shared(gpus(4), busyBuffer, 3*minute, all(noneFails, jobsWait(12*second)), at(0, oneGPUJob), at(3500*time.Millisecond, Restart{Down: 2 * second})),
 
-	"a warm pod stays for its time": shared(gpus(1), []Service{model(app, Settings{"keep-warm": "4m"}, Load{})}, 8*minute, all(noneWaits, sized(app, 330*second, 1), sized(app, 380*second, 0)), called(app, 100*second)...),
+	"a warm pod stays for its time": shared(gpus(1), []Service{model(app, Settings{"keep-warm": "4m"}, Load{})}, 8*minute, all(noneWaits, sized(app, 290*second, 1), sized(app, 340*second, 0)), called(app, 60*second)...),
 	"a warm pod outlasts a restart, and no longer": shared(gpus(1), []Service{model(app, Settings{"keep-warm": "5m"}, steady(0.5))}, 7*minute, all(sized(app, 290*second, 1), sized(app, 340*second, 0)),
 		at(0, SetLoad{On: app}), at(3*minute, Restart{Down: 5 * second})),
 	"a warm pod gives way, and is not asked for again":    shared(gpus(1), []Service{model(app, keptWarm, Load{})}, 10*minute, all(jobsWait(8*second), sized(app, 0, 1), sized(app, 10*second, 0), neverGrows(1), neverFails(app)), at(second, oneGPUJob)),

@@ -6,7 +6,7 @@ import "github.com/headroom/headroom/pkg/autoscaler/ledger"
 func (f *facts) neededPods(s size) int32 {
 	rev := &f.Revision
 	needed := max(s.Demand, s.ranked[Needed])
-	if f.Family.KeepsOne && rev.Pods.stranded() {
+	if f.Family.KeepsOne && (rev.Pods.stranded() || rev.Pods.OverQuota) {
 		needed = max(needed, 1) // Its min-scale is suspended, and its pod stays.
 	}
 	if rev.StaysUp || f.now.Sub(f.LastRequest) < f.Spec.StableWindow+rev.Retention {
@@ -87,7 +87,7 @@ func (f *facts) withdraws() bool {
 // givesUpLast reports whether a size is cut to no pod for the sake of other pods, which are not to wait for Knative's way to zero.
 func (f *facts) givesUpLast(wanted size, pods int32) bool {
 	rev := &f.Revision
-	return pods == 0 && rev.Replicas > 0 && rev.Initialized && !rev.StaysUp && f.heedsRoom() && (wanted.Total > 0 || f.stage == Ceding && !f.expectsTraffic())
+	return pods == 0 && rev.Replicas > 0 && rev.Initialized && !rev.StaysUp && f.heedsRoom() && (wanted.Total > 0 && wanted.ranked[Promised] == 0 || f.stage == Ceding && !f.expectsTraffic())
 }
 
 // release says how the pods are to go that a size is cut by.

@@ -62,6 +62,8 @@ type line struct {
 	owed [ranks]float64
 	// wanted is the room that is refused, owed or reserved to pods which come before spare ones.
 	wanted float64
+	// remoteSpare is what the pods of other replicas take that could give way, and so be replaced for a moment.
+	remoteSpare float64
 }
 
 func (b *Book) entry(name string) *entry {
@@ -110,7 +112,11 @@ func (b *Book) allowance(e *entry, now time.Time) Allowance {
 		return all // It has no Deployment yet, and asks for no more than Knative starts it with.
 	}
 	if e.spareLimit != "" {
-		ceilings := e.claim.cutTo(e.claim.Firm() + e.spareShare)
+		most := e.claim.Firm() + e.spareShare
+		if e.claim != e.spareShareOf {
+			most = max(most, e.committed()) // It keeps what it has until a Census has ranked its new Claim.
+		}
+		ceilings := e.claim.cutTo(most)
 		all.Now, all.Soon, all.Cause = ceilings, ceilings, "the namespace's "+e.spareLimit
 	}
 	refused := e.refusedPods()
@@ -125,7 +131,7 @@ func (b *Book) allowance(e *entry, now time.Time) Allowance {
 		atOnce := func(r rank) int32 { return min(soon(r), plus(committed, free-l.owed[r]+cost*float64(e.owed[r]), cost)) }
 		all = all.tighter(Allowance{
 			Admitted:  plus(committed, l.free+l.refused, cost),
-			Unclaimed: plus(0, l.free+l.refused-l.wanted, cost),
+			Unclaimed: plus(0, l.free+l.refused-l.wanted-l.remoteSpare, cost),
 			Now:       Ceilings{atOnce(promised), atOnce(spare)},
 			Soon:      Ceilings{max(soon(promised), e.unyielded.Promised), max(soon(spare), e.unyielded.Spare)},
 			Cause:     l.cause(soon(spare) < e.claim.Total() && l.left[promised] > l.left[rollout]),
@@ -181,6 +187,9 @@ func (b *Book) countFree(now time.Time) {
 			l.free -= cost * float64(e.charged())
 			l.owed[promised] += cost * float64(e.owed[promised])
 			l.owed[spare] += cost * float64(e.owed[spare]+e.shares[rollout])
+			if e.Remote {
+				l.remoteSpare += cost * float64(max(e.Existing-e.claim.Firm(), 0))
+			}
 			l.refused += cost * float64(e.refusedPods())
 			l.wanted += cost * float64(e.refusedPods()+max(e.sharesUpTo(promised)-e.committed(), 0))
 		}

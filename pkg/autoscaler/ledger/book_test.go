@@ -320,3 +320,19 @@ func TestABufferThatKeepsItsRoomHeedsOnlyTheQuota(t *testing.T) {
 	n.revisions[1].claim, n.hard = Claim{}, 3
 	n.want(t, time.Minute, 3, 0)
 }
+
+func TestAPodThatTurnsWarmBetweenCensusesIsNotCut(t *testing.T) {
+	n := newNamespace(1000, slices.Repeat([]Claim{{Needed: 1}}, 2*fewRevisions)...)
+	n.spareLimit = []Line{{Name: "spare-limit (pods)", Hard: 1}}
+	n.revisions[0].claim = Claim{Spare: 1, UnusedSince: 1}
+	n.run(time.Minute)
+	n.revisions[9].claim = Claim{Spare: 1, UnusedSince: 2}
+	for range 3 {
+		if sizes := n.run(tick); sizes[9] != 1 {
+			t.Fatal("its pod has gone")
+		}
+	}
+	if n.revisions[0].asked != 0 {
+		t.Error("the older one stays")
+	}
+}

@@ -61,7 +61,7 @@ func (b *Book) recount(now time.Time) {
 				b.lines[i].othersWant = before[j].othersWant
 			}
 		}
-		if now.Sub(l.RefusedAt) > RetryTime {
+		if now.Sub(l.RefusedAt) > RetryTime || b.lines[i].others.value >= b.lines[i].othersWant {
 			b.lines[i].othersWant = 0
 		}
 	}

@@ -21,6 +21,8 @@ type entry struct {
 	// spareShare is how many spare and standing pods it may have, if spareLimit names a Line of that limit which charges for them.
 	spareShare int32
 	spareLimit string
+	// spareShareOf is the Claim that this share was made for.
+	spareShareOf Claim
 
 	// allowed is the pods that it was last told to ask for.
 	allowed int32

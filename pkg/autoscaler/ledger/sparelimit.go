@@ -19,7 +19,7 @@ func (b *Book) limitSpare(limit []Line) {
 	shareRank(parts, promised, left)
 	shareRank(parts, spare, left)
 	for i, e := range charged {
-		e.spareShare = parts[i].sharesUpTo(spare)
+		e.spareShare, e.spareShareOf = parts[i].sharesUpTo(spare), e.claim
 		for j, cost := range e.SpareCost {
 			if cost > 0 && (e.spareLimit == "" || !fits(cost, left[j])) {
 				e.spareLimit = limit[j].Name

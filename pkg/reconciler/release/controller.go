@@ -2,6 +2,7 @@ package release
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"runtime/debug"
 	"slices"
@@ -26,19 +27,23 @@ import (
 	"github.com/headroom/headroom/internal/cluster"
 	"github.com/headroom/headroom/internal/knative/scrape"
 	"github.com/headroom/headroom/internal/kube"
+	"github.com/headroom/headroom/pkg/autoscaler/decide"
 )
 
 const (
-	pollPeriod = 250 * time.Millisecond
-	// A pod must have had no request for so long since it left the Endpoints. A queue-proxy's report is up to a second
-	// old, and the activators watch the Endpoints themselves. An ingress hears of them through its controller.
-	quietBehindActivator, quietBehindIngress = 2 * time.Second, 4 * time.Second
-	// ingressLag is how long after the activator has been put in the path the ingress may still go past it.
-	ingressLag = 10 * time.Second
+	// A pod is looked at again after a twentieth of the time that it has taken so far, within these bounds.
+	pollPeriod, longestPollPeriod = 250 * time.Millisecond, 5 * time.Second
+	// These allow for requests that still come after a pod has left the Endpoints, and for the report of them.
+	// The activators watch the Endpoints themselves. An ingress hears of them through its controller.
+	lagOfActivators, lagOfIngress = 2 * time.Second, 4 * time.Second
+	// reportPeriod is a queue-proxy's. Two reports in a row must be idle, in case the lag is longer.
+	reportPeriod = time.Second
+	// switchTime is how long after the activator has been put in the path the ingress may still go past it.
+	switchTime = 10 * time.Second
 	// longestSilence is how long a queue-proxy may give no answer before its pod drains as usual.
 	longestSilence = 5 * time.Second
 	// workers is so many that the scrapes of a fleet's pods, of up to a second each, do not wait for each other.
-	workers = 16
+	workers = 64
 )
 
 type reconciler struct {
@@ -47,14 +52,17 @@ type reconciler struct {
 	scalers  cluster.Scalers
 	services netlisters.ServerlessServiceLister
 	load     scrape.Load
-	// watches has the watch of each pod that is between the first step and the second.
+	// watches has the watch of each pod that has been looked at.
 	watches sync.Map
 }
 
-// watch is what has been seen of a released pod's requests.
+// watch is what has been seen of a pod's requests.
 type watch struct {
-	// quietSince is zero while Endpoints list it.
-	quietSince, heardAt time.Time
+	since time.Time
+	// droppedAt is zero while Endpoints list it.
+	droppedAt time.Time
+	// Its queue-proxy last answered at heardAt, and last told of a request at busyAt.
+	heardAt, busyAt time.Time
 }
 
 // NewController returns the controller for the steps after Begin. A Revision's leader takes them.
@@ -87,26 +95,27 @@ func (r *reconciler) Reconcile(ctx context.Context, name string) (err error) {
 		r.watches.Delete(name)
 		return nil
 	}
-	var pending bool
+	entry, _ := r.watches.LoadOrStore(name, &watch{since: time.Now()})
+	w, pending := entry.(*watch), false
 	switch revision := (types.NamespacedName{Namespace: pod.Namespace, Name: pod.Labels[serving.RevisionLabelKey]}); {
 	case !r.scalers.Owns(revision):
 		return controller.NewRequeueAfter(time.Second) // This replica may be the next to lead.
 	case kube.Released(pod):
-		pending, err = r.advance(ctx, name, revision, pod)
+		pending, err = r.advance(ctx, w, revision, pod)
 	case kube.Deleted(pod):
 		pending, err = r.discharge(ctx, revision, pod)
 	}
 	if pending && err == nil {
-		return controller.NewRequeueAfter(pollPeriod)
+		return controller.NewRequeueAfter(min(max(time.Since(w.since)/20, pollPeriod), longestPollPeriod))
 	}
 	return err
 }
 
 // advance takes a released pod's next step, and reports whether it waits for something of which no event tells.
-func (r *reconciler) advance(ctx context.Context, name string, revision types.NamespacedName, pod *corev1.Pod) (pending bool, err error) {
+func (r *reconciler) advance(ctx context.Context, w *watch, revision types.NamespacedName, pod *corev1.Pod) (pending bool, err error) {
 	pods, running := r.client.CoreV1().Pods(pod.Namespace), nextToStop(pod)
 	drain := func(why error) (bool, error) {
-		logging.FromContext(ctx).Infof("%s drains as usual: %v", name, why)
+		logging.FromContext(ctx).Infof("%s/%s drains as usual: %v", pod.Namespace, pod.Name, why)
 		return false, deleteWithin(ctx, pods, pod, nil)
 	}
 	switch {
@@ -115,7 +124,7 @@ func (r *reconciler) advance(ctx context.Context, name string, revision types.Na
 	case kube.Deleted(pod):
 		return false, nil // It drains.
 	case !slices.ContainsFunc(pod.Spec.Containers, isStopped):
-		if quiet, err := r.isQuiet(ctx, name, revision, pod); err != nil {
+		if quiet, err := r.isQuiet(ctx, w, revision, pod); err != nil {
 			return drain(err)
 		} else if !quiet {
 			return true, nil
@@ -128,14 +137,14 @@ func (r *reconciler) advance(ctx context.Context, name string, revision types.Na
 }
 
 // isQuiet reports whether the pod has no request, and will get none. It fails if that cannot be known.
-func (r *reconciler) isQuiet(ctx context.Context, name string, revision types.NamespacedName, pod *corev1.Pod) (bool, error) {
-	entry, _ := r.watches.LoadOrStore(name, &watch{heardAt: time.Now()})
-	w := entry.(*watch)
-	if w.quietSince.IsZero() {
-		if listed, err := r.isListed(ctx, revision, pod); listed || err != nil {
+func (r *reconciler) isQuiet(ctx context.Context, w *watch, revision types.NamespacedName, pod *corev1.Pod) (bool, error) {
+	if w.droppedAt.IsZero() {
+		if listed, err := r.isListed(ctx, revision, pod); listed && time.Since(w.since) >= decide.DrainTime {
+			return false, errors.New("it is still in the Endpoints")
+		} else if listed || err != nil {
 			return false, err
 		}
-		w.quietSince, w.heardAt = time.Now(), time.Now()
+		w.droppedAt, w.heardAt = time.Now(), time.Now()
 	}
 	asked := time.Now()
 	stat, err := r.load(ctx, pod)
@@ -145,13 +154,14 @@ func (r *reconciler) isQuiet(ctx context.Context, name string, revision types.Na
 	case err != nil:
 		return false, nil
 	case !isIdle(stat):
-		w.quietSince = time.Now()
+		w.busyAt = time.Now()
 	}
 	w.heardAt = time.Now()
-	if sks, err := r.services.ServerlessServices(revision.Namespace).Get(revision.Name); err == nil && sks.Status.ProxyFor() > ingressLag {
-		return asked.Sub(w.quietSince) >= quietBehindActivator, nil
+	lag := lagOfIngress
+	if sks, err := r.services.ServerlessServices(revision.Namespace).Get(revision.Name); err == nil && sks.Status.ProxyFor() > switchTime {
+		lag = lagOfActivators
 	}
-	return asked.Sub(w.quietSince) >= quietBehindIngress, nil
+	return asked.Sub(w.droppedAt) >= lag && asked.Sub(w.busyAt) >= reportPeriod, nil
 }
 
 func isIdle(stat asmetrics.Stat) bool {

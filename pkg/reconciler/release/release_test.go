@@ -103,7 +103,8 @@ func TestTheStepsOfAReleasedPod(t *testing.T) {
 	}{
 		"idle":                     {&rig{}, pod(t, "", "", "app", "mesh"), 4 * time.Second, []string{stopApp}},
 		"still in the Endpoints":   {&rig{listed: 10 * time.Second}, pod(t, "", "", "app"), 14 * time.Second, []string{stopApp}},
-		"busy":                     {&rig{busy: time.Minute + pollPeriod}, pod(t, "", "", "app"), 64 * time.Second, []string{stopApp}},
+		"there for good":           {&rig{listed: time.Hour}, pod(t, "", "", "app"), 30 * time.Second, []string{"drain"}},
+		"busy":                     {&rig{busy: time.Minute + pollPeriod}, pod(t, "", "", "app"), 61 * time.Second, []string{stopApp}},
 		"silent":                   {&rig{silent: true}, pod(t, "", "", "app"), longestSilence + pollPeriod, []string{"drain"}},
 		"admission refuses":        {&rig{refuses: true}, pod(t, "", "", "app"), 4 * time.Second, []string{stopApp, "drain"}},
 		"the program shuts down":   {&rig{}, withStopped(pod(t, "", "", "app", "mesh")), 0, nil},
@@ -118,8 +119,9 @@ func TestTheStepsOfAReleasedPod(t *testing.T) {
 		synctest.Test(t, func(t *testing.T) {
 			c.start(c.pod)
 			began := time.Now()
+			w := &watch{since: began}
 			for pending := true; pending; {
-				if pending, _ = c.advance(t.Context(), "shop/pod", revision, c.pod); pending {
+				if pending, _ = c.advance(t.Context(), w, revision, c.pod); pending {
 					time.Sleep(pollPeriod)
 				}
 			}

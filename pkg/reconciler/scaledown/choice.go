@@ -28,7 +28,7 @@ const (
 
 // mark chooses the least loaded pods whose room is wanted. It releases them or gives them the lowest
 // cost, and takes that from those which an earlier choice gave it to.
-func (d *Deciders) mark(ctx context.Context, pods []*corev1.Pod, count int, quickly bool, vacancy nodes.Vacancy) error {
+func (d *Deciders) mark(ctx context.Context, pods []*corev1.Pod, count int, quickly bool, vacancy nodes.Vacancy) (setCosts bool, _ error) {
 	loads := d.loadsOf(ctx, pods)
 	load := func(pod *corev1.Pod) float64 {
 		if load, answered := loads[pod.UID]; answered {
@@ -52,6 +52,7 @@ func (d *Deciders) mark(ctx context.Context, pods []*corev1.Pod, count int, quic
 		}
 		usersOwn := have != "" && have != firstToGo
 		releases := quickly && i < count && answered && !usersOwn
+		setCosts = setCosts || i < count && !releases
 		writes.Go(func() (err error) {
 			if releases {
 				err = release.Begin(ctx, client, pod)
@@ -62,7 +63,8 @@ func (d *Deciders) mark(ctx context.Context, pods []*corev1.Pod, count int, quic
 			return errors.Join(err, kube.IgnoreNotFound(kube.Annotate(ctx, client, pod.Name, "", map[string]string{corev1.PodDeletionCost: want})))
 		})
 	}
-	return writes.Wait()
+	err := writes.Wait()
+	return setCosts || err != nil, err
 }
 
 // loadsOf leaves out the pods that give no answer in time.
@@ -89,18 +91,24 @@ func (d *Deciders) loadsOf(ctx context.Context, pods []*corev1.Pod) map[types.UI
 
 // removeLast takes a Revision to zero at once, where Knative would take up to a stable window and a grace period.
 // The status comes first: it puts the activator in the path, and Knative would give an active Revision a pod again.
-func (d *Deciders) removeLast(ctx context.Context, key types.NamespacedName, mark func() error) error {
+func (d *Deciders) removeLast(ctx context.Context, key types.NamespacedName, mark func()) error {
+	pa := d.revisions.Autoscaler(key)
+	if err := d.markInactive(ctx, key); pa == nil || err != nil {
+		return err
+	}
+	mark()
+	_, err := d.clients.Kube.AppsV1().Deployments(key.Namespace).Patch(ctx, pa.Spec.ScaleTargetRef.Name, types.MergePatchType, []byte(`{"spec":{"replicas":0}}`), metav1.PatchOptions{})
+	return kube.IgnoreNotFound(err)
+}
+
+func (d *Deciders) markInactive(ctx context.Context, key types.NamespacedName) error {
 	pa := d.revisions.Autoscaler(key).DeepCopy()
-	if pa == nil {
+	if pa == nil || pa.Status.IsInactive() {
 		return nil
 	}
-	if !pa.Status.IsInactive() {
-		pa.Status.MarkInactive("NoTraffic", "The target is not receiving traffic.")
-		if _, err := d.clients.Serving.AutoscalingV1alpha1().PodAutoscalers(key.Namespace).UpdateStatus(ctx, pa, metav1.UpdateOptions{}); err != nil {
-			return fmt.Errorf("marking it inactive: %w", err)
-		}
+	pa.Status.MarkInactive("NoTraffic", "The target is not receiving traffic.")
+	if _, err := d.clients.Serving.AutoscalingV1alpha1().PodAutoscalers(key.Namespace).UpdateStatus(ctx, pa, metav1.UpdateOptions{}); err != nil {
+		return fmt.Errorf("marking it inactive: %w", err)
 	}
-	marking := mark()
-	_, err := d.clients.Kube.AppsV1().Deployments(key.Namespace).Patch(ctx, pa.Spec.ScaleTargetRef.Name, types.MergePatchType, []byte(`{"spec":{"replicas":0}}`), metav1.PatchOptions{})
-	return errors.Join(marking, kube.IgnoreNotFound(err))
+	return nil
 }

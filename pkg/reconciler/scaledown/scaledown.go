@@ -6,6 +6,7 @@ package scaledown
 import (
 	"cmp"
 	"context"
+	"errors"
 	"math"
 	"slices"
 	"sync"
@@ -34,6 +35,8 @@ const (
 	propagation = 100 * time.Millisecond
 	// choiceLife is how long the marked pods may be taken to be the idlest still.
 	choiceLife = 2 * time.Second
+	// replacementLife is how long a quota may charge for the pod that a ReplicaSet has made in place of a released one.
+	replacementLife = time.Second
 )
 
 // Revisions is what this package needs to know of the cluster.
@@ -62,6 +65,8 @@ type Deciders struct {
 	choices *cache.Expiring
 	// mu lets only one choice begin.
 	mu sync.Mutex
+	// replacing counts each namespace's released pods for their replacementLife.
+	replacing map[string]int32
 }
 
 // choice is the marking of pods for one scale-down.
@@ -72,7 +77,7 @@ type choice struct {
 
 // NewDeciders wraps the Deciders of Knative's reconciler. Its work ends with the context.
 func NewDeciders(ctx context.Context, inner kparesources.Deciders, clients kube.Clients, revisions Revisions) *Deciders {
-	return &Deciders{Deciders: inner, ctx: ctx, clients: clients, revisions: revisions, scrape: scrape.LoadFrom(ctx), choices: cache.NewExpiring()}
+	return &Deciders{Deciders: inner, ctx: ctx, clients: clients, revisions: revisions, scrape: scrape.LoadFrom(ctx), choices: cache.NewExpiring(), replacing: map[string]int32{}}
 }
 
 // Watch implements the KPA reconciler's Deciders.
@@ -111,18 +116,26 @@ func (d *Deciders) Get(ctx context.Context, namespace, name string) (*scaling.De
 	if keep > 0 && len(pods) <= int(keep) {
 		return decider, nil // Kubernetes takes the others first.
 	}
-	if how.Quickly > 0 {
-		keep = max(keep, int32(len(pods))-how.Quickly) // The rest are gone sooner by a further release than by a drain now.
-	}
 	if !begun {
-		d.choices.Set(key, choice{keep: keep}, longestDelay+choiceLife)
-		go d.choose(key, keep, pods, how.Quickly > 0)
+		// The room for replacements is the whole namespace's. Pods that do not fit into it are gone sooner by a later release than by a drain now.
+		turn := how.Quickly - d.replacing[namespace]
+		if how.Quickly > 0 {
+			keep = max(keep, int32(len(pods))-turn)
+		}
+		if turn <= 0 && d.replacing[namespace] > 0 {
+			time.AfterFunc(replacementLife/2, func() { d.inform(key) })
+		} else {
+			d.choices.Set(key, choice{keep: keep}, longestDelay+choiceLife)
+			released := min(int32(len(pods))-keep, how.Quickly)
+			d.countReplacing(namespace, released)
+			go d.choose(key, keep, pods, released)
+		}
 	}
 	// If the answer has fallen further since the choice, too few pods are marked for it. The rest get a choice of their own.
 	switch {
 	case c.done:
 		decider.Status.DesiredScale = max(decider.Status.DesiredScale, min(c.keep, replicas))
-	case keep == 0 && !begun:
+	case how.Last && decider.Status.DesiredScale == 0:
 		decider.Status.DesiredScale = noChange
 	default:
 		decider.Status.DesiredScale = replicas
@@ -130,22 +143,42 @@ func (d *Deciders) Get(ctx context.Context, namespace, name string) (*scaling.De
 	return decider, nil
 }
 
-func (d *Deciders) choose(key types.NamespacedName, keep int32, pods []*corev1.Pod, quickly bool) {
+// countReplacing needs the lock.
+func (d *Deciders) countReplacing(namespace string, more int32) {
+	if d.replacing[namespace] += more; d.replacing[namespace] == 0 {
+		delete(d.replacing, namespace)
+	}
+}
+
+func (d *Deciders) choose(key types.NamespacedName, keep int32, pods []*corev1.Pod, released int32) {
 	ctx, cancel := context.WithTimeout(d.ctx, longestDelay-propagation)
 	defer cancel()
-	mark := func() error { return d.mark(ctx, pods, len(pods)-int(keep), quickly, d.revisions.Vacancy(key)) }
 	var err error
+	var setCosts bool
+	mark := func() { setCosts, err = d.mark(ctx, pods, len(pods)-int(keep), released > 0, d.revisions.Vacancy(key)) }
 	if keep > 0 {
-		err = mark()
+		mark()
 	} else {
-		err = d.removeLast(ctx, key, mark)
+		removal := d.removeLast(ctx, key, mark)
+		err = errors.Join(removal, err)
 	}
 	if err != nil {
 		logging.FromContext(ctx).Warnf("%s may lose a busy pod, or give its room up late: %v", key, err)
 	}
-	time.Sleep(propagation)
+	if setCosts || released == 0 { // A released pod's replacement must go before it can start.
+		time.Sleep(propagation)
+	}
 	d.choices.Set(key, choice{keep: keep, done: true}, choiceLife)
 	d.inform(key)
-	time.Sleep(choiceLife)
+	time.Sleep(replacementLife)
+	d.mu.Lock()
+	d.countReplacing(key.Namespace, -released)
+	d.mu.Unlock()
+	time.Sleep(choiceLife - replacementLife)
+	if replicas, _, _, _ := d.revisions.Buffered(key); keep == 0 && replicas == 0 {
+		ctx, cancel := context.WithTimeout(d.ctx, longestDelay)
+		defer cancel()
+		_ = d.markInactive(ctx, key) // A reconciliation of Knative's may have overwritten that. At worst it does so itself, at its deadline.
+	}
 	d.inform(key) // The choice has expired, so a further step down can begin.
 }

@@ -74,8 +74,9 @@ func (b *Book) Answer(census Census, now time.Time) Answers {
 	}
 	r := &round{Book: b, now: now, hopeless: map[string]bool{}, survey: map[string]bool{}}
 	occupants := r.count(census)
+	r.noteArrivals(census.Arrivals)
+	r.rank(occupants)
 	waiters := inTurn(r.updateEfforts(occupants))
-	r.listSites()
 	lacked, sought := map[string]bool{}, map[string]bool{}
 	for _, w := range waiters {
 		if w.onlyForWarm && w.Yield.Resource != "" {
@@ -85,7 +86,7 @@ func (b *Book) Answer(census Census, now time.Time) Answers {
 			w.Wait = ledger.Wait{}
 		}
 		for _, resource := range w.Lacks {
-			lacked[resource], sought[resource] = lacked[resource] || !w.onlyForWarm, true
+			lacked[resource], sought[resource] = lacked[resource] || w.served && !w.onlyForWarm, true
 		}
 	}
 
@@ -124,11 +125,30 @@ func (r *round) count(census Census) []occupant {
 		return r.Book.sites[name]
 	}
 	occupants := make([]occupant, len(census.Occupants))
-	for i, o := range census.Occupants {
-		o.Claim = o.Claim.Keeping(int32(len(o.Placed)))
-		occupants[i].Occupant = &o
+	for i, counted := range census.Occupants {
+		o := &occupants[i]
+		counted.Claim = counted.Claim.Keeping(int32(len(counted.Placed)))
+		o.Occupant = &counted
+		for _, name := range o.Placed {
+			s := at(name)
+			s.enter(o, s.taken, r.now)
+		}
+		for _, name := range o.Leaving {
+			s := at(name)
+			s.enter(o, s.leaving, r.now)
+		}
 	}
-	contested, anyWarm := contestedResources(occupants), slices.ContainsFunc(occupants, func(o occupant) bool { return o.Claim.Warm() })
+	maps.DeleteFunc(r.Book.sites, func(_ string, s *site) bool { return r.now.Sub(s.seenAt) >= peakLife })
+	for name, s := range r.Book.sites {
+		s.Node = census.Node(name)
+		s.notePeaks(r.now)
+	}
+	return occupants
+}
+
+// rank works out whose pods wait, whose could give way, and where.
+func (r *round) rank(occupants []occupant) {
+	contested, anyWarm := r.contestedResources(occupants), slices.ContainsFunc(occupants, func(o occupant) bool { return o.Claim.Warm() })
 	for i := range occupants {
 		o := &occupants[i]
 		if o.Claim.Standing > 0 && o.holds(contested) != "" {
@@ -143,32 +163,16 @@ func (r *round) count(census Census) []occupant {
 			o.spare, r.buffers = max(int32(len(o.Placed))-o.Claim.Unbuffered(), 0), append(r.buffers, o)
 		}
 		for _, name := range o.Placed {
-			s := at(name)
-			if s.enter(o, s.taken, r.now); o.spare > 0 {
+			if s := r.Book.sites[name]; o.spare > 0 {
 				s.spare = append(s.spare, o)
 			}
 		}
-		for _, name := range o.Leaving {
-			s := at(name)
-			s.enter(o, s.leaving, r.now)
-		}
-	}
-	maps.DeleteFunc(r.Book.sites, func(_ string, s *site) bool { return r.now.Sub(s.seenAt) >= peakLife })
-	for name, s := range r.Book.sites {
-		s.Node = census.Node(name)
-		s.notePeaks(r.now)
-	}
-	for _, o := range occupants {
 		for _, name := range o.Nominated {
 			if s := r.Book.sites[name]; s != nil {
 				s.taken.Add(o.Requests, 1)
 			}
 		}
 	}
-	return occupants
-}
-
-func (r *round) listSites() {
 	for _, name := range slices.Sorted(maps.Keys(r.Book.sites)) {
 		if s := r.Book.sites[name]; len(s.spare) > 0 || s.hasRoom() {
 			r.sites = append(r.sites, s)
@@ -176,14 +180,20 @@ func (r *round) listSites() {
 	}
 }
 
-// contestedResources are those that other pods than spare and standing ones wait for.
-func contestedResources(occupants []occupant) (resources []string) {
-	for _, o := range occupants {
-		if o.Unplaced > 0 && o.housed() < o.Claim.Firm() {
-			for _, resource := range o.Lacks {
-				if !slices.Contains(resources, resource) {
-					resources = append(resources, resource)
-				}
+// contestedResources are those that other pods than spare and standing ones wait for. One that no room can help, and may be pending for good, contests none.
+func (r *round) contestedResources(occupants []occupant) (resources []string) {
+	looks := 0
+	for i := range occupants {
+		o := &occupants[i]
+		isNews := slices.ContainsFunc(o.Lacks, func(resource string) bool { return !slices.Contains(resources, resource) })
+		if e := r.efforts[o.Key]; o.Unplaced == 0 || o.housed() >= o.Claim.Firm() || !isNews || e != nil && r.now.Before(e.RetryAt) {
+			continue
+		}
+		looks++
+		for _, s := range r.Book.sites {
+			if looks > mostSearches || s.fit(o) != Never {
+				resources = append(resources, o.Lacks...)
+				break
 			}
 		}
 	}
@@ -225,14 +235,9 @@ func (r *round) updateEfforts(occupants []occupant) (waiters []*occupant) {
 		if e != nil {
 			e.placed = placed
 		}
-		if e != nil && o.Outsider != "" {
-			r.noteOutsiders(o.Key, e, o.Unplaced+o.housed())
-			e.requests = o.Requests
-		}
 	}
 	maps.DeleteFunc(r.efforts, func(key types.NamespacedName, e *effort) bool {
 		if !waits[key] {
-			r.noteOutsiders(key, e, 0)
 			*e = effort{Backoff: e.Backoff, placed: e.placed}
 		}
 		return !waits[key] && e.Forgotten(r.now)
@@ -248,13 +253,14 @@ func (r *round) succeed(key types.NamespacedName, e *effort) {
 	}
 }
 
-// noteOutsiders takes those that are pending no more to have gone where room was made for them. That room would otherwise look free.
-func (r *round) noteOutsiders(key types.NamespacedName, e *effort, pending int32) {
-	for _, s := range e.found[:min(max(int(e.pending-pending), 0), len(e.found))] {
-		s.lose(e.requests)
-		r.succeed(key, e)
+// noteArrivals keeps the room that Outsiders have taken from looking free.
+func (r *round) noteArrivals(arrivals []Arrival) {
+	for _, a := range arrivals {
+		if s := r.Book.sites[a.Node]; s != nil {
+			s.lose(a.Requests)
+		}
+		r.succeed(a.Key, cmp.Or(r.efforts[a.Key], &effort{}))
 	}
-	e.pending, e.found = pending, nil
 }
 
 // inTurn orders waiters: spare pods last, each namespace's oldest before any's second, then needed pods before promised ones, then the oldest first.
@@ -302,7 +308,7 @@ func (r *round) serve(w *occupant) {
 	}
 	e.gave, e.giving = e.gave+max(s.giving-e.giving, 0), s.giving
 	w.Wait.GaveWay, w.Wait.NoRoom = e.gave, len(s.found) == 0 && !s.inquires
-	r.hopeless[kind], w.served, e.found = w.Wait.NoRoom && !s.barred, !w.Wait.NoRoom, s.found
+	r.hopeless[kind], w.served = w.Wait.NoRoom && !s.barred, !w.Wait.NoRoom
 	// Room was made in vain if it stays unused, as when something else keeps the pod off that node, or if it never appears.
 	if e.unused.Lasts(s.free, placementTime, r.now) || e.misses >= mostMisses {
 		e.Fail(r.now)

@@ -38,6 +38,7 @@ type cluster struct {
 	occupants []*Occupant
 	nodes     map[string]Node
 	answers   Answers
+	arrivals  []Arrival
 }
 
 func newCluster() *cluster { return &cluster{now: time.Unix(1e9, 0), nodes: map[string]Node{}} }
@@ -64,6 +65,7 @@ func (c *cluster) answer() {
 	for _, o := range c.occupants {
 		census.Occupants = append(census.Occupants, *o)
 	}
+	census.Arrivals, c.arrivals = c.arrivals, nil
 	c.answers = c.Answer(census, c.now)
 }
 

@@ -46,10 +46,19 @@ type Constraints interface {
 type Census struct {
 	// Occupants are in the same order on every replica.
 	Occupants []Occupant
+	// Arrivals are the Outsiders' pods that have got a node since the last Census.
+	Arrivals []Arrival
 	// Node returns what is known of a node.
 	Node func(name string) Node
 	// Claim returns that of any Revision, with pods or without.
 	Claim func(types.NamespacedName) ledger.Claim
+}
+
+// Arrival is such a pod, with the Key of its Occupant.
+type Arrival struct {
+	Key      types.NamespacedName
+	Node     string
+	Requests Amounts
 }
 
 // Node has nil for what is not known.

@@ -32,12 +32,6 @@ type effort struct {
 	// misses counts the times that pods gave way and left no room. Kubernetes removes
 	// an unready pod first, even if another on another node was chosen.
 	misses int
-
-	// found has the node for each pod that got room at the last Census.
-	found []*site
-	// pending counts an Outsider's pods then, and requests is what each of them takes.
-	pending  int32
-	requests Amounts
 }
 
 // try is the making of room for one pod that this may not help. A namespace gets

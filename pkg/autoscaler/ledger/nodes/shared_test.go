@@ -1,6 +1,7 @@
 package nodes
 
 import (
+	"fmt"
 	"testing"
 	"time"
 
@@ -19,9 +20,10 @@ func TestRoomThatAnOutsiderHasTakenIsNotFree(t *testing.T) {
 	job := c.addJob("b/train", 1, 2)
 	want(t, c.step(), "map[a/buffer:2]")
 	want(t, c.answers.For[buffer.Key].Yield.To, "a pod of another namespace")
-	buffer.Leaving, job.Unplaced, job.Claim.Needed = nil, 1, 1
+	placed := []Arrival{{job.Key, "n", job.Requests}}
+	buffer.Leaving, job.Unplaced, job.Claim.Needed, c.arrivals = nil, 1, 1, placed
 	want(t, c.step(), "map[]") // The room of its other pod is still there.
-	c.occupants = c.occupants[:1]
+	c.occupants, c.arrivals = c.occupants[:1], placed
 	c.addJob("b/next", 1, 1)
 	want(t, c.step(), "map[a/buffer:1]")
 }
@@ -83,4 +85,28 @@ func TestABufferTakesOnlyAWarmPodsRoom(t *testing.T) {
 	short := c.add("b/short", 1, ledger.Claim{Needed: 1, Spare: 3}, "n")
 	want(t, c.step(), "map[a/warm:1]")
 	want(t, c.answers.For[short.Key].Wait.Pods, "0")
+}
+
+func TestAHopelessPodThatIsReplacedGetsNoFurtherTry(t *testing.T) {
+	c, gone := newCluster(), 0
+	buffer := c.add("a/buffer", 1, ledger.Claim{Spare: 8}, "n n n n n n n n")
+	for i := range 4 {
+		c.occupants = c.occupants[:1]
+		c.addJob(fmt.Sprint("b/cron-", i), 1, 1).Constraints = &only{fit: Maybe}
+		gone += c.run(12 * time.Second)
+		buffer.Placed, buffer.Leaving = append(buffer.Placed, buffer.Leaving...), nil
+	}
+	want(t, gone, "1")
+}
+
+func TestAPodThatFitsNowhereStopsNeitherFloorsNorProbes(t *testing.T) {
+	c := newCluster()
+	c.nodes["n"] = Node{Allocatable: Amounts{gpu: 3}, Others: Amounts{}}
+	c.add("a/buffer", 1, ledger.Claim{Spare: 3}, "n n n")
+	evicted := c.add("a/evicted", 1, ledger.Claim{Spare: 1}, "")
+	c.addJob("b/huge", 16, 1)
+	c.run(firstProbe + 2*time.Second)
+	want(t, c.answers.For[evicted.Key].Yield.Ceiling, "1")
+	c.add("c/floor", 1, ledger.Claim{Promised: 1, Standing: 1}, "")
+	want(t, c.step(), "map[a/buffer:1]")
 }
