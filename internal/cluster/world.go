@@ -58,11 +58,12 @@ func (w *world) Look(now time.Time) decide.Surroundings {
 	}
 	rev.Concurrency = int32(plausible.Within(pa.Spec.ContainerConcurrency, plausible.LargestLoad))
 	rev.Initialized, rev.Failed = pa.Status.IsScaleTargetInitialized(), failed(pa)
+	rev.Activating = rev.Pods.Ready < max(rev.MinScale, 1) && pa.Status.IsActivating()
 	noteTimes(rev, pa, now)
 	if rev.Pods.Unplaced > 0 {
 		rev.Pods.Lacks = strings.Join(placement.Lacks(rev.Pods.Unschedulable), " and ")
 	}
-	rev.Pods.OverQuota = quota.Exceeded(kube.Refusal(w.Deployment(w.key)))
+	rev.Pods.OverQuota = !rev.Initialized && quota.Exceeded(kube.Refusal(w.Deployment(w.key)))
 	if decide.HasFibers(s) && w.Pools.Err() == nil {
 		rev.Pool, around.HomeYield = cmp.Or(w.pool(w.key), &v1alpha1.FiberPool{}), w.nodeAnswer(homesOf(w.key), now).Yield
 	}

@@ -7,8 +7,6 @@ import (
 	"strings"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
-
 	. "github.com/headroom/headroom/test/internal/scenario" //nolint:revive // The stories read better without a prefix.
 )
 
@@ -147,15 +145,5 @@ var causes = []cause{
 			return h.service.HasFibers() && h.service.Settings["scale-buffer"] == "auto" || little && h.ever(because("auto"))
 		},
 		story: alone(Template{Startup: 2 * second, Settings: Settings{"scale-buffer": "auto"}}, Load{PerSecond: 1, Work: 10 * time.Millisecond}, minute),
-	},
-	{
-		name: "Knative keeps the pods of a Revision that is not Ready, while explain gives 0", checks: []Check{True},
-		explains: func(h harm) bool {
-			return strings.Contains(h.Detail, "gives 0 ") && h.ever(func(s State) bool {
-				return s.Asked > 1 && s.Total == 0 && s.Percent == 0 && (s.ReadyPods == 0 || s.Ready == corev1.ConditionUnknown)
-			})
-		},
-		story: alone(Template{Startup: 10 * second, Settings: Settings{"activation-scale": "3"}}, steady(0.5), 4*minute,
-			at(0, Deploy{On: app}), at(60*second, LoseNode{}), at(150*second, AddNode{})),
 	},
 }

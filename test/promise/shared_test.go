@@ -58,6 +58,8 @@ var sharedClusters = map[string]Scenario{
 		2*minute, all(completes(2, 0, 30*second), ends(2, 4), giverIsNeverRefused), at(0, Deploy{On: app})),
 	"a floor fills a quota, and a canary is deployed": in(quota(4), alone(Template{Startup: 2 * second, ProgressDeadline: 14 * second, Settings: Settings{"service-min-scale": "4"}},
 		steady(0.2), 2*minute, at(0, Canary{On: app, Prev: 1, Percent: 10}), at(0, Deploy{On: app}))),
+	"a node is lost while a replaced Revision still has pods": alone(Template{Startup: 10 * second, Settings: Settings{"activation-scale": "3"}}, steady(0.5), 4*minute,
+		at(0, Deploy{On: app}), at(60*second, LoseNode{}), at(150*second, AddNode{})),
 	"two buffers want the last GPU": shared(gpus(3), []Service{model(app, Settings{"scale-buffer": "1"}, steady(0.5)), model(otherApp, Settings{"scale-buffer": "1"}, steady(0.5))}, 4*minute, noPodGoes),
 	"two idle buffers want the only GPU": shared(gpus(1), []Service{model(app, Settings{"scale-buffer": "1", "initial-scale": "0"}, Load{}), model(otherApp, Settings{"scale-buffer": "1", "initial-scale": "0"}, Load{})},
 		4*minute, noPodGoes),

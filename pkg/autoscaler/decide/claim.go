@@ -6,7 +6,7 @@ import "github.com/headroom/headroom/pkg/autoscaler/ledger"
 func (f *facts) neededPods(s size) int32 {
 	rev := &f.Revision
 	needed := max(s.Demand, s.ranked[Needed])
-	if f.Family.KeepsOne && (rev.Pods.stranded() || rev.Pods.OverQuota) {
+	if f.Family.KeepsOne && rev.Pods.stranded() {
 		needed = max(needed, 1) // Its min-scale is suspended, and its pod stays.
 	}
 	if rev.StaysUp || f.now.Sub(f.LastRequest) < f.Spec.StableWindow+rev.Retention {

@@ -77,6 +77,9 @@ func (d Decision) Within(allowance ledger.Allowance) Report {
 	d.explainRoom(&report, allowance)
 	report.Release = f.release(d.pods, pods.Total, allowance)
 	report.Steering = report.Steering || report.Release.Last
+	if limits := f.keptWhileActivating(&report); limits != nil {
+		report.Pods = f.fold(pods.replicas, slices.Concat(pods.limits, limits)).Sum
+	}
 	firm := d.Claim.Keeping(f.Revision.Pods.Ready + f.Revision.Pods.Starting).Firm()
 	report.Ranks = Ranks{Firm: min(firm, pods.Total), Spare: max(pods.Total-firm, 0), Unasked: max(firm-pods.Total, 0)}
 	return report

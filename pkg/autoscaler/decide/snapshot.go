@@ -118,6 +118,8 @@ type Revision struct {
 	// Failed means that Knative gave up waiting for that.
 	Failed                  bool
 	InitializedAt, FailedAt time.Time
+	// Activating means that Knative waits for its pods, and meanwhile takes an answer of 0 for no change.
+	Activating bool
 	// ActiveSince is zero unless Knative calls it active.
 	ActiveSince time.Time
 	// Pool is the Revision's FiberPool. It is empty if there is none yet, and nil if that cannot be known.
@@ -148,7 +150,7 @@ type Pods struct {
 	Unschedulable string
 	// Lacks names the resources that are short by that message.
 	Lacks string
-	// OverQuota means that a quota refuses the rest.
+	// OverQuota means that a quota refuses the rest of its first pods.
 	OverQuota bool
 }
 
