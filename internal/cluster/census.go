@@ -40,9 +40,11 @@ type book struct {
 	changed   sets.Set[string]
 }
 
-// quotasIn returns none while they cannot be read.
+// KnowsQuotas reports whether they can be read, which stock Knative's rights do not allow.
+func (v *View) KnowsQuotas() bool { return v.quotas.Err() == nil }
+
 func (v *View) quotasIn(namespace string) []*corev1.ResourceQuota {
-	if v.quotas.Err() != nil {
+	if !v.KnowsQuotas() {
 		return nil
 	}
 	return v.quotas.List(namespace)

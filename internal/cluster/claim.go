@@ -32,8 +32,8 @@ func (w *world) Claim(claim ledger.Claim, now time.Time) ledger.Allowance {
 		s.Quotas = &b.Book
 	}
 	allowance := w.claimant.Claim(claim, s, now)
-	if w.quotas.Err() != nil {
-		allowance.Unclaimed = 0 // A quota that cannot be read may be full.
+	if !w.KnowsQuotas() {
+		allowance.Unclaimed = 1 // That is as much as a dry run can show.
 	}
 
 	publish := s.Quotas != nil && s.Quotas.Shared() && (claim.Total() > claim.Needed || allowance.Pods(claim) < claim.Needed)

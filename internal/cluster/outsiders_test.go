@@ -114,3 +114,16 @@ func TestARefusedDeploymentIsNudgedOnceThereIsRoom(t *testing.T) {
 		}
 	}
 }
+
+// A buffer for the whole cluster means nothing to such a Revision.
+func TestABufferGivesWayToAnotherAutoscalersRevision(t *testing.T) {
+	objects := slices.Concat(revision(1, "True", 2, buffered), gpuPods(1, 1, "a", "a"),
+		revision(2, "True", 1, buffered+", autoscaling.knative.dev/class: hpa.autoscaling.knative.dev"), gpuPods(2, 1, ""))
+	ctx, view := clustertest.New(t, kubetest.New(t), clustertest.Scalers{"app-1": nil, "app-2": nil}, objects...)
+	buffer, claim, now := view.World(key("app-1")), ledger.Claim{Spare: 2}, time.Now()
+	buffer.Claim(claim, now)
+	view.AnswerNodes(ctx, now)
+	if got := buffer.Claim(claim, now).Pods(claim); got != 1 {
+		t.Errorf("The buffer keeps %d pods", got)
+	}
+}

@@ -3,6 +3,7 @@ package cluster
 import (
 	"maps"
 
+	"knative.dev/serving/pkg/apis/autoscaling"
 	autoscalingv1alpha1 "knative.dev/serving/pkg/apis/autoscaling/v1alpha1"
 	asresources "knative.dev/serving/pkg/reconciler/autoscaling/resources"
 
@@ -40,6 +41,9 @@ func (v *View) parse(pa *autoscalingv1alpha1.PodAutoscaler) *parsed {
 	}
 	p := &parsed{from: from, with: config}
 	p.chosen, p.problems = config.defaults.WithLevels(from)
+	if pa.Class() != autoscaling.KPA {
+		p.chosen.Mode = settings.Stock // Another autoscaler scales it, so none of its pods is spare.
+	}
 	p.settings = decide.InForce(p.chosen)
 	if p.chosen.Mode == settings.Observe {
 		p.metric = asresources.MakeMetric(pa, pa.Name, config.knative)

@@ -48,6 +48,18 @@ func Begin(ctx context.Context, pods corev1client.PodInterface, pod *corev1.Pod)
 	return nil
 }
 
+// CanReplace fails unless the API server would admit another pod like this one, which its ReplicaSet is going to ask for.
+func CanReplace(ctx context.Context, pods corev1client.PodInterface, pod *corev1.Pod) error {
+	twin := &corev1.Pod{
+		ObjectMeta: metav1.ObjectMeta{GenerateName: pod.GenerateName, Labels: pod.Labels, Annotations: pod.Annotations, OwnerReferences: pod.OwnerReferences}, Spec: pod.Spec,
+	}
+	twin.Spec.NodeName, twin.Spec.EphemeralContainers = "", nil
+	if _, err := pods.Create(ctx, twin, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}}); err != nil {
+		return fmt.Errorf("a pod in the place of %s: %w", pod.Name, err)
+	}
+	return nil
+}
+
 // lastingTo returns an active deadline that no request outlasts. It counts from the pod's start, and Knative makes the request timeout the grace period.
 func lastingTo(pod *corev1.Pod) int64 {
 	age := max(time.Since(ptr.Deref(pod.Status.StartTime, pod.CreationTimestamp).Time), 0)

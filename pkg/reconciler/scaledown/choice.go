@@ -54,7 +54,10 @@ func (d *Deciders) mark(ctx context.Context, pods []*corev1.Pod, count int, quic
 		releases := quickly && i < count && answered && !usersOwn
 		setCosts = setCosts || i < count && !releases
 		writes.Go(func() (err error) {
-			if releases {
+			if releases && !d.revisions.KnowsQuotas() {
+				err = release.CanReplace(ctx, client, pod)
+			}
+			if releases && err == nil {
 				err = release.Begin(ctx, client, pod)
 			}
 			if releases && err == nil || have == want || usersOwn || i < len(unready) {

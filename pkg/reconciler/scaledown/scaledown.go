@@ -47,6 +47,7 @@ type Revisions interface {
 	// Vacancy says on which nodes other Revisions wait for the room of a Revision's pods.
 	Vacancy(types.NamespacedName) nodes.Vacancy
 	Release(types.NamespacedName) decide.Release
+	KnowsQuotas() bool
 	Autoscaler(types.NamespacedName) *autoscalingv1alpha1.PodAutoscaler
 	// Mends reports whether a Revision's idle pods go first even without a buffer.
 	Mends(types.NamespacedName) bool

@@ -12,7 +12,9 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
+	clienttesting "k8s.io/client-go/testing"
 	autoscalingv1alpha1 "knative.dev/serving/pkg/apis/autoscaling/v1alpha1"
 	asmetrics "knative.dev/serving/pkg/autoscaler/metrics"
 	"knative.dev/serving/pkg/autoscaler/scaling"
@@ -27,11 +29,11 @@ import (
 // fixture is a Revision whose Scaler answers 2. Each pod's name says how it behaves.
 type fixture struct {
 	kparesources.Deciders
-	pods     atomic.Pointer[[]*corev1.Pod]
-	buffered bool
-	silent   atomic.Bool
-	vacancy  nodes.Vacancy
-	release  decide.Release
+	pods                  atomic.Pointer[[]*corev1.Pod]
+	buffered, stockRights bool
+	silent                atomic.Bool
+	vacancy               nodes.Vacancy
+	release               decide.Release
 }
 
 func (*fixture) Get(context.Context, string, string) (*scaling.Decider, error) {
@@ -49,6 +51,8 @@ func (f *fixture) Vacancy(types.NamespacedName) nodes.Vacancy { return f.vacancy
 func (f *fixture) Release(types.NamespacedName) decide.Release { return f.release }
 
 func (*fixture) Autoscaler(types.NamespacedName) *autoscalingv1alpha1.PodAutoscaler { return nil }
+
+func (f *fixture) KnowsQuotas() bool { return !f.stockRights }
 
 func (*fixture) Mends(types.NamespacedName) bool { return false }
 
@@ -149,4 +153,23 @@ func TestNoMorePodsAreReleasedThanTheQuotaWouldReplace(t *testing.T) {
 			t.Errorf("got %q, want %q", got, want)
 		}
 	})
+}
+
+func TestAQuotaThatCannotBeReadIsTriedInADryRun(t *testing.T) {
+	for refusal, want := range map[error]string{nil: "released", errors.New("exceeded quota"): firstToGo} {
+		synctest.Test(t, func(t *testing.T) {
+			f, d, client := setUp(t, "name: idle", "name: busy1", "name: busy2")
+			f.release.Quickly, f.stockRights = 1, true
+			client.Core.PrependReactor("create", "pods", func(action clienttesting.Action) (bool, runtime.Object, error) {
+				if len(action.(clienttesting.CreateActionImpl).CreateOptions.DryRun) == 0 {
+					t.Error("A pod is made")
+				}
+				return true, nil, refusal
+			})
+			wantAnswer(t, d, 3)
+			time.Sleep(2 * propagation)
+			wantAnswer(t, d, 2)
+			client.Want(t, "patch pods idle …"+want)
+		})
+	}
 }
