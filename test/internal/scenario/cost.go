@@ -32,7 +32,9 @@ func (c comparison) cost() Finding {
 			recent := asked[max(len(asked)-2-int((at-c.lastKnown(i+1, at))/period), 0):]
 			theirs := float64(c.size(c.baseline.Revisions[i].At(at)))
 			ours, stock = ours+float64(c.size(revision.At(at))), stock+theirs
-			allowed += max(theirs, largest(recent, func(b budget) float64 { return b.base })) + largest(recent, func(b budget) float64 { return b.spare })
+			// A pod that waits for its place on stock may get that sooner, by a neighbour's release.
+			sooner := float64(min(revision.At(at).Placed, c.baseline.Revisions[i].At(at).Asked))
+			allowed += max(theirs, sooner, largest(recent, func(b budget) float64 { return b.base })) + largest(recent, func(b budget) float64 { return b.spare })
 			allowed += largest(recent, func(b budget) float64 { return b.fleet })
 		}
 	}
