@@ -68,6 +68,16 @@ var causes = []cause{
 			at(0, Canary{On: app, Prev: 1, Percent: 50}), at(0, Deploy{On: app, With: Template{Flaw: Crashes}}), at(20*second, Deploy{On: app}), at(44*second, Deploy{On: app}))),
 	},
 	{
+		name: "in an overload that outlasts the timeout, fewer requests get through one queue than through several", checks: []Check{NoHarm},
+		explains: func(h harm) bool {
+			stock := h.Stock.Services[h.service.Name]
+			return h.Cluster.Activators > 1 && h.service.Settings["one-queue"] != "false" && 2*stock.Failed() > len(stock.Requests) &&
+				h.Aspect == Failures && h.Excess < 0.15*float64(stock.Failed()) && !h.ever(lacksRoom)
+		},
+		story: in(Cluster{Activators: 2}, alone(Template{Startup: 2 * second, Timeout: minute, Settings: Settings{"max-scale": "8"}}, Load{PerSecond: 5, Work: 2 * second, Random: true}, 208*second,
+			at(0, Edit{On: app, Revision: 1, Settings: Settings{"max-scale": "6"}}))),
+	},
+	{
 		name: "spare pods start beside the first needed one, and slow it", checks: []Check{NoHarm},
 		explains: func(h harm) bool {
 			for i, r := range h.revisions() {
