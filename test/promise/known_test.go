@@ -55,14 +55,19 @@ var causes = []cause{
 		story: alone(Template{Startup: 10 * second, Settings: Settings{"scale-buffer": "10", "max-scale": "8"}}, steady(0.5), 2*minute, at(0, LoseNode{}), at(5*second, AddNode{})),
 	},
 	{
-		name: "room is short on stock too, and a hold or a release gives it to another Revision", checks: roomChecks, harmsJobs: true,
+		name: "room is short on stock too, and a hold, a release or an earlier try gives it to another Revision", checks: roomChecks, harmsJobs: true,
 		explains: func(h harm) bool {
 			if h.Service == JobsName {
 				onStock := slices.ContainsFunc(h.Services, func(s Service) bool { return everIn(h.Stock.Services[s.Name].Revisions, lacksRoom) })
 				return onStock && !h.anywhere(func(s State) bool { return hasSpare(s) && s.Placed > max(s.Demand, 1) && s.Bound == "room" })
 			}
 			deploys := slices.ContainsFunc(h.Story, func(e Event) bool { _, is := e.Action.(Deploy); return is })
-			return deploys && h.ever(lacksRoom) && everIn(h.Stock.Services[h.service.Name].Revisions, lacksRoom)
+			// Without a deploy, a refused neighbour may be the one that tries again sooner than on stock.
+			refusedNeighbour := slices.ContainsFunc(h.Services, func(s Service) bool {
+				return s.Name != h.service.Name && s.Namespace() == h.service.Namespace() &&
+					slices.ContainsFunc(h.Stock.Services[s.Name].Revisions, func(r *Timeline) bool { return len(r.Refusals) > 0 })
+			})
+			return (deploys || refusedNeighbour) && h.ever(lacksRoom) && everIn(h.Stock.Services[h.service.Name].Revisions, lacksRoom)
 		},
 		story: in(gpus(2), alone(Template{Startup: 5 * second, GPUs: 1, Concurrency: Unlimited, ProgressDeadline: 38 * second}, steady(1), 4*minute,
 			at(0, Canary{On: app, Prev: 1, Percent: 50}), at(0, Deploy{On: app, With: Template{Flaw: Crashes}}), at(20*second, Deploy{On: app}), at(44*second, Deploy{On: app}))),
