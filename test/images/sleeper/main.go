@@ -19,6 +19,7 @@ import (
 
 func main() {
 	startup := flag.Duration("startup", 0, "how long to wait before listening")
+	shutdown := flag.Duration("shutdown", 0, "how long to take to exit after SIGTERM")
 	broken := flag.Bool("broken", false, "exit with an error in place of listening")
 	brokenAfter := flag.Int64("broken-after", math.MaxInt64, "be broken if started after this Unix time")
 	brokenUntil := flag.Int64("broken-until", 0, "be broken if started before this Unix time")
@@ -67,6 +68,7 @@ func main() {
 	defer cancel()
 	<-stop.Done()
 	_ = server.Shutdown(context.Background())
+	time.Sleep(*shutdown)
 }
 
 // withProbe answers /ready with 503 while a request sleeps, or from then on.

@@ -34,14 +34,34 @@ func (s *Space) Kill(pod string) {
 	s.Check(s.Kube.CoreV1().Pods(s.Namespace).Delete(s.Context(), pod, *metav1.NewDeleteOptions(0)))
 }
 
+// nodeState returns the node backend's folder, and ends the test on any other backend.
+func (c *Cluster) nodeState() string {
+	c.Helper()
+	state := filepath.Dir(os.Getenv("KUBECONFIG"))
+	if _, err := os.Stat(filepath.Join(state, "kube-apiserver.pid")); err != nil {
+		c.Fatalf("This fault needs the node backend: %v", err)
+	}
+	return state
+}
+
+// Signaller returns a function that signals a container through the node backend's containerd, at once. Crash takes seconds.
+func (c *Cluster) Signaller(namespace, pod, container string) func(signal string) {
+	c.Helper()
+	c.nodeState()
+	id := c.Kubectl("-n", namespace, "get", "pod", pod, "-o", `jsonpath={.status.containerStatuses[?(@.name=="`+container+`")].containerID}`)
+	return func(signal string) {
+		c.Helper()
+		if output, err := Command("ctr", "-n", "k8s.io", "tasks", "kill", "--signal", signal, strings.TrimPrefix(id, "containerd://")); err != nil {
+			c.Fatalf("%v: %s", err, output)
+		}
+	}
+}
+
 // StopAPIServer kills the API server of the node backend, and returns when it answers again after the outage.
 func (c *Cluster) StopAPIServer(outage time.Duration) {
 	c.Helper()
-	state := filepath.Dir(os.Getenv("KUBECONFIG"))
-	pid, err := os.ReadFile(filepath.Join(state, "kube-apiserver.pid"))
-	if err != nil {
-		c.Fatalf("Only the node backend's API server can be stopped: %v", err)
-	}
+	state := c.nodeState()
+	pid := Must(os.ReadFile(filepath.Join(state, "kube-apiserver.pid")))
 	down := filepath.Join(state, "api-server-down")
 	c.Check(os.WriteFile(down, nil, 0o600))
 	c.Check(Must(os.FindProcess(Must(strconv.Atoi(strings.TrimSpace(string(pid)))))).Kill())
