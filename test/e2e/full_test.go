@@ -10,24 +10,11 @@ import (
 	"testing"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/resource"
 	"knative.dev/serving/pkg/apis/serving"
 	servingv1 "knative.dev/serving/pkg/apis/serving/v1"
 
 	"github.com/headroom/headroom/test/internal/kit"
 )
-
-// devices gives the node so many of a resource that no other test uses. The function gives a template's pods some.
-func devices(s *kit.Space, count int) func(servingv1.RevisionTemplateSpec, int64) servingv1.RevisionTemplateSpec {
-	name := "example.com/" + s.Namespace
-	s.Offer(name, count)
-	return func(template servingv1.RevisionTemplateSpec, count int64) servingv1.RevisionTemplateSpec {
-		template = *template.DeepCopy()
-		template.Spec.Containers[0].Resources.Limits = corev1.ResourceList{corev1.ResourceName(name): *resource.NewQuantity(count, resource.DecimalSI)}
-		return template
-	}
-}
 
 // sixOfEight begins a gradual rollout of six pods that serve 2 requests a second of 2 s, with room for eight.
 func sixOfEight(s *kit.Space, inQuota bool) (next string, load *kit.Load, start time.Time) {
@@ -35,7 +22,7 @@ func sixOfEight(s *kit.Space, inQuota bool) (next string, load *kit.Load, start 
 	if inQuota {
 		s.Quota(8)
 	} else {
-		template = devices(s, 8)(template, 1)
+		template = s.Devices(8)(template, 1)
 	}
 	primed := *template.DeepCopy()
 	primed.Annotations["autoscaling.knative.dev/min-scale"] = "6"
@@ -58,10 +45,10 @@ func TestPacedRollout(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			s := moving(t)
 			next, load, start := sixOfEight(s, inQuota)
-			// Each round is a drain and a start-up. Behind two activators the load can take seven pods, on stock too, which leaves one free place.
-			rounds := 3
-			if s.Activators() > 1 {
-				rounds = 7
+			limit := 100 * time.Second
+			if inQuota {
+				// Each round is a release and a start-up. The load can take seven pods, which leaves one free place and so six rounds.
+				limit = 6 * (underAQuota + 10*time.Second)
 			}
 			s.Eventually(8*time.Minute, func() error { return s.Serves(next, 100) })
 			took := time.Since(start)
@@ -69,8 +56,8 @@ func TestPacedRollout(t *testing.T) {
 			results := load.Stop().Since(start)
 			late := results.Where(func(r kit.Result) bool { return r.Took > r.Work+5*time.Second })
 			t.Logf("It took %.0f s; %d of %d requests waited over 5 s, and %d failed", took.Seconds(), len(late), len(results), len(results.Failed()))
-			if took < 45*time.Second || took > time.Duration(rounds+1)*50*time.Second || 100*len(late) > len(results) || len(results.Failed()) > 0 || s.Events("RolloutTooFast") != nil {
-				t.Errorf("Warnings: %v", s.Events("RolloutTooFast"))
+			if took < 45*time.Second || took > limit || 100*len(late) > len(results) || len(results.Failed()) > 0 || s.Events("RolloutTooFast") != nil {
+				t.Errorf("Want from 45 s to %v, with at most 1%% late and no Warning: %v", limit, s.Events("RolloutTooFast"))
 			}
 		})
 	}
@@ -82,19 +69,19 @@ func TestAPacedRolloutOutlivesItsAutoscaler(t *testing.T) {
 	next, load, start := sixOfEight(s, false)
 	s.Eventually(2*time.Minute, func() error { return kit.Equal("ready pods", s.State(next).Pods >= 3, true) })
 	s.Kubectl("-n", "knative-serving", "delete", "pod", "-l", "app=autoscaler", "--grace-period=1")
-	s.Eventually(6*time.Minute, func() error { return s.Serves(next, 100) })
+	s.Eventually(patience, func() error { return s.Serves(next, 100) })
 	t.Logf("It took %.0f s; %v", time.Since(start).Seconds(), load.Stop().Since(start))
 }
 
 func TestAServicesOwnBufferIsTheRoomForItsRollout(t *testing.T) {
 	long(t)
 	s := together(t)
-	template := devices(s, 8)(steady(10*time.Second, kit.Settings{"scale-buffer": "4"}), 1)
+	template := s.Devices(8)(steady(10*time.Second, kit.Settings{"scale-buffer": "4"}), 1)
 	_, load := s.Busy(template, 8, fourPods)
 	start := time.Now()
 	next := s.Deploy(template)
-	// The first pod and then the others each wait for a drain.
-	s.Eventually(2*patience, func() error { return s.Serves(next, 100) })
+	// The first pod and then the others each wait for a release and a start-up, which is less than two drains.
+	s.Eventually(2*drain, func() error { return s.Serves(next, 100) })
 	t.Logf("It is routed after %.0f s, with %d pods", time.Since(start).Seconds(), s.PodsWhenReady(next))
 	s.Eventually(patience, s.Has(next, 8))
 	wantNoneDelayed(t, "The rollout", load.Stop().Since(start))
@@ -108,7 +95,7 @@ func TestSparePodsGiveWay(t *testing.T) {
 	sparePodsGiveWay(t, 3)
 }
 
-// sparePodsGiveWay has a Service need more pods. It runs alone, since other tests' pods would slow their start.
+// sparePodsGiveWay has a Service need more pods, and then a Job one. It runs alone, since other tests' pods would slow their start.
 func sparePodsGiveWay(t *testing.T, more int32) {
 	var idle *kit.Space
 	if kit.StockOnly {
@@ -116,10 +103,11 @@ func sparePodsGiveWay(t *testing.T, more int32) {
 	} else {
 		idle = alone(t)
 	}
-	s, withDevices := idle.Space(), devices(idle, 6)
+	s, withDevices := idle.Space(), idle.Devices(6)
+	lives, spareLives := s.Lives(), idle.Lives()
 	busy := s.Deploy(withDevices(steady(3*time.Second, kit.Settings{"min-scale": "1", "max-scale": strconv.Itoa(int(1 + more))}), 1))
 	s.AwaitServing(busy)
-	spare := idle.Deploy(withDevices(steady(0, kit.Settings{"scale-buffer": "5"}), 1))
+	spare := idle.Deploy(withDevices(steady(0, kit.Settings{"scale-buffer": "5"}, slowExit), 1))
 	if !kit.StockOnly {
 		idle.Eventually(patience, idle.Has(spare, 5))
 	}
@@ -130,11 +118,14 @@ func sparePodsGiveWay(t *testing.T, more int32) {
 	s.Eventually(patience, s.Has(busy, 1+more))
 	took := time.Since(start)
 	t.Logf("It has %d pods after %.0f s", 1+more, took.Seconds())
-	if took > (30+3+15)*time.Second {
-		t.Error("That is over a drain, a start-up and 15 s")
+	if took > (5+3+3+15)*time.Second {
+		t.Error("That is over a quick release, a shutdown, a start-up and 15 s")
 	}
 	if kit.StockOnly {
 		return
+	}
+	if more == 1 {
+		wantWithin(t, kit.Neighbour, onANode+shutdown, lives.AwaitRoom(s, busy, 1+more))
 	}
 	idle.AwaitEvent("Yielding", "a Revision of another namespace waits for example.com/")
 	s.AwaitEvent("WaitingForRoom", "gave way")
@@ -145,14 +136,19 @@ func sparePodsGiveWay(t *testing.T, more int32) {
 	if slices.ContainsFunc(idle.History(spare, start), func(m kit.Moment) bool { return m.Asked < 5-more }) {
 		t.Errorf("More than %d spare pods gave way: %v", more, idle.History(spare, start))
 	}
+
+	job := kit.Door{Space: s, Lives: lives, Template: withDevices(steady(0, nil), 1), Pods: 1}.Send(kit.Job)
+	wantWithin(t, kit.Job, onANode+shutdown, job.Await())
+	s.Check(spareLives.ExitedWell(idle, spare))
 	t.Log(load.Stop().Since(start))
+	job.Leave()
 	idle.Eventually(2*patience, idle.Has(spare, 5))
 }
 
 func TestAPodThatFitsNowhereCostsAtMostOneSparePod(t *testing.T) {
 	long(t)
 	idle := together(t)
-	s, withDevices := idle.Space(), devices(idle, 3)
+	s, withDevices := idle.Space(), idle.Devices(3)
 	spare := idle.Deploy(withDevices(steady(0, kit.Settings{"scale-buffer": "3"}), 1))
 	idle.Eventually(patience, idle.Has(spare, 3))
 	s.Deploy(withDevices(steady(0, kit.Settings{"initial-scale": "3"}), 4))
@@ -164,12 +160,12 @@ func TestAPodThatFitsNowhereCostsAtMostOneSparePod(t *testing.T) {
 func TestABufferThatGivesUpItsLastPodStaysReady(t *testing.T) {
 	long(t)
 	idle := together(t)
-	s, withDevices := idle.Space(), devices(idle, 1)
+	s, withDevices := idle.Space(), idle.Devices(1)
 	spare := idle.Deploy(withDevices(steady(0, kit.Settings{"scale-buffer": "1"}), 1))
 	idle.AwaitServing(spare)
 	time.Sleep(5 * time.Second)
 	busy := s.Deploy(withDevices(steady(0, kit.Settings{"min-scale": "1"}), 1))
-	s.Eventually(2*patience, s.Has(busy, 1))
+	s.Eventually(drain, s.Has(busy, 1))
 	idle.Consistently(15*time.Second, func() error { return idle.Serves(spare, 100) })
 	s.Set(busy, kit.Settings{"min-scale": kit.Unset})
 	idle.Eventually(2*patience, idle.Has(spare, 1))
@@ -177,7 +173,7 @@ func TestABufferThatGivesUpItsLastPodStaysReady(t *testing.T) {
 
 func TestAFirstRevisionThatCrashesMakesWayForItsFix(t *testing.T) {
 	s := moving(t)
-	withDevices := devices(s, 1)
+	withDevices := s.Devices(1)
 	s.Deploy(withDevices(steady(0, nil, "-broken"), 1))
 	time.Sleep(10 * time.Second)
 	start := time.Now()

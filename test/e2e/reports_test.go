@@ -183,7 +183,7 @@ func TestReport12765ALoadNearTheTargetDoesNotFlap(t *testing.T) {
 func TestReport12551MinScaleFillsTheNode(t *testing.T) {
 	long(t)
 	s := moving(t)
-	template := devices(s, 4)(steady(5*time.Second, kit.Settings{"min-scale": "4"}), 1)
+	template := s.Devices(4)(steady(5*time.Second, kit.Settings{"min-scale": "4"}), 1)
 	template.Spec.ContainerConcurrency = ptr.To[int64](4)
 	old, load := s.Busy(template, 4, 1)
 	s.Edit(func(service *servingv1.Service) { service.Annotations[serving.RolloutDurationKey] = "60s" })

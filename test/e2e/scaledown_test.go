@@ -19,7 +19,7 @@ import (
 	"github.com/headroom/headroom/test/internal/kit"
 )
 
-var trials = flag.Int("trials", 1, "how often TestIdlePodsGoFirst scales down")
+var trials = flag.Int("trials", 1, "how often TestIdlePodsGoFirst scales down, and spare pods give way to each kind of waiter")
 
 // busyPods returns the pods whose queue-proxy has a request.
 func busyPods(s *kit.Space) (busy []*corev1.Pod) {
