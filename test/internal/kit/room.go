@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/rand"
+	"k8s.io/utils/ptr"
 	servingv1 "knative.dev/serving/pkg/apis/serving/v1"
 
 	"github.com/headroom/headroom/internal/kube"
@@ -60,16 +61,17 @@ func (d Door) Send(kind Kind) Waiter {
 	s, w := d.Space, Waiter{d, kind, string(kind) + "-" + rand.String(5)}
 	s.Helper()
 	template, meta := *d.Template.DeepCopy(), metav1.ObjectMeta{Name: w.name}
-	template.Labels = map[string]string{"waiter": w.name}
 	var err error
 	if kind == Job {
 		template.Spec.RestartPolicy, template.Spec.Containers[0].Name = corev1.RestartPolicyNever, "job"
 		_, err = s.Kube.BatchV1().Jobs(s.Namespace).Create(s.Context(), &batchv1.Job{ObjectMeta: meta, Spec: batchv1.JobSpec{
-			Parallelism: &d.Pods, Template: corev1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Labels: template.Labels}, Spec: template.Spec.PodSpec},
+			Parallelism: &d.Pods, Template: corev1.PodTemplateSpec{Spec: template.Spec.PodSpec},
 		}}, metav1.CreateOptions{})
 	} else {
 		service := &servingv1.Service{ObjectMeta: meta}
 		template.Annotations = Settings{"min-scale": fmt.Sprint(d.Pods), "initial-scale": fmt.Sprint(d.Pods)}.Annotations()
+		// This is its grace period too, so that it leaves without a drain. A forced deletion can crash the node backend's kubelet.
+		template.Spec.TimeoutSeconds = ptr.To[int64](1)
 		service.Spec.Template = template
 		_, err = s.Serving.ServingV1().Services(s.Namespace).Create(s.Context(), service, metav1.CreateOptions{})
 	}
@@ -96,16 +98,13 @@ func (l *Lives) AwaitRoom(s *Space, prefix string, pods int32) time.Duration {
 	return slices.MaxFunc(placed, func(a, b Life) int { return a.At[Placed].Compare(b.At[Placed]) }).At[Placed].Sub(turnedAway)
 }
 
-// Leave removes the waiter, and frees its room without a drain.
+// Leave removes the waiter, and returns when its pods are gone.
 func (w Waiter) Leave() {
-	s, own := w.Space, metav1.ListOptions{LabelSelector: "waiter=" + w.name}
+	s := w.Space
 	s.Helper()
 	s.Run("delete", string(w.kind), w.name)
 	s.Eventually(Patience, func() error {
-		if sets := Must(s.Kube.AppsV1().ReplicaSets(s.Namespace).List(s.Context(), own)).Items; len(sets) > 0 {
-			return errors.New(sets[0].Name + " is still there")
-		}
-		return s.Kube.CoreV1().Pods(s.Namespace).DeleteCollection(s.Context(), *metav1.NewDeleteOptions(0), own)
+		return Equal("the number of pods of "+w.name+" that are gone", len(w.Lives.Past(w.name, Gone, time.Time{})), len(w.Lives.Of(w.name)))
 	})
 }
 
