@@ -95,8 +95,10 @@ func TestAWarmPodGivesWayForGood(t *testing.T) {
 
 	job := kit.Door{Space: other, Lives: other.Lives(), Template: withDevices(kit.Sleeper(0, nil), 1), Pods: 1}.Send(kit.Job)
 	wantWithin(t, kit.Job, onANode, job.Await())
+	// As the pod leaves it, its ReplicaSet makes another, which goes when the count falls a moment later.
+	gaveWay := lives.Of(warm)[0].At[kit.Relabelled].Add(2 * time.Second)
 	staysAway := func() error {
-		return errors.Join(s.Has(warm, 0)(), s.Serves(warm, 100), kit.Equal("the number of pods that it has ever had", len(lives.Of(warm)), 1))
+		return errors.Join(s.Has(warm, 0)(), s.Serves(warm, 100), kit.Equal("the number of new pods", len(lives.Past(warm, kit.Created, gaveWay)), 0))
 	}
 	s.Consistently(20*time.Second, staysAway)
 	job.Leave()
