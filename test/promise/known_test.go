@@ -7,8 +7,6 @@ import (
 	"strings"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
-
 	. "github.com/headroom/headroom/test/internal/scenario" //nolint:revive // The stories read better without a prefix.
 )
 
@@ -57,8 +55,12 @@ var causes = []cause{
 		story: alone(Template{Startup: 10 * second, Settings: Settings{"scale-buffer": "10", "max-scale": "8"}}, steady(0.5), 2*minute, at(0, LoseNode{}), at(5*second, AddNode{})),
 	},
 	{
-		name: "room is short on stock too, and a hold or a release gives it to another Revision", checks: roomChecks,
+		name: "room is short on stock too, and a hold or a release gives it to another Revision", checks: roomChecks, harmsJobs: true,
 		explains: func(h harm) bool {
+			if h.Service == JobsName {
+				onStock := slices.ContainsFunc(h.Services, func(s Service) bool { return everIn(h.Stock.Services[s.Name].Revisions, lacksRoom) })
+				return onStock && !h.anywhere(func(s State) bool { return hasSpare(s) && s.Placed > max(s.Demand, 1) && s.Bound == "room" })
+			}
 			deploys := slices.ContainsFunc(h.Story, func(e Event) bool { _, is := e.Action.(Deploy); return is })
 			return deploys && h.ever(lacksRoom) && everIn(h.Stock.Services[h.service.Name].Revisions, lacksRoom)
 		},
@@ -143,15 +145,5 @@ var causes = []cause{
 			return h.service.HasFibers() && h.service.Settings["scale-buffer"] == "auto" || little && h.ever(because("auto"))
 		},
 		story: alone(Template{Startup: 2 * second, Settings: Settings{"scale-buffer": "auto"}}, Load{PerSecond: 1, Work: 10 * time.Millisecond}, minute),
-	},
-	{
-		name: "Knative keeps the pods of a Revision that is not Ready, while explain gives 0", checks: []Check{True},
-		explains: func(h harm) bool {
-			return strings.Contains(h.Detail, "gives 0 ") && h.ever(func(s State) bool {
-				return s.Asked > 1 && s.Total == 0 && s.Percent == 0 && (s.ReadyPods == 0 || s.Ready == corev1.ConditionUnknown)
-			})
-		},
-		story: alone(Template{Startup: 10 * second, Settings: Settings{"activation-scale": "3"}}, steady(0.5), 4*minute,
-			at(0, Deploy{On: app}), at(60*second, LoseNode{}), at(150*second, AddNode{})),
 	},
 }

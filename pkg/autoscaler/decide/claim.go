@@ -87,7 +87,7 @@ func (f *facts) withdraws() bool {
 // givesUpLast reports whether a size is cut to no pod for the sake of other pods, which are not to wait for Knative's way to zero.
 func (f *facts) givesUpLast(wanted size, pods int32) bool {
 	rev := &f.Revision
-	return pods == 0 && rev.Replicas > 0 && rev.Initialized && !rev.StaysUp && f.heedsRoom() && (wanted.Total > 0 || f.stage == Ceding && !f.expectsTraffic())
+	return pods == 0 && rev.Replicas > 0 && rev.Initialized && !rev.StaysUp && f.heedsRoom() && (wanted.Total > 0 && wanted.ranked[Promised] == 0 || f.stage == Ceding && !f.expectsTraffic())
 }
 
 // release says how the pods are to go that a size is cut by.
