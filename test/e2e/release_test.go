@@ -49,10 +49,10 @@ func takeRoom(t *testing.T, full *kit.Full, times int, limit time.Duration, kind
 	full.Check(full.Finish())
 }
 
-// eachRoom runs a test on a node and under a quota, side by side. No other test runs, since its pods would slow the kubelet.
+// eachRoom runs a test on a node and under a quota. Each runs alone, since other pods would slow the kubelet.
 func eachRoom(t *testing.T, template servingv1.RevisionTemplateSpec, test func(t *testing.T, full *kit.Full, inQuota bool)) {
 	for name, inQuota := range map[string]bool{"on a node": false, "under a quota": true} {
-		t.Run(name, func(t *testing.T) { test(t, together(t).Fill(template, inQuota), inQuota) })
+		t.Run(name, func(t *testing.T) { test(t, alone(t).Fill(template, inQuota), inQuota) })
 	}
 }
 
