@@ -80,8 +80,9 @@ func (f *family) summary(pa *autoscalingv1alpha1.PodAutoscaler, readyPods int32,
 		return s // The usual case, in which the rest does not matter.
 	}
 	s.KeepsOne, s.Still = f.keepsOne(pa, len(routes) > 0), true
-	if failed(pa) && (s.Pinned || len(f.newer()) == 0 && len(f.routesToLatest()) > 0) {
-		s.Awaited, s.Wanted = true, max(f.routedMinScale(pa), min(f.parse(pa).settings.Floors.ServiceMin, 1))
+	s.Awaited = !pa.Status.IsScaleTargetInitialized() && (s.Pinned || len(f.newer()) == 0 && len(f.routesToLatest()) > 0)
+	if s.Awaited && failed(pa) {
+		s.Wanted = max(f.routedMinScale(pa), min(f.parse(pa).settings.Floors.ServiceMin, 1))
 	}
 	lacks := ""
 	for i, member := range f.all() {

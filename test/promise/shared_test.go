@@ -68,7 +68,10 @@ var sharedClusters = map[string]Scenario{
 		2*minute, placed(app, 2, second, 3*second), at(0, KillPod{On: app})),
 	"kserve#1247: a first start finds no GPU before its deadline": shared(gpus(1),
 		[]Service{{Name: app, From: 5 * second, Template: Template{Startup: 5 * second, GPUs: 1, ProgressDeadline: minute}}}, 6*minute,
-		completes(1, 0, 5*minute+45*second), at(0, Job{Namespace: "lab", Pods: 1, GPUs: 1, For: 5 * minute})),
+		completes(1, 0, 5*minute+10*second), at(0, Job{Namespace: "lab", Pods: 1, GPUs: 1, For: 5 * minute})),
+	"a first start gets its GPU late, and then never gets ready": shared(gpus(1),
+		[]Service{{Name: app, From: 5 * second, Template: Template{Startup: 5 * second, GPUs: 1, ProgressDeadline: minute, Flaw: NeverStarts}}}, 10*minute,
+		all(sized(app, 5*minute+50*second, 1), sized(app, 10*minute, 0), ends(1, 0)), at(0, Job{Namespace: "lab", Pods: 1, GPUs: 1, For: 5 * minute})),
 	"a first start that has its GPU and fails is not tried again": shared(gpus(1),
 		[]Service{{Name: app, From: second, Template: Template{Startup: 5 * second, GPUs: 1, ProgressDeadline: minute, Flaw: NeverStarts}}}, 4*minute, warns(1, "Retrying", false)),
 

@@ -5,9 +5,9 @@ package decide
 type Family struct {
 	// Pinned means that a Route sends it traffic by name, not as the latest Revision.
 	Pinned bool
-	// Awaited means that it has failed, and that a Route would send it traffic once it was Ready.
+	// Awaited means that it has never been Ready, and that a Route would send it traffic once it was Ready.
 	Awaited bool
-	// Wanted is the minimum size of such a Revision, and 0 for any other.
+	// Wanted is the minimum size of such a Revision that has failed, and 0 for any other.
 	Wanted int32
 	// KeepsOne means that Knative would put a pod back if it had none.
 	KeepsOne bool

@@ -26,6 +26,8 @@ type history struct {
 	usedAt time.Time
 	// roomless means that its first pods have lacked room for most of their last try.
 	roomless bool
+	// roomlessAt is when they last did.
+	roomlessAt time.Time
 	// hung means that it has not answered since it was last seen to hang.
 	hung bool
 	// hangingAt is since when it has hung without a break, and timesOut means that this has lasted for a whole timeout.
@@ -54,6 +56,9 @@ func (h history) follow(f *facts) history {
 		h.namedAt = f.now
 	}
 	h.usedAt, h.roomless = f.nextUsedAt(), f.nextRoomless()
+	if !rev.Initialized && rev.Pods.lackRoom() {
+		h.roomlessAt = f.now
+	}
 	h.hung = f.Hangs || !f.Answers && (h.hung || f.move.plan.WentBack)
 	h.hangingAt = since(h.hangingAt, f.Hangs, f.now)
 	h.timesOut = h.hung && (h.timesOut || f.move.plan.WentBack || f.Timeout > 0 && f.lasted(h.hangingAt) >= f.Timeout)

@@ -22,7 +22,7 @@ func (f *facts) retryDue() time.Time {
 	case !rev.Failed || !f.Family.Awaited || f.Family.Wanted == 0 && !f.history.roomless || !Mends(rev.Settings):
 		return time.Time{}
 	case f.history.roomless && f.startSize() == 1:
-		return rev.FailedAt.Add(firstRetry) // One pod that waits holds nothing, and is placed the moment that there is room.
+		return rev.FailedAt.Add(firstRetry)
 	}
 	return rev.FailedAt.Add(min(max(rev.FailedAt.Sub(f.Deployment.Created)/2, firstRetry), longestRetry))
 }
@@ -35,8 +35,23 @@ func (f *facts) nextRoomless() bool {
 		return false
 	case rev.Failed:
 		return f.history.roomless
+	case f.now.Sub(deployment.tryBegan()) > deployment.ProgressDeadline/2:
+		return f.history.roomless || rev.Pods.lackRoom()
 	}
-	return f.now.Sub(deployment.tryBegan()) > deployment.ProgressDeadline/2 && (f.history.roomless || rev.Pods.Lacks != "" || rev.Pods.OverQuota)
+	return f.history.roomless && (rev.Pods.Ready+rev.Pods.Starting == 0 || rev.Pods.lackRoom())
+}
+
+// waitsForRoom reports whether a retry of one pod goes on past its deadline. While that pod has no room it holds nothing, and once it has, it gets a whole deadline.
+func (f *facts) waitsForRoom() bool {
+	deployment := &f.Deployment
+	return f.history.roomless && f.Family.Awaited && f.startSize() == 1 && !deployment.Retried.IsZero() && f.now.Sub(f.history.roomlessAt) < deployment.ProgressDeadline
+}
+
+func podThatWaitsForRoom(f *facts, _ size) []Limit {
+	if !f.waitsForRoom() {
+		return nil
+	}
+	return []Limit{{Effect: Pins, Count: 1, Kind: boundStarting, Reason: "trying again"}}
 }
 
 // retryClaim is empty until a retry is due. Knative asks for all the pods on any answer, so there must be room for all first.
@@ -59,7 +74,7 @@ func retriedPods(f *facts, _ size) []Limit {
 // retryIsOver reports whether to give a try up that Knative would not: a Deployment that has been at zero has no progress deadline any more.
 func (f *facts) retryIsOver() bool {
 	rev, deployment := &f.Revision, &f.Deployment
-	late := !deployment.Retried.IsZero() && f.now.Sub(deployment.Retried) > deployment.ProgressDeadline+retryGrace
+	late := !deployment.Retried.IsZero() && f.now.Sub(deployment.Retried) > deployment.ProgressDeadline+retryGrace && !f.waitsForRoom()
 	// With an answer from the KPA, Knative would start the pods again at once, as it does on stock.
 	return f.stage.in(Starting|Failed) && (late || rev.Failed) && rev.Replicas > 0 && !rev.Initialized && !f.Stock.Answered && Mends(rev.Settings)
 }

@@ -49,6 +49,7 @@ var rules = []row{
 	// A start, and the lower bounds.
 	{stateless(retriedPods), Retrying, never},
 	{stateless(firstPods), Starting | Failed, never},
+	{stateless(podThatWaitsForRoom), Starting, never},
 	{stateless(firstHome), never, always &^ working},
 	{stateless(minFibers), never, inService | Ceding},
 	{stateless(minScale), always, never},

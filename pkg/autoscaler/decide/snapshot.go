@@ -157,6 +157,8 @@ type Pods struct {
 // stranded reports whether it has pods, and no node has taken any.
 func (p Pods) stranded() bool { return p.Unplaced > 0 && p.Ready+p.Starting+p.Crashed == 0 }
 
+func (p Pods) lackRoom() bool { return p.Lacks != "" || p.OverQuota }
+
 // Broken reports whether all the pods that have had their chance have crashed.
 func (p Pods) Broken() bool { return p.Crashed > 0 && p.Ready+p.Starting == 0 }
 

@@ -49,7 +49,10 @@ func (c comparison) podsLeftOver() Finding {
 		f, since := c.at(i+1, Never), c.Headroom.End-Calm
 		// A new autoscaler keeps the pods that it finds for a window, which a run may not outlast.
 		lately := span{c.Headroom.End - f.Window() - reaction, Never}
-		if !c.named(i+1, since) && !c.named(i+1, Never) && f.ours.Inherit.WarmFor == 0 && !c.hasOutage(lately) {
+		// The newest one may be on a retry, with a pod that waits for room and holds none.
+		last := revision.At(Never)
+		waits := i == len(c.headroom.Revisions)-1 && last.Ready == corev1.ConditionFalse && last.Asked == 1 && last.Placed == 0
+		if !waits && !c.named(i+1, since) && !c.named(i+1, Never) && f.ours.Inherit.WarmFor == 0 && !c.hasOutage(lately) {
 			least, _ := revision.Asked(since, Never)
 			_, most := c.stock.Revisions[i].Asked(since, Never)
 			ours, stock = ours+least, stock+most

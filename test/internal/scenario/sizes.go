@@ -3,7 +3,6 @@ package scenario
 import (
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -34,20 +33,8 @@ func (c comparison) worstRefusal(one, other *History) (n int, refused Moment, si
 	return n, refused, size
 }
 
-// writesOfARetry is for its end and its next beginning: the count, the status and the state.
-const writesOfARetry = 12
-
-// retriesWithoutRoom reports whether a Revision is tried again, and has had no pod on a node since a time.
-func (t *Timeline) retriesWithoutRoom(since time.Duration) bool {
-	return t.ever(-Never, Never, func(s State) bool { return strings.Contains(s.Warnings, "Retrying") }) && t.ever(since, Never, func(s State) bool { return s.Asked > 0 }) &&
-		!t.ever(since, Never, func(s State) bool { return s.Placed > 0 })
-}
-
 func (c comparison) settles() error {
 	ours, stock := c.Headroom.LastWrites(c.service.Name), c.Stock.LastWrites(c.service.Name)
-	if ours <= writesOfARetry && slices.ContainsFunc(c.headroom.Revisions, func(t *Timeline) bool { return t.retriesWithoutRoom(c.Headroom.End - Calm) }) {
-		return nil
-	}
 	// Where stock keeps changing a size, Headroom also marks pods and stores state.
 	if c.Stock.Settled(c.service.Name) && ours > 0 || ours > 3*stock+int(Calm.Seconds()) {
 		return fmt.Errorf("it writes to the API %d times in its last %s, but stock %d times", ours, seconds(Calm), stock)
