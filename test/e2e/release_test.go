@@ -142,3 +142,31 @@ func TestAPodDrainsWhereItsImageMayNotChange(t *testing.T) {
 		}
 	}
 }
+
+// As a pod is released its ReplicaSet makes another, which must not settle on the GPU that is free.
+func TestALargePodGetsAFreeGPUAndASpareOne(t *testing.T) {
+	long(t)
+	s := alone(t)
+	other, withDevices := s.Space(), s.Devices(3)
+	spare := s.Deploy(withDevices(kit.Sleeper(0, kit.Settings{"scale-buffer": "2"}), 1))
+	door := kit.Door{Space: other, Lives: other.Lives(), Template: withDevices(kit.Sleeper(0, nil), 2), Pods: 1}
+	var waits []time.Duration
+	for range *trials {
+		s.Eventually(patience, s.Has(spare, 2))
+		time.Sleep(10 * time.Second)
+		job := door.Send(kit.Job)
+		waits = append(waits, job.Await())
+		job.Leave()
+	}
+	wantWithin(t, kit.Job, onANode, waits...)
+}
+
+func TestRoomIsBackWithStocksRights(t *testing.T) {
+	long(t)
+	c := kit.Connect(t)
+	c.RemoveManifests()
+	c.RemoveSidecar()
+	c.Kubectl("-n", kit.System, "rollout", "restart", "deployment/autoscaler")
+	c.SetImage(kit.Headroom)
+	takeRoom(t, c.Space().Fill(kit.Sleeper(0, nil), false), 1, onANode, kit.Neighbour, kit.Job)
+}

@@ -55,6 +55,22 @@ var causes = []cause{
 		story: alone(Template{Startup: 10 * second, Settings: Settings{"scale-buffer": "10", "max-scale": "8"}}, steady(0.5), 2*minute, at(0, LoseNode{}), at(5*second, AddNode{})),
 	},
 	{
+		name: "the pod that gives way is busy, and keeps its room until its requests end", checks: roomChecks, harmsJobs: true,
+		explains: func(h harm) bool {
+			return slices.ContainsFunc(h.Services, func(s Service) bool {
+				return slices.ContainsFunc(h.Headroom.Services[s.Name].Revisions, func(r *Timeline) bool {
+					return slices.ContainsFunc(r.Moments, func(m Moment) bool {
+						// An idle one is gone by the end of a drain.
+						leaves := func(s State) bool { return s.Pods > s.Placed }
+						return strings.Contains(m.Room, " way: ") && leaves(m.State) && r.First(m.At, func(s State) bool { return !leaves(s) }) > m.At+drain+10*second
+					})
+				})
+			})
+		},
+		story: shared(gpus(2), []Service{{Name: app, Template: Template{Startup: 5 * second, GPUs: 1, Concurrency: Unlimited, Settings: Settings{"scale-buffer": "1"}},
+			Load: Load{PerSecond: 0.1, Work: 2 * minute}}}, 3*minute, nil, at(0, oneGPUJob)),
+	},
+	{
 		name: "room is short on stock too, and a hold, a release or an earlier try gives it to another Revision", checks: roomChecks, harmsJobs: true,
 		explains: func(h harm) bool {
 			if h.Service == JobsName {

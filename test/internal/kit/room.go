@@ -106,7 +106,7 @@ func (w Waiter) Leave() {
 	s.Eventually(Patience, func() error {
 		return Equal("the number of pods of "+w.name+" that are gone", len(w.Lives.Past(w.name, Gone, time.Time{})), len(w.Lives.Of(w.name)))
 	})
-	// Headroom keeps a quota's room for over a minute after it has refused a pod, which would make each trial that long.
+	// Headroom keeps a quota's room for a minute if a refused pod has not stayed for 5 s, which would make each trial that long.
 	s.Check(s.Kube.CoreV1().Events(s.Namespace).DeleteCollection(s.Context(), metav1.DeleteOptions{}, metav1.ListOptions{FieldSelector: "reason=FailedCreate"}))
 }
 
