@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/cache"
+	"k8s.io/utils/ptr"
 	sksinformer "knative.dev/networking/pkg/client/injection/informers/networking/v1alpha1/serverlessservice"
 	netlisters "knative.dev/networking/pkg/client/listers/networking/v1alpha1"
 	kubeclient "knative.dev/pkg/client/injection/kube/client"
@@ -70,7 +71,7 @@ func NewController(ctx context.Context, view *cluster.View, scalers cluster.Scal
 	r := &reconciler{client: kubeclient.Get(ctx), view: view, scalers: scalers, services: sksinformer.Get(ctx).Lister(), load: scrape.LoadFrom(ctx)}
 	impl := controller.NewContext(ctx, r, controller.ControllerOptions{WorkQueueName: "headroom.release", Logger: logging.FromContext(ctx).Named("release"), Concurrency: workers})
 	kube.OnChange(podinformer.Get(ctx, serving.RevisionUID).Informer(), func(_, pod *corev1.Pod) {
-		if kube.Released(pod) || kube.Deleted(pod) && view.HasQuota(pod.Namespace) {
+		if kube.Released(pod) || kube.Deleted(pod) && (pod.Status.Phase == corev1.PodPending || view.HasQuota(pod.Namespace)) {
 			impl.EnqueueKey(types.NamespacedName{Namespace: pod.Namespace, Name: pod.Name})
 		}
 	})
@@ -102,6 +103,8 @@ func (r *reconciler) Reconcile(ctx context.Context, name string) (err error) {
 		return controller.NewRequeueAfter(time.Second) // This replica may be the next to lead.
 	case kube.Released(pod):
 		pending, err = r.advance(ctx, w, revision, pod)
+	case isReplacement(pod, r.view.Pods(revision)):
+		err = deleteWithin(ctx, r.client.CoreV1().Pods(pod.Namespace), pod, ptr.To[int64](1))
 	case kube.Deleted(pod):
 		pending, err = r.discharge(ctx, revision, pod)
 	}

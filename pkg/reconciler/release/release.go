@@ -116,6 +116,17 @@ func remove(ctx context.Context, pods corev1client.PodInterface, pod *corev1.Pod
 	return nil
 }
 
+// isReplacement reports whether a pod was made in the place of a released one, and deleted before it ran. If it has found a node,
+// the kubelet may start it all the same and then let it drain, unless its grace period is cut first.
+func isReplacement(pod *corev1.Pod, siblings []*corev1.Pod) bool {
+	const longestLife = 2 * time.Second // The API's times are whole seconds.
+	if !kube.Deleted(pod) || *pod.DeletionGracePeriodSeconds <= 1 || pod.Status.Phase != corev1.PodPending {
+		return false
+	}
+	deletedAt := pod.DeletionTimestamp.Add(-time.Duration(*pod.DeletionGracePeriodSeconds) * time.Second)
+	return deletedAt.Sub(pod.CreationTimestamp.Time) <= longestLife && slices.ContainsFunc(siblings, kube.Released)
+}
+
 // kubeletKnows reports whether the kubelet has acted on the pod's latest change, such as a delete. Before Kubernetes 1.34 it does not tell.
 func kubeletKnows(pod *corev1.Pod) bool {
 	return pod.Status.ObservedGeneration > 0 && pod.Status.ObservedGeneration >= pod.Generation

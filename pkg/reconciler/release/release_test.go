@@ -171,3 +171,22 @@ func TestOnlyAnIdlePodIsDischargedAndOnlyWhereItsProgramKeepsItsTime(t *testing.
 		}
 	}
 }
+
+func TestOnlyAReplacementThatHasNotRunLosesItsGracePeriod(t *testing.T) {
+	const released = `labels: {serving.knative.dev/revisionUID: released}`
+	for name, c := range map[string]struct {
+		created, sibling string
+		phase            corev1.PodPhase
+		want             bool
+	}{
+		"a replacement":       {"09:59:59", released, corev1.PodPending, true},
+		"it runs":             {"09:59:59", released, corev1.PodRunning, false},
+		"it loads a model":    {"09:58:00", released, corev1.PodPending, false},
+		"nothing is released": {"09:59:59", "", corev1.PodPending, false},
+	} {
+		p := pod(t, `creationTimestamp: "2030-01-01T`+c.created+`Z", deletionTimestamp: "2030-01-01T10:05:00Z", deletionGracePeriodSeconds: 300`, "")
+		if p.Status.Phase = c.phase; isReplacement(p, []*corev1.Pod{p, pod(t, c.sibling, "")}) != c.want {
+			t.Errorf("%s: want %v", name, c.want)
+		}
+	}
+}
