@@ -14,8 +14,6 @@ import (
 type cause struct {
 	name   string
 	checks []Check
-	// leavesPods means that it can leave pods with a Revision that no Route names.
-	leavesPods bool
 	// panics means that it is one of the controller's panics, which concern no one Service.
 	panics bool
 	// harmsJobs means that it can explain their waiting too.
@@ -36,7 +34,7 @@ func causeOf(t Trial, f Finding) string {
 		return unknownCause
 	}
 	for _, c := range causes {
-		if !t.StockTwice && (f.Service != JobsName || c.harmsJobs) && slices.Contains(c.checks, f.Check) && (f.Aspect == Panics) == c.panics && (f.Aspect != Leftovers || c.leavesPods) && c.explains(h) {
+		if !t.StockTwice && (f.Service != JobsName || c.harmsJobs) && slices.Contains(c.checks, f.Check) && (f.Aspect == Panics) == c.panics && f.Aspect != Leftovers && c.explains(h) {
 			return c.name
 		}
 	}

@@ -125,19 +125,6 @@ var causes = []cause{
 		}}, steady(1), minute, at(0, SetLoad{On: app, Load: steady(12)}), at(4*second, SetLoad{On: app, Load: steady(1)})),
 	},
 	{
-		name: "a pod that flaps keeps a superseded Revision from zero", checks: []Check{Settles, Cost}, leavesPods: true,
-		explains: func(h harm) bool {
-			for i, r := range h.revisions() {
-				if last := r.At(Never); h.Templates(h.service)[i].Flaw == FirstPodFlaps && last.Percent == 0 && last.Asked == 1 && last.Total == 0 {
-					return true
-				}
-			}
-			return false
-		},
-		story: alone(Template{Startup: second, Timeout: minute, ProgressDeadline: 8 * second, Settings: Settings{"max-scale": "8", "window": "10s"}}, Load{PerSecond: 0.5, Work: 3 * second}, 3*minute,
-			at(0, Deploy{On: app, With: Template{Flaw: FirstPodFlaps}}), at(20*second, Deploy{On: app})),
-	},
-	{
 		name: "a buffer or a floor swings with the demand, where stock's size rests", checks: []Check{Settles, Cost},
 		explains: func(h harm) bool {
 			return h.atTheEnd(func(r *Timeline, last State) bool {

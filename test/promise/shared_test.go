@@ -60,6 +60,8 @@ var sharedClusters = map[string]Scenario{
 		steady(0.2), 2*minute, at(0, Canary{On: app, Prev: 1, Percent: 10}), at(0, Deploy{On: app}))),
 	"a node is lost while a replaced Revision still has pods": alone(Template{Startup: 10 * second, Settings: Settings{"activation-scale": "3"}}, steady(0.5), 4*minute,
 		at(0, Deploy{On: app}), at(60*second, LoseNode{}), at(150*second, AddNode{})),
+	"a replaced Revision whose pod flaps gives that up": alone(Template{Startup: second, Timeout: minute, ProgressDeadline: 8 * second, Settings: Settings{"max-scale": "8", "window": "10s"}}, Load{PerSecond: 0.5, Work: 3 * second}, 3*minute,
+		at(0, Deploy{On: app, With: Template{Flaw: FirstPodFlaps}}), at(20*second, Deploy{On: app})),
 	"two buffers want the last GPU": shared(gpus(3), []Service{model(app, Settings{"scale-buffer": "1"}, steady(0.5)), model(otherApp, Settings{"scale-buffer": "1"}, steady(0.5))}, 4*minute, noPodGoes),
 	"two idle buffers want the only GPU": shared(gpus(1), []Service{model(app, Settings{"scale-buffer": "1", "initial-scale": "0"}, Load{}), model(otherApp, Settings{"scale-buffer": "1", "initial-scale": "0"}, Load{})},
 		4*minute, noPodGoes),

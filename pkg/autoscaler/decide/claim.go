@@ -84,10 +84,13 @@ func (f *facts) withdraws() bool {
 	return f.heedsRoom() && rev.Initialized && rev.Pods.stranded() && !f.Family.KeepsOne && (BuffersPods(rev.Settings) || f.claim.Standing > 0)
 }
 
-// givesUpLast reports whether a size is cut to no pod for the sake of other pods, which are not to wait for Knative's way to zero.
+// givesUpLast reports whether no pod is to be left, without a wait for Knative's way to zero: for the sake of other pods,
+// or since no Route names the Revision and an unready pod keeps Knative from taking that way.
 func (f *facts) givesUpLast(wanted size, pods int32) bool {
 	rev := &f.Revision
-	return pods == 0 && rev.Replicas > 0 && rev.Initialized && !rev.StaysUp && f.heedsRoom() && (wanted.Total > 0 && wanted.ranked[Promised] == 0 || f.stage == Ceding && !f.expectsTraffic())
+	yields := wanted.Total > 0 && wanted.ranked[Promised] == 0 || f.stage == Ceding && !f.expectsTraffic()
+	stuck := wanted.Total == 0 && rev.Activating && Mends(rev.Settings) && !f.named() && !f.Traffic.Wanted()
+	return pods == 0 && rev.Replicas > 0 && rev.Initialized && !rev.StaysUp && f.heedsRoom() && (yields || stuck)
 }
 
 // release says how the pods are to go that a size is cut by.
