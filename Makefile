@@ -69,7 +69,7 @@ conformance:
 readme:
 	hack/try-readme.sh $(CLUSTER)
 
-# FLAGS='-seed 7 -runs 1' repeats one run. Only the node backend's API server can be stopped.
+# FLAGS='-run TestChaos -seed 7 -runs 1' repeats one run. Only the node backend's API server can be stopped.
 chaos:
 	$(on_cluster) --backend node go test -tags e2e -count=1 -v -timeout 90m ./test/chaos $(FLAGS)
 

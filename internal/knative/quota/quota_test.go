@@ -59,7 +59,7 @@ func FuzzRefused(f *testing.F) {
 	lines := twoQuotas(f)
 	f.Fuzz(func(t *testing.T, message string) {
 		for _, amount := range lines.Refused(message) {
-			if !(amount >= 0) || math.IsInf(amount, 0) || amount > 0 && !Exceeded(message) { //nolint:staticcheck // It is for NaN too.
+			if !(amount >= 0) || math.IsInf(amount, 0) || amount > 0 && !Exceeded(message) {
 				t.Errorf("got %v", amount)
 			}
 		}
