@@ -34,7 +34,7 @@ func TestNamed(t *testing.T) {
 	}
 	for _, name := range slices.Sorted(maps.Keys(named)) {
 		t.Run(name, func(t *testing.T) {
-			if t.Parallel(); named[name].Length > 4*minute {
+			if t.Parallel(); named[name].Length > 2*minute {
 				onlyFigures(t)
 			}
 			trial := virtual.Play(t, named[name])

@@ -233,7 +233,8 @@ func (c *cluster) settled(patience func(string) time.Duration) bool {
 		}
 	}
 	for _, r := range c.revisions {
-		onARetry := r.state.Stage == "Starting" && r.state.Placed > 0 && r.state.Ready == corev1.ConditionFalse &&
+		// A single pod that has no room may wait for good.
+		onARetry := r.state.Stage == "Starting" && (r.state.Asked > 1 || r.state.Placed > 0) && r.state.Ready == corev1.ConditionFalse &&
 			r.timeline.First(0, func(s scenario.State) bool { return strings.Contains(s.Warnings, "Retrying") }) != scenario.Never
 		if (r.state.Moving || onARetry || r.state.Ready == corev1.ConditionUnknown) && !r.state.Stopped() {
 			return false
