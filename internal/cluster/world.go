@@ -58,7 +58,7 @@ func (w *world) Look(now time.Time) decide.Surroundings {
 	}
 	rev.Concurrency = int32(plausible.Within(pa.Spec.ContainerConcurrency, plausible.LargestLoad))
 	rev.Initialized, rev.Failed = pa.Status.IsScaleTargetInitialized(), failed(pa)
-	rev.Activating = rev.Pods.Ready < max(rev.MinScale, 1) && pa.Status.IsActivating()
+	rev.Activating = (!rev.Initialized || rev.Pods.Ready < max(rev.MinScale, 1)) && pa.Status.IsActivating()
 	noteTimes(rev, pa, now)
 	if rev.Pods.Unplaced > 0 {
 		rev.Pods.Lacks = strings.Join(placement.Lacks(rev.Pods.Unschedulable), " and ")

@@ -139,7 +139,7 @@ func TestSupersededRevisionGoesEarlyOnlyIfItsRoomIsNeeded(t *testing.T) {
 	s.AwaitServing(s.Deploy(kit.Sleeper(0, nil)))
 	s.Consistently(12*time.Second, func() error { return kit.Equal("keeping the way back", s.State(old).Asked >= 3, true) })
 	s.Quota(5)
-	s.Eventually(20*time.Second, s.Has(old, 1))
+	s.Eventually(20*time.Second, s.Has(old, 0))
 	s.AwaitEvent("Releasing", "Normal "+old+": Giving up pods early")
 	wantAnswered(t, load.Stop())
 }
