@@ -38,7 +38,7 @@ func countPods(pods []*corev1.Pod, now time.Time) (c podCount) {
 			c.sample = pod
 		}
 		switch ready, unschedulable := kube.Ready(pod), kube.Unschedulable(pod); {
-		case quota.Overdue(pod, now):
+		case quota.Overdue(pod, now) && (*pod.DeletionGracePeriodSeconds > 1 || pod.Spec.ActiveDeadlineSeconds != nil): // One that is being discharged counts until it has that.
 			c.Terminating, c.overdue = c.Terminating+1, c.overdue+1
 		case pod.DeletionTimestamp != nil:
 			c.Terminating++

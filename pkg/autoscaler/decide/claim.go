@@ -20,8 +20,10 @@ func (f *facts) neededPods(s size) int32 {
 
 // claimFor ranks the pods of a size for the ledger.
 func (f *facts) claimFor(s size) ledger.Claim {
-	rev, moving := &f.Revision, f.move.plan.Active() || f.cession.surplus
-	needed, promised := f.neededPods(s), s.ranked[Promised]
+	rev, needed, promised := &f.Revision, f.neededPods(s), s.ranked[Promised]
+	// The queue of a move can leave the KPA in a panic that outlasts it, and a refusal would make the Revision unready.
+	overshoots := f.claim.Moving && f.stage == Serving && needed > f.Allowance.Admitted
+	moving := f.move.plan.Active() || f.cession.surplus || overshoots
 	switch retry := f.retryClaim(); {
 	case f.stage != Abandoned && retry.Total() > rev.Replicas:
 		return retry
