@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"log"
-	"math"
 	"os"
 	"path/filepath"
 	"runtime"
@@ -71,19 +70,13 @@ func readDays(file string, firstDay int, seed uint64) (synthetic.Load, error) {
 	if firstDay < 0 || len(rows) < from+steps {
 		return synthetic.Load{}, fmt.Errorf("it lacks five days from day %d on", firstDay)
 	}
-	counts, sum := make([]float64, steps), 0.0
+	counts := make([]float64, steps)
 	for i := range counts {
 		if counts[i], err = strconv.ParseFloat(rows[from+i][1], 64); err != nil {
 			return synthetic.Load{}, err
 		}
-		sum += counts[i]
 	}
-	scale := float64(steps) / sum
-	rate := func(at float64) float64 { return counts[min(int(at)/step, steps-1)] * scale }
-	return synthetic.Load{
-		Name: strings.TrimSuffix(filepath.Base(file), ".csv"), Warmup: 2 * day,
-		Requests: synthetic.Poisson(seed, (5 * day).Seconds(), slices.Max(counts)*scale, rate, synthetic.Around(25*math.Exp(0.6*0.6/2))),
-	}, nil
+	return synthetic.Days(strings.TrimSuffix(filepath.Base(file), ".csv"), seed, func(at float64) float64 { return counts[int(at)/step] }), nil
 }
 
 // bisect returns stock's outcomes in a search, for each window, delay and min-scale, for the highest utilisation at which at most 1% wait.
