@@ -98,6 +98,9 @@ func boundSummary(s auto.Summary) auto.Summary {
 	s.StartupSeconds = plausible.Within(s.StartupSeconds, plausible.LongestStartup.Seconds())
 	s.Margin, s.Queues = plausible.Within(s.Margin, auto.MostMargin), plausible.Within(s.Queues, mostActivators)
 	s.FeedbackSeconds = plausible.Within(s.FeedbackSeconds, longestMemory.Seconds())
+	for kind := range s.Means {
+		s.Means[kind], s.Spreads[kind] = float32(plausible.Load(float64(s.Means[kind]))), float32(plausible.Load(float64(s.Spreads[kind])))
+	}
 	if len(s.Seasons) > season.LongestText {
 		s.Seasons = ""
 	}

@@ -45,7 +45,7 @@ func TestAStepIsNotTakenForAFarLargerBurst(t *testing.T) {
 	requests := slices.Concat(even(200, 0.025, 0, 300), even(2000, 0.025, 300, 600))
 	// 50 serve. The queue of one start-up is 300 s of work, and is to be gone in 2 s.
 	if got := run(t, requests, simulator.Options{Warmup: 4 * time.Minute, Settings: auto}); got.PeakPods > 200 || got.FinalPods > 75 {
-		t.Errorf("%d pods at the peak, and %d in the end", got.PeakPods, got.FinalPods)
+		t.Errorf("%d pods at the peak, and in the end %s", got.PeakPods, got.FinalReason)
 	}
 }
 

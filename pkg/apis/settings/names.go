@@ -17,6 +17,7 @@ func (s *Settings) setters() map[string]scalar.Setter {
 
 		"scale-buffer":                 s.Buffer.setSize,
 		"scale-buffer-wait-percentage": scalar.Into(&s.Buffer.WaitPercent, percentage(0.01, 50)),
+		"scale-buffer-wait-time":       scalar.Into(&s.Buffer.WaitTime, parseWaitTime),
 		"scale-buffer-min":             scalar.Into(&s.Buffer.Min, parseCount),
 		"scale-buffer-max":             scalar.Into(&s.Buffer.Max, parseCount),
 		"scale-buffer-idle":            scalar.Into(&s.Buffer.ReleaseWhenIdle, either("keep", false, "release", true)),

@@ -102,6 +102,8 @@ type Buffer struct {
 	// Auto sizes the buffer so that about WaitPercent of the requests wait.
 	Auto        bool
 	WaitPercent float64
+	// WaitTime is how long a request may wait before it counts as one of those.
+	WaitTime time.Duration
 	// Min is the least that a percentage or Auto comes to.
 	Min int32
 	// Max is the most that any buffer comes to, or math.MaxInt32 for no bound.

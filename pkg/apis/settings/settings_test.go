@@ -35,8 +35,8 @@ func TestValues(t *testing.T) {
 		"percentage":      {nil, values{"scale-buffer": "12.5 %"}, func(s *Settings) { s.Buffer.Size = Amount{12.5, true} }},
 		"annotation wins": {values{"scale-buffer": "25%"}, values{"scale-buffer": "0"}, func(*Settings) {}},
 		"auto": {
-			values{"scale-buffer": "5"}, values{"scale-buffer": "Auto", "scale-buffer-wait-percentage": "0.5%"},
-			func(s *Settings) { s.Buffer.Auto, s.Buffer.WaitPercent = true, 0.5 },
+			values{"scale-buffer": "5"}, values{"scale-buffer": "Auto", "scale-buffer-wait-percentage": "0.5%", "scale-buffer-wait-time": "500ms"},
+			func(s *Settings) { s.Buffer.Auto, s.Buffer.WaitPercent, s.Buffer.WaitTime = true, 0.5, time.Second/2 },
 		},
 		"a count overrules auto": {values{"scale-buffer": "auto"}, values{"scale-buffer": "0"}, func(*Settings) {}},
 		"levels combine": {
@@ -90,6 +90,7 @@ func TestBadValueGivesOneProblemAndTheNextLevel(t *testing.T) {
 		"scale-buffer":                 {"-1", "ten", "10 %%", "1e9", "", "1.5", "10001", "1001%", "-5%", "NaN%", "%", "0x10"},
 		"scale-buffer-min":             {"-1", "10%"},
 		"scale-buffer-wait-percentage": {"0", "51", "-1"},
+		"scale-buffer-wait-time":       {"10", "-1s", "25h"},
 		"scale-buffer-idle":            {"never", ""},
 		"inherit-scale":                {"no"},
 		"inherit-scale-timeout":        {"60", "0s", "-1m", "25h"},

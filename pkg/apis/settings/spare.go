@@ -125,3 +125,11 @@ func parseMost(name corev1.ResourceName, text string) (resource.Quantity, error)
 	}
 	return q, nil
 }
+
+func parseWaitTime(text string) (time.Duration, error) {
+	d, err := time.ParseDuration(text)
+	if err != nil || d < 0 || d > 24*time.Hour {
+		return 0, errors.New("it must be a duration from 0s to 24h, such as 10s")
+	}
+	return d, nil
+}

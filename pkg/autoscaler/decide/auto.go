@@ -33,6 +33,10 @@ type learning struct {
 
 func (l learning) on() bool { return l.learner != nil }
 
+func (f *facts) goal() auto.Goal {
+	return auto.Goal{Share: f.Revision.Settings.Buffer.WaitPercent / 100, Time: f.Revision.Settings.Buffer.WaitTime}
+}
+
 // follow starts or ends the learning as the settings say, and brings it up to date.
 func (l learning) follow(f *facts) learning {
 	rev, r := &f.Revision, f.servers()
@@ -45,6 +49,7 @@ func (l learning) follow(f *facts) learning {
 		}
 	}
 	learner := *l.learner
+	learner.SetGoal(f.goal())
 	learner.SetStartup(f.Profile.Startup)
 	if f.path.Activators > 0 {
 		learner.SetQueues(min(f.path.Activators, max(f.Activators, 1)))
@@ -58,7 +63,7 @@ func (l learning) follow(f *facts) learning {
 			learner.Observe(l.excuse.sample(f, &r, second))
 		}
 	}
-	l.learner, l.need = &learner, learner.Need(rev.Settings.Buffer.WaitPercent/100, f.now)
+	l.learner, l.need = &learner, learner.Need(f.now)
 	if !f.trusts(&r) {
 		l.need.Total = max(l.need.Total, l.total)
 		if f.now.Before(l.foundUntil) {
@@ -84,7 +89,8 @@ func (l learning) inherit(f *facts) learning {
 	}
 	if learned, known := f.move.plan.Learned(f.Traffic); known {
 		l.learner, l.taught = auto.New(learned, f.now), f.move.plan.Phase != inherit.Proving
-		l.need = l.learner.Need(f.Revision.Settings.Buffer.WaitPercent/100, f.now)
+		l.learner.SetGoal(f.goal())
+		l.need = l.learner.Need(f.now)
 	}
 	return l
 }

@@ -34,16 +34,14 @@ func (e *excuse) renew(f *facts) { e.until = f.now.Add(f.Profile.Startup + signa
 
 // sample returns a second for the Learner, with its waiting only if that says something of the buffer.
 func (e *excuse) sample(f *facts, r *replicas, s signals.Second) auto.Sample {
-	sample := auto.Sample{Second: s, MayWait: s.Arrivals * f.Revision.Settings.Buffer.WaitPercent / 100}
+	sample := auto.Sample{Second: s}
 	excused := f.now.Before(e.until)
 	if excused && s.Waited > s.Arrivals/2 {
 		e.renew(f) // The queue outlasts its cause.
 	}
 	// A soft target is exceeded unseen, so no waiting would be no reason to have less.
 	hardLimit := r.areFibers || r.metric == autoscaling.Concurrency && float64(f.Revision.Concurrency) == r.capacity
-	if excused || !hardLimit {
-		sample.Waited, sample.MayWait = 0, 0
-	}
+	sample.Excused = excused || !hardLimit
 	if r.metric == autoscaling.RPS && r.buffered {
 		// The load is then counted as if each request took a second, and none queued.
 		sample.InFlight, sample.Offered, sample.Slowed, sample.Duration, sample.Capacity = s.Arrivals, s.Arrivals, 0, 1, math.Inf(1)

@@ -40,9 +40,10 @@ func TestLearningIsWrittenEveryFiveMinutesAtMost(t *testing.T) {
 
 func TestLearningTakes8KiBAtMost(t *testing.T) {
 	const long = 1.0 / 30000
+	each := auto.PerForecast{long, long, long, long, long, long}
 	text, err := state.Stored.Format(decide.State{Learned: auto.Summary{
 		Level: long, Rise: long, Peak: long, ServiceSeconds: long, StartupSeconds: long, Expires: time.Now(),
-		Margin: long, FeedbackSeconds: long, Record: long, Queues: 256, Seasons: strings.Repeat("/", season.LongestText),
+		Means: each, Spreads: each, Margin: long, FeedbackSeconds: long, Record: long, Queues: 256, Seasons: strings.Repeat("/", season.LongestText),
 	}})
 	if err != nil || len(text) > 8<<10 {
 		t.Errorf("%d bytes: %v", len(text), err)

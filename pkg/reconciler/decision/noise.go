@@ -2,6 +2,7 @@ package decision
 
 import (
 	"math"
+	"slices"
 
 	"github.com/headroom/headroom/internal/base/round"
 	"github.com/headroom/headroom/internal/knative/state"
@@ -38,7 +39,8 @@ func near(a, b float64) bool { return math.Abs(a-b) <= max(0.1*max(a, b), 0.5) }
 func sameLearning(a, b auto.Summary) bool {
 	// A margin that drifts is always near its last value, so compare fixed steps, which it crosses sooner or later.
 	step := func(margin float64) float64 { return math.Round(5 * math.Log(max(margin, auto.LeastMargin/2))) }
-	return sameBursts(a, b) && a.Seasons == b.Seasons && step(a.Margin) == step(b.Margin)
+	sameSpreads := slices.EqualFunc(a.Spreads[:], b.Spreads[:], func(x, y float32) bool { return step(float64(x)) == step(float64(y)) })
+	return sameBursts(a, b) && a.Seasons == b.Seasons && step(a.Margin) == step(b.Margin) && sameSpreads
 }
 
 func sameBursts(a, b auto.Summary) bool {

@@ -1,7 +1,6 @@
-// Package auto sizes a buffer from the load itself. It forecasts the load one
-// start-up time ahead, and adds as much as that forecast has fallen short for
-// all but the share of requests that may wait. The requests that did wait correct
-// that margin. All loads are requests at once.
+// Package auto sizes a buffer from the load itself. It keeps several forecasts of the load one start-up ahead, from
+// quick to slow, and records by how much each has fallen short. It goes by the one that would have kept the share of
+// waiting on the fewest replicas. The requests that did wait correct that record. All loads are requests at once.
 package auto
 
 import (
@@ -19,81 +18,68 @@ const (
 	reaction = 3 * time.Second
 	// unknownStartup stands in until a pod has been seen to start.
 	unknownStartup = 30 * time.Second
-	// A burst is remembered for half an hour, or for ten start-ups if that is longer.
+	// The recent past is half an hour, or ten start-ups if that is longer. All other spans are multiples of it.
 	shortestMemory, memoryInStartups = 30 * time.Minute, 10
-	// The level is an average over a minute, or over a start-up if that is longer.
-	shortestSmoothing = time.Minute
-	// knockOn allows for the requests that wait only because one before them did,
-	// and for the peaks that a second's mean hides.
-	knockOn = 3
-	// The steady level is an average over so many times that.
-	steadiness = 4
-	// seasonMargin is the part of the margin for chance that a season's rise gets, which has some chance in it already.
-	seasonMargin = 0.5
-	// queueMargin is the part of the margin for separate queues that is kept from the start. An ingress that picks activators
-	// in turn needs none, and the margin for one queue errs on the high side. The feedback adds what is missing.
-	queueMargin = 1.0 / 3
+	// longMemory is how long what has happened more than once is remembered: a day, for start-ups of up to 3 minutes.
+	longMemory = 48
 	// A load below negligible is silence.
 	negligible = 1e-3
 )
 
+// Goal is the waiting that is allowed: a Share of the requests may wait for longer than Time.
+type Goal struct {
+	Share float64
+	Time  time.Duration
+}
+
 // Sample is one second. Without its End, no seasons are learned.
 type Sample struct {
 	signals.Second
-	// MayWait is how many of the arrivals were allowed to wait. It and Waited are 0 if no buffer could have helped.
-	MayWait float64
+	// Excused means that its waiting says nothing of the buffer.
+	Excused bool
 }
 
 // Learner follows one Revision's load, in fixed memory. It reads no clock, and a copy of it learns on its own.
 type Learner struct {
 	prior   Summary
+	goal    Goal
 	startup time.Duration
 	queues  int32
 
 	// last is the latest second, or stands in for it.
-	last     signals.Second
-	feedback feedback
-	seasons  season.History
-	// seasoned means that a season has been in use.
-	seasoned bool
-	// plain is the offered load without what the seasons foresaw and what a slowdown adds.
-	plain float64
-	// level is its average.
-	level float64
-	// slowLevel is the average of the level. The gap between the two is the trend.
-	slowLevel float64
-	// seconds counts those that have been observed.
-	seconds float64
-	// steady is a longer average, which is kept within the noise of the level.
-	steady float64
-	// slowdown holds the last start-up time of what a slowdown added.
-	slowdown recent
+	last    signals.Second
+	seasons season.History
+	// seasoned means that a season has taken the place of a margin for rises, and keepsForRises that there is such a margin.
+	seasoned, keepsForRises bool
+	// seconds counts those that have been observed, and silence those since the last request.
+	seconds, silence float64
+	// slowdown holds the last start-up time of what a slowdown added, and urgent that of all that was needed at once.
+	slowdown, urgent recent
+	// peak and record hold the highest load of the recent past, and of the long memory.
+	peak, record recent
 
-	// forecasts holds the highest forecast of the last start-up time, so that no replica goes before it is ready.
-	forecasts recent
-	// Replicas go at once but come late, so what is ready now was set by the lowest recent forecast.
-	// shortfalls holds the forecasts negated, so that its maximum gives that.
-	shortfalls recent
-	// urgent holds the last start-up time of what was needed at once.
-	urgent       recent
-	rises, peaks histogram
-	eraAge       time.Duration
+	forecasts forecasts
+	evidence  evidence
+	feedback  feedback
+	plan      plan
 }
 
 // New returns a Learner that starts from what another has learned, if anything.
 func New(prior Summary, now time.Time) *Learner {
 	l := &Learner{prior: prior, startup: unknownStartup, queues: max(prior.Queues, 1), seasons: season.Parse(prior.Seasons)}
 	l.seasons.Advance(now)
-	l.seasoned, l.feedback = l.seasons.Any(), newFeedback(prior)
+	l.seasoned = l.seasons.Any()
 	l.SetStartup(time.Duration(plausible.Within(prior.StartupSeconds, plausible.LongestStartup.Seconds()) * float64(time.Second)))
 	l.last = signals.Second{Offered: prior.Level, Duration: cmp.Or(prior.ServiceSeconds, math.Inf(1)), Timed: prior.ServiceSeconds > 0}
+	l.forecasts.begin(prior.Level, float64(prior.Means[flat]))
+	l.record.add(prior.Record, 1, longMemory*l.memory())
+	l.evidence.begin(prior, l.last.Duration)
+	l.plan.spreads, l.plan.of = prior.Spreads, l.evidence.past
 	if prior.Level > 0 {
-		l.level, l.slowLevel, l.steady, l.plain, l.seconds = prior.Level, prior.Level, prior.Level, prior.Level, math.Inf(1)
-		l.forecasts.fill(prior.Level)
-		l.shortfalls.fill(-prior.Level)
+		l.seconds = l.memory()
 	}
 	if prior.Expires.IsZero() {
-		l.prior.Expires = now.Add(l.memory()).Truncate(time.Second)
+		l.prior.Expires = now.Add(time.Duration(l.memory()) * time.Second).Truncate(time.Second)
 	}
 	return l
 }
@@ -103,6 +89,13 @@ func Resume(prior Summary, now time.Time) *Learner {
 	l := New(prior, now)
 	l.seconds = 0
 	return l
+}
+
+// SetGoal tells the Learner what waiting is allowed.
+func (l *Learner) SetGoal(goal Goal) {
+	if goal != l.goal {
+		l.goal, l.plan.due = goal, 0
+	}
 }
 
 // SetStartup tells the Learner how long a replica takes to start. Zero changes nothing.
@@ -119,80 +112,69 @@ func (l *Learner) SetQueues(queues int32) {
 	}
 }
 
-func (l *Learner) lead() float64         { return (l.startup + reaction).Seconds() }
-func (l *Learner) memory() time.Duration { return max(shortestMemory, memoryInStartups*l.startup) }
-func (l *Learner) smoothing() float64    { return max(shortestSmoothing.Seconds(), l.lead()) }
-
-// persistence is the part of the present requests that will still run when a new replica is ready.
-func (l *Learner) persistence() float64 { return math.Exp(-l.lead() / l.last.Duration) }
+// lead is how long before a request a replica must be asked for, in seconds.
+func (l *Learner) lead() float64   { return max(l.startup+reaction-l.goal.Time, time.Second).Seconds() }
+func (l *Learner) memory() float64 { return max(shortestMemory, memoryInStartups*l.startup).Seconds() }
+func (l *Learner) asleep() bool    { return l.silence > l.memory() }
 
 // Observe learns from the next second.
 func (l *Learner) Observe(s Sample) {
+	gap := 1.0
+	if !l.last.End.IsZero() {
+		gap = max(s.End.Sub(l.last.End).Seconds(), 1)
+	}
 	l.last = s.Second
-	l.slowdown.add(s.Slowed, l.lead())
 	load := s.Offered - s.Slowed
-	l.plain = load - l.seasons.Observe(load, s.End)
-	l.takeFeedback(s, load)
-
+	plain := load - l.seasons.Observe(load, s.End)
+	if !l.seasoned && l.seasons.Any() && l.keepsForRises {
+		// The shortfalls so far were for want of the season.
+		l.seasoned, l.evidence, l.feedback, l.plan.due = true, evidence{}, feedback{}, 0
+	}
+	met := l.met(plain)
+	l.record.add(met, gap, longMemory*l.memory())
+	if l.silence++; s.Arrivals > 0 || s.InFlight > negligible {
+		l.silence = 0
+	} else if l.asleep() {
+		return // A parked Revision would not see this second.
+	}
 	l.seconds++
-	weight := 1 / min(l.seconds, l.smoothing()) // A plain mean until the window has filled.
-	l.level += weight * (l.plain - l.level)
-	l.slowLevel += weight * (l.level - l.slowLevel)
-	if l.seconds <= l.smoothing() {
-		l.slowLevel = l.level
-	}
-	noise := l.noise()
-	l.steady += (l.plain - l.steady) / min(l.seconds, steadiness*l.smoothing())
-	l.steady = min(max(l.steady, l.level-noise), l.level+noise)
+	l.slowdown.add(s.Slowed, 1, l.lead())
+	l.urgent.add(plain+s.Slowed, 1, l.lead())
+	l.peak.add(met, 1, l.memory())
 
-	if s.Arrivals > 0 {
-		l.peaks.add(l.plain, s.Arrivals)
-		if l.seconds > 2*l.lead() {
-			l.rises.add(l.plain+l.shortfalls.most, s.Arrivals)
-		}
+	// The first seconds are a rise from nothing, but no burst.
+	if l.seconds > 2*l.lead() {
+		l.judge(s, met)
 	}
-	l.forecasts.add(l.forecast(noise), l.lead())
-	l.shortfalls.add(-l.forecasts.most, l.lead())
-	l.urgent.add(l.plain+s.Slowed, l.lead())
-	if l.eraAge += time.Second; l.peaks.weight == 0 {
-		l.eraAge = 0
-	} else if l.eraAge >= l.memory()/eras {
-		l.eraAge = 0
-		l.rises.forget()
-		l.peaks.forget()
-	}
+	l.forecasts.follow(l, plain)
+	l.plan.due--
 }
 
-func (l *Learner) takeFeedback(s Sample, load float64) {
-	if s.Arrivals == 0 && l.level <= negligible {
-		return
+// judge sets the load that a second's requests met against what each forecast would have had ready.
+func (l *Learner) judge(s Sample, met float64) {
+	var shortfalls [kinds]float64
+	for kind := range shortfalls {
+		shortfalls[kind] = deviations(l.forecasts[kind].ready(), met)
 	}
-	if !l.seasoned && l.seasons.Any() {
-		// The waiting so far was for want of the season.
-		l.seasoned, l.feedback.logMargin = true, min(l.feedback.logMargin, 0)
+	// A burst begins an era, so that it does not count as two.
+	burst := shortfalls[usual] > noChance
+	if burst && !l.evidence.hasBurst || !burst && l.evidence.age > eraLength*l.memory() {
+		l.evidence.endEra(longMemory*l.memory(), burst)
 	}
-	l.feedback.observe(s, load)
-}
-
-// noise is how much chance alone makes the level vary. Following that costs replicas
-// but adds to the margin, so it counts as none until the feedback can make up the difference.
-func (l *Learner) noise() float64 {
-	if l.feedback.young() {
-		return 0
+	l.evidence.hasBurst = l.evidence.hasBurst || burst
+	l.evidence.add(&l.forecasts, shortfalls, s.Arrivals)
+	if shortfalls[l.plan.kind] > l.plan.margin && s.Arrivals > 0 {
+		l.plan.due = min(l.plan.due, reaction.Seconds())
 	}
-	return math.Sqrt(l.level / (1 + l.smoothing()/l.last.Duration))
-}
-
-// forecast is the load to expect one start-up time from now. It follows no change that the level's noise explains.
-func (l *Learner) forecast(noise float64) float64 {
-	// The level lags a ramp by the smoothing time, and the slow level by twice that.
-	ahead := l.level + max(l.level-l.slowLevel-noise, 0)*(1+l.lead()/l.smoothing())
-	ahead = min(max(l.steady, ahead-noise), ahead+noise)
-	return ahead + l.persistence()*(l.plain-ahead)
+	if !s.Excused {
+		l.feedback.observe(s, met > s.Capacity, l.plan.share, longMemory*l.memory())
+	}
 }
 
 // Load returns the capacity that the present traffic needs, without a buffer.
-func (l *Learner) Load() float64 { return max(l.level, l.urgent.most, l.last.Offered) }
+func (l *Learner) Load() float64 { return max(l.level(), l.urgent.most, l.last.Offered) }
+
+func (l *Learner) level() float64 { return l.forecasts[usual].level }
 
 // Slowed reports whether the load is up because requests take much longer than they did.
 func (l *Learner) Slowed() bool { return l.last.Slowed > 0 }
@@ -203,7 +185,7 @@ func (l *Learner) Seasons(now time.Time) []season.Season { return l.seasons.Seas
 // Rests returns how long from now silence would change nothing, so that its seconds need not be observed.
 func (l *Learner) Rests(now time.Time) time.Duration {
 	lead := l.startup + reaction
-	if l.peaks.weight > 0 || l.Load() > negligible || l.forecasts.most > negligible || now.Before(l.prior.Expires) || l.seasons.Ahead(now, lead) > 0 {
+	if !l.asleep() || now.Before(l.prior.Expires) || l.seasons.Ahead(now, lead) > 0 {
 		return 0
 	}
 	return l.seasons.UntilNext(now) - lead

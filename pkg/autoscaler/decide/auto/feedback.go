@@ -1,21 +1,14 @@
 package auto
 
-import "math"
+import "cmp"
 
 const (
-	// reserve is the share of requests that the loop leaves for the rare rise that nothing foretells.
-	reserve = 0.001
-	// The margin grows by a factor of e for as much excess waiting as is allowed in the time that the loop has
-	// run, within these bounds in seconds. So it finds its level soon, and then does not swing with the time of day.
-	briskest, calmest = 6 * 3600, 24 * 3600
-	// fewestWaits keeps single requests of a sparse load from doing that.
-	fewestWaits = 30
-	// The model learns from the first bursts by itself, so the loop ignores the waiting of the first youth seconds.
-	youth = 3600
-	// recordMemory is in seconds.
-	recordMemory = 7 * 24 * 3600
-	// No waiting takes the capacity further above the record than this factor, since none is prevented there.
-	beyondRecord = 1.25
+	// knockOn is how many requests usually wait for each that finds the load above the capacity: a queue outlasts its cause.
+	knockOn = 1.8
+	// firstQueues is how many queues that first guess is worth.
+	firstQueues = 5
+	// forgiven is the part of the waiting that the load explains, as in a sudden step, for which no amends are made.
+	forgiven = 1.0 / 3
 )
 
 // The bounds of Summary.Margin.
@@ -24,48 +17,22 @@ const (
 	MostMargin  = 16
 )
 
-// feedback corrects the margin by the requests that did wait. It sums their excess over those
-// that may, so the two differ in the long run by no more than its bounds hold.
-type feedback struct {
-	logMargin float64
-	// seconds is how long the loop has run, up to calmest.
-	seconds float64
-	// allowance is how many requests a second may wait, on average over so many samples.
-	allowance, samples float64
-	// record is the highest load of the last days, which fades.
-	record float64
-}
+// feedback sets the requests that did wait against those that were expected to, and so corrects for what the load does not show.
+// Both sums fade with the long memory. The more they hold, the less one wait changes.
+type feedback struct{ waited, expected float64 }
 
-func newFeedback(prior Summary) feedback {
-	f := feedback{seconds: min(prior.FeedbackSeconds, calmest), record: prior.Record}
-	if prior.Margin > 0 {
-		f.logMargin = math.Log(min(max(prior.Margin, LeastMargin), MostMargin))
+// observe takes a second, whether its load was above the capacity, and the share that the plan allows for.
+func (f *feedback) observe(s Sample, short bool, share, memory float64) {
+	if share *= 1 - forgiven; short {
+		share += forgiven
 	}
-	return f
+	fade := 1 - 1/memory
+	f.waited, f.expected = f.waited*fade+s.Waited, f.expected*fade+knockOn*share*s.Arrivals
+	f.waited = min(f.waited, MostMargin*(f.expected+firstQueues)) // More would only put off the way back.
 }
 
-func (f *feedback) observe(s Sample, load float64) {
-	f.record = max(f.record*(1-1.0/recordMemory), load)
-	f.seconds, f.samples = min(f.seconds+1, calmest), min(f.samples+1, calmest)
-	f.allowance += (s.MayWait - f.allowance) / f.samples
-	if f.young() {
-		return
-	}
-	aim := max(s.MayWait-reserve*s.Arrivals, s.MayWait/2)
-	f.logMargin += (s.Waited - aim) / max(f.allowance*max(f.seconds, briskest), fewestWaits)
-	f.logMargin = min(max(f.logMargin, math.Log(LeastMargin)), math.Log(MostMargin))
+// correction is how many times as many requests wait as are expected to.
+func (l *Learner) correction() float64 {
+	guess := firstQueues * l.perLook()
+	return min(max((l.feedback.waited+guess*cmp.Or(l.prior.Margin, 1))/(l.feedback.expected+guess), LeastMargin), MostMargin)
 }
-
-// correct returns the margin to have in place of the model's. What it adds is in proportion to the
-// margin for chance, since that for a burst is large already, and waiting at other times says nothing of it.
-func (f *feedback) correct(forecast, margin, forChance float64) float64 {
-	factor := f.margin()
-	if factor < 1 {
-		return factor * margin
-	}
-	return max(margin, min(margin+(factor-1)*forChance, beyondRecord*f.record+forChance-forecast))
-}
-
-func (f *feedback) young() bool { return f.seconds < youth }
-
-func (f *feedback) margin() float64 { return math.Exp(f.logMargin) }

@@ -8,19 +8,21 @@ import (
 // wait observes a steady load of 100 in which a share waits, where 1% may.
 func (c *clocked) wait(length time.Duration, share float64) Need {
 	for range int(length.Seconds()) {
-		c.observe(100, 50, 200, 50*share, 0.5)
+		c.observe(100, 50, 200, 50*share)
 	}
-	return c.Need(0.01, c.now)
+	return c.Need(c.now)
 }
 
 func TestTheMarginFollowsTheWaiting(t *testing.T) {
 	c := newClocked()
-	model := c.wait(time.Hour, 0.009).Total
-	more := c.wait(2*time.Hour, 0.03)
-	if more.Total < model+15 {
-		t.Errorf("with 3%% waiting, the need goes from %v to %v", model, more.Total)
+	model := c.wait(10*time.Minute, 0.009).Total
+	more := c.wait(10*time.Minute, 0.05)
+	if more.Total < model+5 {
+		t.Errorf("after ten minutes with 5%% waiting, the need goes from %v to %v", model, more.Total)
 	}
-	if resumed := Resume(more.Learned, c.now).Need(0.01, c.now); resumed.Total < more.Total-1 {
+	restarted := Resume(more.Learned, c.now)
+	restarted.SetGoal(c.goal)
+	if resumed := restarted.Need(c.now); resumed.Total < more.Total-1 {
 		t.Errorf("a restart takes it from %v to %v", more.Total, resumed.Total)
 	}
 	if fewer := c.wait(24*time.Hour, 0).Total; fewer > model-5 {
@@ -30,10 +32,10 @@ func TestTheMarginFollowsTheWaiting(t *testing.T) {
 
 func TestTheMarginIsBoundedIfTheWaitingNeverEnds(t *testing.T) {
 	c := newClocked()
-	if most := c.wait(72*time.Hour, 1).Total; most > 150 {
+	if most := c.wait(24*time.Hour, 1).Total; most > 150 {
 		t.Errorf("all wait, and a load that has never passed 100 needs %v", most)
 	}
-	if least := c.wait(10*24*time.Hour, 0).Total; least < 105 || least > 110 {
+	if least := c.wait(5*24*time.Hour, 0).Total; least < 105 || least > 110 {
 		t.Errorf("none waits, and a load of 100 needs %v", least)
 	}
 }

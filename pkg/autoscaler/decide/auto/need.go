@@ -5,6 +5,21 @@ import (
 	"time"
 )
 
+// These are in margins for chance.
+const (
+	// ample is safe for the present load, whatever has been learned.
+	ample = 1.15
+	// A capacity beyond so much is for bursts.
+	beyondChance = 1.75
+	// seasonMargin is what a season's rise gets, which has some chance in it already.
+	seasonMargin = 0.6
+)
+
+// growth is by how much of itself a later burst may outgrow the first. It fades as more are seen.
+const growth = 2.0 / 3
+
+const forRises = "auto: for rises that have been seen"
+
 // Need is the capacity to have, with its reason and what has been learned.
 type Need struct {
 	Total   float64
@@ -14,44 +29,59 @@ type Need struct {
 	Foreseen float64
 }
 
-// Need returns the capacity at which about the given share of requests will wait.
-func (l *Learner) Need(waitShare float64, now time.Time) Need {
-	forecast := l.forecasts.most
-	need := Need{Total: l.forChance(forecast, waitShare, 1), Reason: "auto: for the chance bunching of arrivals"}
-	need.Learned = l.summarize(waitShare, need.Total, now)
-	forQueues := queueMargin * (l.forChance(forecast, waitShare, l.queues) - need.Total)
-	// A rise that began from a lower level is no reason to go above all that was ever seen.
-	if forRises := min(l.forecasts.most+need.Learned.Rise, need.Learned.Peak) + 1; forRises > need.Total {
-		need.Total, need.Reason = forRises, "auto: for rises that have been seen"
+func (n *Need) raise(total float64, reason string) {
+	if total > n.Total {
+		n.Total, n.Reason = total, reason
 	}
-	margin := need.Total + forQueues - forecast
+}
+
+// Need returns the capacity at which the Goal is met.
+func (l *Learner) Need(now time.Time) Need {
+	if l.plan.due <= 0 {
+		l.plan = l.choose()
+	}
+	forecast, need := l.forecasts[usual].ahead, l.planned()
+	var rise float64
+	if l.keepsForRises = need.Reason == forRises; l.keepsForRises {
+		rise = need.Total - 1 - forecast
+	}
+	if need.Learned = l.summarize(rise, now); !need.Learned.Expires.IsZero() {
+		need.raise(min(forecast+l.prior.Rise, l.prior.Peak)+1, forRises)
+	}
 	if slowed := l.slowdown.most; slowed > 0 {
-		if forSlowed := l.forChance(forecast+slowed, waitShare, l.queues); forSlowed > forecast+margin {
-			forecast += slowed
-			margin, need.Reason = forSlowed-forecast, "auto: for requests that have become slower"
-		}
+		need.raise(l.forChance(forecast+slowed, 1), "auto: for requests that have become slower")
 	}
-	unit := l.forChance(l.slowLevel, waitShare, l.queues) - l.slowLevel
-	need.Total = forecast + l.feedback.correct(forecast, margin, unit)
 	if rise := l.seasons.Ahead(now, l.startup+reaction); rise > 0 {
 		// A rise that is under way may outlast its season.
-		top := max(max(l.seasons.Base(), l.level)+rise, l.forChance(l.last.Offered, waitShare, l.queues))
-		if forSeason := top + l.feedback.correct(top, unit, unit)*seasonMargin; forSeason > need.Total {
-			need.Total, need.Foreseen, need.Reason = forSeason, forSeason-need.Total, "auto: for a rise that repeats"
-		}
+		top, unforeseen := max(max(l.seasons.Base(), l.level())+rise, l.forChance(l.last.Offered, 1)), need.Total
+		need.raise(top+seasonMargin*(l.forChance(l.level(), 1)-l.level())*l.correction(), "auto: for a rise that repeats")
+		need.Foreseen = need.Total - unforeseen
 	}
 	need.Total = max(need.Total, l.Load())
 	return need
 }
 
-// forChance is square-root staffing: independent arrivals alone make a load vary
-// by its square root. The last term is for the skew, which matters for a few replicas.
-// Queues that cannot use each other's replicas each need their own.
-func (l *Learner) forChance(load, waitShare float64, queues int32) float64 {
-	z, turnover := math.Sqrt2*math.Erfinv(1-2*waitShare), 1.0
-	if p := l.persistence(); p < 1 {
-		turnover -= p * p
+// planned returns the chosen forecast with its margin.
+func (l *Learner) planned() Need {
+	need := Need{Reason: "auto: for the chance bunching of arrivals"}
+	if l.asleep() {
+		return need
 	}
-	deviation := math.Sqrt(load * turnover / float64(queues))
-	return load + float64(queues)*(z*deviation+min(deviation, 1)*(z*z+2)/6)
+	present := &l.forecasts[usual]
+	chosen, safe := l.forecasts[l.plan.kind].ahead, l.forChance(present.ahead, ample)
+	// A rise that began from a lower level is no reason to go above all that has been seen.
+	need.Total = min(withMargin(chosen, l.plan.margin-l.patience(present.ahead)), max(l.record.most+1, l.forChance(max(chosen, present.ahead), ample)))
+	if l.plan.kind >= flat {
+		need.Total = max(need.Total, safe) // These two do not follow a step.
+	}
+	// The calm is that of a start-up ago, so that a burst which has begun takes nothing away.
+	if calm := l.forChance(present.ready(), beyondChance); need.Total > max(calm, safe) {
+		need.Total, need.Reason = need.Total+growth*(need.Total-calm)*math.Exp(-l.evidence.time/l.memory()), forRises
+	}
+	return need
+}
+
+// forChance returns a load with so many of the margins that independent arrivals need.
+func (l *Learner) forChance(load, margins float64) float64 {
+	return bunched(load, margins*max(l.plan.z-l.patience(load), 0), l.variance(1))
 }
