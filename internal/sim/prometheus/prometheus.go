@@ -17,7 +17,9 @@ import (
 // finestStep keeps a Service that is scraped very often from taking too many queries.
 const finestStep = 5 * time.Second
 
-// Query names a Service and a time.
+const howToExport = "queue-proxy exports them only if request-metrics-protocol is set in config-observability"
+
+// Query names a Service and a time. Without a Service, it is for all of the namespace's.
 type Query struct {
 	Namespace, Service string
 	From, To           time.Time
@@ -27,17 +29,18 @@ type Query struct {
 
 // histogram is one of the metrics in which queue-proxy has exported the durations of requests.
 type histogram struct {
-	name string
-	unit time.Duration
-	// labels has a place for the namespace, and one for the Service.
-	labels string
+	name   string
+	unit   time.Duration
+	labels labelNames
 	// viaTarget means that those labels are only on the series target_info, where OpenTelemetry puts them, so the query needs a join.
 	viaTarget bool
 	// queued means that the durations include the wait in the queue-proxy.
 	queued bool
 }
 
-const labelsSince119, labelsBefore = `{k8s_namespace_name=%q,kn_service_name=%q}`, `{namespace_name=%q,service_name=%q}`
+type labelNames struct{ namespace, service model.LabelName }
+
+var labelsSince119, labelsBefore = labelNames{"k8s_namespace_name", "kn_service_name"}, labelNames{"namespace_name", "service_name"}
 
 // histograms are those of Knative 1.21, of 1.19 and 1.20, and of earlier releases, scraped directly or through a collector.
 var histograms = []histogram{
@@ -53,7 +56,7 @@ var histograms = []histogram{
 
 // over applies a function to the Service's series of the histogram, such as its _count.
 func (h histogram) over(function, suffix string, window time.Duration, q Query) string {
-	labels, span := fmt.Sprintf(h.labels, q.Namespace, q.Service), model.Duration(window)
+	labels, span := fmt.Sprintf("{%s=%q,%s=%q}", h.labels.namespace, q.Namespace, h.labels.service, q.Service), model.Duration(window)
 	if h.viaTarget {
 		return fmt.Sprintf("%s(%s%s[%v]) and on (job, instance) last_over_time(target_info%s[%[4]v])", function, h.name, suffix, span, labels)
 	}
@@ -67,6 +70,28 @@ func Read(ctx context.Context, server Server, q Query) (*trace.Trace, error) {
 		return nil, err
 	}
 	c := &client{api: api, from: q.From, to: q.To}
+	var t *trace.Trace
+	if q.Service == "" {
+		t, err = c.readNamespace(ctx, q)
+	} else {
+		t, err = c.readService(ctx, q, "")
+	}
+	if err != nil {
+		return nil, err
+	}
+	if late := t.Start.Sub(q.From); late > q.To.Sub(q.From)/10 {
+		t.Warnings = append(t.Warnings, fmt.Sprintf("there is no request before %s, so less than --since is replayed", t.Start.Format(time.RFC3339)))
+	}
+	for _, warning := range c.warnings {
+		t.Warnings = append(t.Warnings, fmt.Sprintf("Prometheus says %.200q", warning))
+	}
+	slices.Sort(t.Warnings)
+	t.Warnings = slices.Compact(t.Warnings)
+	return t, nil
+}
+
+// readService takes the name under which to draw the arrivals.
+func (c *client) readService(ctx context.Context, q Query, series string) (*trace.Trace, error) {
 	h, interval, err := c.find(ctx, q)
 	if err != nil {
 		return nil, err
@@ -77,7 +102,7 @@ func Read(ctx context.Context, server Server, q Query) (*trace.Trace, error) {
 		query := "sum(" + h.over("rate", suffix, step*5/2, q) + ")"
 		values, err := c.values(ctx, query, step)
 		if err == nil && len(values) == 0 {
-			err = fmt.Errorf("this query came back empty:\n  %s", query)
+			err = fmt.Errorf("%w: this query came back empty:\n  %s", trace.ErrEmpty, query)
 		}
 		return values, err
 	}
@@ -98,18 +123,11 @@ func Read(ctx context.Context, server Server, q Query) (*trace.Trace, error) {
 			samples = append(samples, trace.Sample{End: at.Time().Sub(q.From).Seconds() - duration, Requests: counts[at] * step.Seconds(), Duration: duration})
 		}
 	}
-	requests, err := trace.Draw(samples, step.Seconds())
+	requests, err := trace.Draw(samples, step.Seconds(), series)
 	if err != nil {
 		return nil, fmt.Errorf("%s_count: %w", h.name, err)
 	}
 	t := &trace.Trace{Requests: requests, Drawn: true, Start: q.From.Add(time.Duration(requests[0].Arrival * float64(time.Second))).UTC()}
-	if late := t.Start.Sub(q.From); late > q.To.Sub(q.From)/10 {
-		t.Warnings = append(t.Warnings, fmt.Sprintf("%s has no request of the Service before %s, so less than --since is replayed", h.name, t.Start.Format(time.RFC3339)))
-	}
-	slices.Sort(c.warnings)
-	for _, warning := range slices.Compact(c.warnings) {
-		t.Warnings = append(t.Warnings, fmt.Sprintf("Prometheus says %.200q", warning))
-	}
 	if h.queued && q.Duration == 0 {
 		t.Warnings = append(t.Warnings, h.name+" includes any queueing, which then counts as work: give the time that a request takes with --duration")
 	}
@@ -136,7 +154,6 @@ func (c *client) find(ctx context.Context, q Query) (histogram, time.Duration, e
 			}
 		}
 	}
-	return histogram{}, 0, fmt.Errorf("no request metrics of the Service %s in %s from %s to %s. These queries came back empty:\n  %s\n"+
-		"queue-proxy exports them only if request-metrics-protocol is set in config-observability",
-		q.Service, q.Namespace, q.From.Format(time.RFC3339), q.To.Format(time.RFC3339), strings.Join(empty, "\n  "))
+	return histogram{}, 0, fmt.Errorf("%w metrics of the Service %s in %s from %s to %s. These queries came back empty:\n  %s\n%s",
+		trace.ErrEmpty, q.Service, q.Namespace, q.From.Format(time.RFC3339), q.To.Format(time.RFC3339), strings.Join(empty, "\n  "), howToExport)
 }

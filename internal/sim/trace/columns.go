@@ -81,6 +81,7 @@ type columns struct {
 	// load has the counts or the rates.
 	load                 column
 	host, agent, cluster column
+	service              column
 	where                []condition
 	// queued means that the duration is known to include waiting.
 	queued bool
@@ -94,7 +95,7 @@ type condition struct {
 // allIn reports whether a row has all the columns that a request needs.
 func (c *columns) allIn(row fields) bool {
 	has := func(c column) bool { _, has := row[c.name]; return has || !c.found() }
-	return has(c.time) && has(c.duration) && has(c.context) && has(c.generated) && has(c.load) &&
+	return has(c.time) && has(c.duration) && has(c.context) && has(c.generated) && has(c.load) && has(c.service) &&
 		!slices.ContainsFunc(c.where, func(w condition) bool { return !w.found() || !has(w.column) })
 }
 
@@ -163,14 +164,22 @@ func (t *table) choose(names []string) (bool, error) {
 	}
 	c.host, c.agent, c.cluster = f.find("", hostNames...), f.find("", agentNames...), f.find("", "upstreamcluster")
 	for _, name := range slices.Sorted(maps.Keys(o.Where)) {
-		field := f.find(name)
-		if !field.found() && slices.Contains(append(hostNames, "host"), normal(name)) {
-			field = c.host
-		}
-		c.where = append(c.where, condition{field, o.Where[name]})
+		c.where = append(c.where, condition{c.field(f, name), o.Where[name]})
+	}
+	if o.GroupBy != "" {
+		c.service = c.field(f, o.GroupBy)
 	}
 	t.columns, t.names = c, f.names
 	return true, nil
+}
+
+// field finds a column that the user has named. The host goes by any of its names.
+func (c *columns) field(f *finder, name string) column {
+	field := f.find(name)
+	if !field.found() && slices.Contains(append(hostNames, "host"), normal(name)) {
+		return c.host
+	}
+	return field
 }
 
 func (c *columns) chooseDuration(f *finder, o Options, envoy bool) bool {

@@ -27,8 +27,8 @@ func (t *table) warnOfOmissions(trace *Trace) {
 	if t.leftOut.probes > 0 {
 		trace.warn("left out %s, of probes or of connections without a request", words.Count(t.leftOut.probes, "line"))
 	}
-	if len(t.hosts) > 1 {
-		trace.warn("the requests go to several hosts, such as %.80q, and are replayed as one Service's: pick one with --where authority=HOST", t.hosts)
+	if len(t.hosts) > 1 && t.options.GroupBy == "" {
+		trace.warn("the requests go to several hosts, such as %.80q, and are replayed as one Service's: pick one with --where authority=HOST, or replay each with --group-by authority", t.hosts)
 	}
 	if t.inbound != "" && t.outbound {
 		trace.warn("the log has inbound and outbound lines, so a request may count twice: pick one side, as with --where %.80q", "upstream_cluster="+t.inbound)

@@ -62,7 +62,7 @@ func (t *table) addObject(content []byte) error {
 
 // addFields reports whether the row has the wanted columns. It looks for them anew only if it lacks the last row's.
 func (t *table) addFields(row fields) (bool, error) {
-	if t.columns == nil || !t.columns.allIn(row) {
+	if t.columns == nil || !t.columns.allIn(row) || t.options.GroupBy != "" && !t.columns.service.found() {
 		if found, err := t.choose(slices.Sorted(maps.Keys(row))); !found {
 			return false, err
 		}

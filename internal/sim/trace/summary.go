@@ -17,13 +17,15 @@ type Summary struct {
 	MedianDurationSeconds float64 `json:"median_duration_seconds"`
 	// Load is the mean of the requests at once, if none waited.
 	Load float64 `json:"load"`
+	// Services is set if the source tells them apart.
+	Services int `json:"services,omitempty"`
 	// Seed is set if the arrivals were drawn from counts.
 	Seed int `json:"seed,omitempty"`
 }
 
 // Summary takes the median from an even sample of a long trace.
 func (t *Trace) Summary() Summary {
-	s := Summary{Requests: len(t.Requests), SpanSeconds: t.Requests[len(t.Requests)-1].Arrival - t.Requests[0].Arrival}
+	s := Summary{Services: len(t.Services), Requests: len(t.Requests), SpanSeconds: t.Requests[len(t.Requests)-1].Arrival - t.Requests[0].Arrival}
 	var durations []float64
 	var busy float64
 	for i, r := range t.Requests {
@@ -43,6 +45,9 @@ func (t *Trace) Summary() Summary {
 func (s Summary) String() string {
 	text := fmt.Sprintf("%s in %v, %s a second; median duration %s s; load %s at once", words.Count(s.Requests, "request"),
 		span(s.SpanSeconds).Round(time.Second), figure(s.RequestsPerSecond), figure(s.MedianDurationSeconds), figure(s.Load))
+	if s.Services > 0 {
+		text = words.Count(s.Services, "Service") + ", " + text
+	}
 	if s.Seed != 0 {
 		text += fmt.Sprintf("; arrivals drawn from counts with the fixed seed %d", s.Seed)
 	}

@@ -21,6 +21,7 @@ const mostExamples = 5
 // table turns rows into requests, whatever format they came in.
 type table struct {
 	options Options
+	earlier tally
 	// columns is nil until a header is found.
 	columns *columns
 	// names are all of the header's, for messages.
@@ -35,6 +36,8 @@ type table struct {
 	loads []float64
 	// lead holds what to take off each row's time. A log may date a request by its end, and then that is its duration.
 	lead []float64
+	// services has the numbers of each Service's rows. Without GroupBy it is nil.
+	services map[string][]int32
 
 	leftOut struct{ lines, firstLine, probes, elsewhere int }
 	hosts   examples
@@ -59,8 +62,8 @@ func (e *examples) add(value string) {
 	}
 }
 
-func newTable(o Options) *table {
-	return &table{options: o, numbers: numbers{mark: o.DecimalMark}, dates: newDates(o.TimeLayout)}
+func newTable(o Options, earlier tally) *table {
+	return &table{options: o, earlier: earlier, numbers: numbers{mark: o.DecimalMark}, dates: newDates(o.TimeLayout)}
 }
 
 // absent knows how logs and exports write that there is no value.
@@ -112,8 +115,11 @@ func (t *table) add(cell func(column) string) error {
 	if !t.wanted(cell) {
 		return nil
 	}
-	if len(t.rows) == MostRequests {
+	if t.earlier.requests+len(t.rows) >= MostRequests {
 		return ErrTooLarge
+	}
+	if err := t.assign(cell); err != nil {
+		return err
 	}
 	c, r := t.columns, cells{cell: cell}
 	row := simulator.Request{Arrival: r.read(c.time, t.arrival)}
@@ -211,6 +217,9 @@ func (t *table) finish() (*Trace, error) {
 	if len(t.rows) == 0 {
 		return nil, t.noRequests()
 	}
+	if len(t.services) == 1 && t.services[unnamed] != nil {
+		return nil, fmt.Errorf("--group-by names %.40q, which no row has a value for; the fields are %.40q", t.options.GroupBy, t.names[:min(len(t.names), 30)])
+	}
 	if t.plain && t.columns.time.unit == 0 && looksLikeDays(t.rows) {
 		return nil, errors.New("the times look like a spreadsheet's dates, which count days: set --time-unit to d, or to s if they are seconds")
 	}
@@ -231,16 +240,17 @@ func (t *table) finish() (*Trace, error) {
 			return nil, err
 		}
 	} else {
-		sort(trace.Requests)
+		trace.Services = byService(t.services, t.rows)
+	}
+	for _, requests := range trace.lists() {
+		sort(requests)
 	}
 	t.warnOfMisreads(trace)
 
 	switch first := trace.Requests[0].Arrival; {
 	case t.dates.seen:
 		trace.Start = t.dates.origin.Add(time.Duration(toMicroseconds(first) * float64(time.Second)))
-		for i := range trace.Requests {
-			trace.Requests[i].Arrival = toMicroseconds(trace.Requests[i].Arrival - first)
-		}
+		trace.shift(-first)
 	case first >= firstEpoch && first <= lastEpoch:
 		trace.Start = time.UnixMicro(int64(first * 1e6)).UTC()
 	}
@@ -249,12 +259,12 @@ func (t *table) finish() (*Trace, error) {
 
 func (t *table) noRequests() error {
 	if t.leftOut.elsewhere == 0 {
-		return errors.New("the trace has no requests")
+		return fmt.Errorf("the trace has %ws", ErrEmpty)
 	}
 	if len(t.others) == 0 {
 		return fmt.Errorf("--where names %.40q, but the fields are %.40q", slices.Sorted(maps.Keys(t.options.Where)), t.names[:min(len(t.names), 30)])
 	}
-	return fmt.Errorf("no request matches --where; the trace has values such as %.80q", t.others)
+	return fmt.Errorf("%w matches --where; the trace has values such as %.80q", ErrEmpty, t.others)
 }
 
 // looksLikeDays reports whether the times, as days since 1900, are a few weeks of this century, with fractions finer than milliseconds.

@@ -10,8 +10,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"net/http"
-	"os"
 	"slices"
 	"strings"
 	"time"
@@ -27,16 +27,22 @@ import (
 const (
 	MostRequests = 10_000_000
 	MostBytes    = 2 << 30
+	MostServices = 1000
 	longestLine  = 1 << 20
 )
 
 // ErrTooLarge is the error for a trace beyond the limits.
 var ErrTooLarge = errors.New("the trace is larger than the limit of 10 million requests or 2 GiB")
 
+// ErrEmpty is what an error wraps if the source could be read, but has no request.
+var ErrEmpty = errors.New("no request")
+
 // Trace is what was read.
 type Trace struct {
 	// Requests are in order of arrival. Dates have become seconds from the earliest.
 	Requests []simulator.Request
+	// Services has the same requests by their Service's name, if the source tells Services apart. Each has one at least.
+	Services map[string][]simulator.Request
 	// Start is the date of the first arrival, or zero if the source has none.
 	Start time.Time
 	// Drawn means that the source had counts, and the arrivals were drawn with Seed.
@@ -54,6 +60,8 @@ type Options struct {
 	Duration time.Duration
 	// Where keeps only the rows whose fields have these values.
 	Where map[string]string
+	// GroupBy is the column that names each row's Service.
+	GroupBy string
 	// TimeUnit and DurationUnit are for plain numbers.
 	TimeUnit, DurationUnit time.Duration
 	// TimeLayout is a layout of Go's time package, for dates that are not recognised or are ambiguous.
@@ -79,7 +87,15 @@ var returnsToLineFeeds = runes.Map(func(r rune) rune {
 })
 
 // Read takes CSV, JSON or an access log, plain or in gzip.
-func Read(source io.Reader, o Options) (*Trace, error) {
+func Read(source io.Reader, o Options) (*Trace, error) { return new(tally).read(source, o) }
+
+// tally is what has been read so far, since the limits are on all files together.
+type tally struct {
+	files, requests int
+	bytes           int64
+}
+
+func (sofar *tally) read(source io.Reader, o Options) (*Trace, error) {
 	packed := bufio.NewReader(source)
 	source = packed
 	if magic, _ := packed.Peek(2); string(magic) == "\x1f\x8b" {
@@ -88,14 +104,14 @@ func Read(source io.Reader, o Options) (*Trace, error) {
 			return nil, fmt.Errorf("unpacking it: %w", err)
 		}
 	}
-	limited := &io.LimitedReader{R: source, N: MostBytes + 1}
+	limited := &io.LimitedReader{R: source, N: MostBytes + 1 - sofar.bytes}
 	text := bufio.NewReaderSize(transform.NewReader(limited, unicode.BOMOverride(transform.Nop)), longestLine)
 	head, err := text.Peek(longestLine)
 	if bytes.ContainsRune(head, '\r') && !bytes.ContainsRune(bytes.TrimSpace(head), '\n') {
 		text = bufio.NewReaderSize(transform.NewReader(text, returnsToLineFeeds), longestLine)
 		head, err = text.Peek(longestLine)
 	}
-	t, isText := newTable(o), strings.HasPrefix(http.DetectContentType(head), "text/")
+	t, isText := newTable(o, *sofar), strings.HasPrefix(http.DetectContentType(head), "text/")
 	switch head = bytes.TrimSpace(head); {
 	case err != nil && !errors.Is(err, io.EOF):
 	case spreadJSON.Match(head):
@@ -107,6 +123,7 @@ func Read(source io.Reader, o Options) (*Trace, error) {
 	default:
 		err = t.readCSV(text)
 	}
+	sofar.files, sofar.bytes = sofar.files+1, MostBytes+1-limited.N
 	switch {
 	case limited.N <= 0:
 		return nil, ErrTooLarge
@@ -127,27 +144,27 @@ func sort(requests []simulator.Request) {
 	})
 }
 
-// ReadFile is Read for a file. It refuses one that is too large without reading it.
-func ReadFile(path string, o Options) (*Trace, error) {
-	file, err := os.Open(path)
-	if err != nil {
-		return nil, errors.Unwrap(err) // The caller names the file.
-	}
-	defer file.Close()
-	if info, err := file.Stat(); err == nil && info.Size() > MostBytes {
-		return nil, ErrTooLarge
-	}
-	return Read(file, o)
+// lists returns Requests, and each Service's.
+func (t *Trace) lists() [][]simulator.Request {
+	return append(slices.Collect(maps.Values(t.Services)), t.Requests)
 }
 
-// Multiply returns each request so many times, spread over a second. That keeps the trace's shape, noise included.
-func Multiply(requests []simulator.Request, times int) ([]simulator.Request, error) {
+// Multiply has each request come so many times, spread over a second. That keeps the trace's shape, noise included.
+func (t *Trace) Multiply(times int) error {
 	if times == 1 {
-		return requests, nil
+		return nil
 	}
-	if len(requests) > MostRequests/times {
-		return nil, ErrTooLarge
+	if len(t.Requests) > MostRequests/times {
+		return ErrTooLarge
 	}
+	t.Requests = multiply(t.Requests, times)
+	for name, requests := range t.Services {
+		t.Services[name] = multiply(requests, times)
+	}
+	return nil
+}
+
+func multiply(requests []simulator.Request, times int) []simulator.Request {
 	multiplied := make([]simulator.Request, 0, times*len(requests))
 	for _, request := range requests {
 		for i := range times {
@@ -155,17 +172,23 @@ func Multiply(requests []simulator.Request, times int) ([]simulator.Request, err
 		}
 	}
 	sort(multiplied)
-	return multiplied, nil
+	return multiplied
 }
+
+// BundledPool names the bundled trace that has many Services.
+const BundledPool = "functions"
 
 //go:embed bundled/*.csv.gz
 var bundled embed.FS
 
-// Bundled returns one of the Azure LLM inference traces: conv or code.
+// Bundled returns one of Azure's traces: conv or code, of an LLM's requests, or functions, of many Services' counts.
 func Bundled(name string, o Options) (*Trace, error) {
 	packed, err := bundled.ReadFile("bundled/" + name + ".csv.gz")
 	if err != nil {
-		return nil, fmt.Errorf("there is no bundled trace %q: use conv or code", name)
+		return nil, fmt.Errorf("there is no bundled trace %q: use conv, code or functions", name)
+	}
+	if name == BundledPool {
+		o.TimeColumn, o.CountColumn, o.GroupBy, o.Duration = "second", "requests", "function", cmp.Or(o.Duration, 10*time.Second)
 	}
 	return Read(bytes.NewReader(packed), o)
 }

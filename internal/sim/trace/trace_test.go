@@ -121,7 +121,7 @@ func TestErrorsNameTheCause(t *testing.T) {
 }
 
 func TestBundled(t *testing.T) {
-	for name, want := range map[string]int{"conv": 19366, "code": 8819} {
+	for name, want := range map[string]int{"conv": 19366, "code": 8819, "functions": 62770} {
 		if got, err := Bundled(name, DefaultOptions()); err != nil || len(got.Requests) != want || got.Warnings != nil {
 			t.Errorf("%s: %v, or not %d requests without a warning", name, err, want)
 		}
