@@ -3,12 +3,15 @@ package cli
 import (
 	"errors"
 	"fmt"
+	"os"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/prometheus/common/model"
 	"github.com/spf13/cobra"
 
+	"github.com/headroom/headroom/internal/base/words"
 	"github.com/headroom/headroom/internal/sim/prometheus"
 	"github.com/headroom/headroom/internal/sim/simulator"
 	"github.com/headroom/headroom/internal/sim/trace"
@@ -16,11 +19,12 @@ import (
 
 // source is the flags that say where the requests of a simulation come from.
 type source struct {
-	reading                    trace.Options
-	path, bundled, decimalMark string
-	timeUnit, durationUnit     string
-	where                      []string
-	multiply                   int
+	reading                trace.Options
+	paths                  []string
+	bundled, decimalMark   string
+	timeUnit, durationUnit string
+	where                  []string
+	multiply               int
 
 	server       prometheus.Server
 	query        prometheus.Query
@@ -28,24 +32,26 @@ type source struct {
 }
 
 // fileFlags have a meaning only for a file.
-var fileFlags = []string{"where", "time-column", "duration-column", "count-column", "rate-column", "time-unit", "duration-unit", "time-layout", "decimal-mark"}
+var fileFlags = []string{"where", "group-by", "time-column", "duration-column", "count-column", "rate-column", "time-unit", "duration-unit", "time-layout", "decimal-mark"}
 
 func (s *source) addFlags(command *cobra.Command) {
 	s.reading = trace.DefaultOptions()
 	f := command.Flags()
-	f.StringVar(&s.path, "trace", "", "the `FILE` of a trace, an access log or counts, or - for standard input")
-	f.StringVar(&s.bundled, "bundled", "conv", "which bundled trace to replay: conv or code")
+	const oneSeries = "only one column is read: export the sum of the series"
+	f.StringArrayVar(&s.paths, "trace", nil, "the `FILE` of a trace, an access log or counts, or - for standard input; several are merged")
+	f.StringVar(&s.bundled, "bundled", "conv", "which bundled trace to replay: conv, code, or functions for a pool")
 	f.StringVar(&s.server.URL, "prometheus", "", "read the SERVICE's request metrics from the Prometheus at this `URL`")
-	f.StringVarP(&s.query.Namespace, "namespace", "n", "default", "the SERVICE's `NAMESPACE`")
+	f.StringVarP(&s.query.Namespace, "namespace", "n", "default", "the SERVICE's `NAMESPACE`; without a SERVICE, all of its Services are a pool")
 	f.StringVar(&s.since, "since", "1d", "how much to read from Prometheus, such as 12h or 7d")
 	f.StringVar(&s.until, "until", "", "when that ends, such as 2026-03-02T15:00:00Z (default now)")
 	f.StringVar(&s.server.TokenFile, "token-file", "", "a `FILE` with a bearer token for Prometheus")
 	f.StringVar(&s.server.CAFile, "ca-file", "", "a `FILE` with the certificate of the authority that signed Prometheus'")
 	f.StringArrayVar(&s.where, "where", nil, "keep only the rows with `FIELD=VALUE`, such as authority=app.example.com; may be repeated")
+	f.Func("group-by", "the `COLUMN` that names each row's Service, to replay them all as a pool", once(&s.reading.GroupBy, "only one column can name the Service"))
 	f.StringVar(&s.reading.TimeColumn, "time-column", "", "the column of arrivals (default time, timestamp, arrival or start_time)")
 	f.StringVar(&s.reading.DurationColumn, "duration-column", "", "the column of durations (default a service time, else duration or latency, else ContextTokens and GeneratedTokens)")
-	f.Func("count-column", "the `COLUMN` that counts the requests since the row before", once(&s.reading.CountColumn))
-	f.Func("rate-column", "the `COLUMN` of requests a second", once(&s.reading.RateColumn))
+	f.Func("count-column", "the `COLUMN` that counts the requests since the row before", once(&s.reading.CountColumn, oneSeries))
+	f.Func("rate-column", "the `COLUMN` of requests a second", once(&s.reading.RateColumn, oneSeries))
 	f.DurationVar(&s.reading.Duration, "duration", 0, "how long every request takes, whatever the source says")
 	f.StringVar(&s.timeUnit, "time-unit", "", "the unit of arrivals that are plain numbers: ns, us, ms, s, m, h or d (default as the column's name says, else s)")
 	f.StringVar(&s.durationUnit, "duration-unit", "", "the same for durations")
@@ -63,10 +69,12 @@ func (s *source) addFlags(command *cobra.Command) {
 }
 
 // once is for a flag that must not be repeated: otherwise the last column would silently replace the others.
-func once(column *string) func(string) error {
+func once(column *string, ifRepeated string) func(string) error {
 	return func(name string) error {
 		if *column != "" {
-			return errors.New("only one column is read: export the sum of the series")
+			return errors.New(ifRepeated)
+		} else if name == "" {
+			return errors.New("it must name a column")
 		}
 		*column = name
 		return nil
@@ -75,6 +83,19 @@ func once(column *string) func(string) error {
 
 func (s *source) isBundled(command *cobra.Command) bool {
 	return !command.Flags().Changed("trace") && !command.Flags().Changed("prometheus")
+}
+
+// severalServices returns the flags that make the requests those of a pool, or "".
+func (s *source) severalServices() string {
+	switch {
+	case s.reading.GroupBy != "":
+		return "--group-by"
+	case s.bundled == trace.BundledPool:
+		return "--bundled " + trace.BundledPool
+	case s.server.URL != "" && s.query.Service == "":
+		return "--namespace without a Service's name"
+	}
+	return ""
 }
 
 func (s *source) check(command *cobra.Command, args []string) error {
@@ -112,14 +133,29 @@ func (s *source) check(command *cobra.Command, args []string) error {
 		}
 	}
 	if len(args) > 0 {
-		return fmt.Errorf("%q is a Service's name only with --prometheus; a file comes after --trace", args[0])
+		return fmt.Errorf("%q is a Service's name only with --prometheus; each file comes after a --trace of its own", args[0])
+	}
+	for i, path := range s.paths {
+		if path == "-" && slices.Contains(s.paths[:i], path) {
+			return errors.New("--trace - is given twice, but standard input can be read only once")
+		} else if slices.ContainsFunc(s.paths[:i], func(earlier string) bool { return sameFile(earlier, path) }) {
+			say(command.ErrOrStderr(), "Warning: %s is given twice, so its requests count twice.", path)
+		}
 	}
 	return nil
 }
 
+func sameFile(a, b string) bool {
+	first, firstErr := os.Stat(a)
+	second, secondErr := os.Stat(b)
+	return firstErr == nil && secondErr == nil && os.SameFile(first, second)
+}
+
 func (s *source) checkQuery(command *cobra.Command, args []string) error {
-	if err := oneService(command, args); err != nil {
-		return err
+	if len(args) == 1 && args[0] != "" {
+		s.query.Service = args[0]
+	} else if len(args) > 0 || !command.Flags().Changed("namespace") {
+		return errors.New("name one Knative Service, or only a namespace with -n to replay all of its Services as a pool")
 	}
 	since, err := model.ParseDuration(s.since)
 	if err != nil || time.Duration(since) < time.Minute || time.Duration(since) > simulator.LongestReplay {
@@ -131,7 +167,7 @@ func (s *source) checkQuery(command *cobra.Command, args []string) error {
 			return errors.New("--until must be a time such as 2026-03-02T15:00:00Z")
 		}
 	}
-	s.query.Service, s.query.Duration, s.query.From, s.query.To = args[0], s.reading.Duration, until.Add(-time.Duration(since)), until
+	s.query.Duration, s.query.From, s.query.To = s.reading.Duration, until.Add(-time.Duration(since)), until
 	return nil
 }
 
@@ -147,21 +183,25 @@ func parseUnit(flag, unit string) (time.Duration, error) {
 
 // read returns the trace that the flags name, with a title for it.
 func (s *source) read(command *cobra.Command) (title string, t *trace.Trace, err error) {
-	switch title = s.path; {
+	switch {
 	case s.isBundled(command):
-		title = "Azure LLM trace " + s.bundled
+		if title = "Azure LLM trace " + s.bundled; s.bundled == trace.BundledPool {
+			title = "Azure Functions trace"
+		}
 		t, err = trace.Bundled(s.bundled, s.reading)
 	case command.Flags().Changed("prometheus"):
-		title = s.query.Namespace + "/" + s.query.Service + " in Prometheus"
+		title = strings.TrimSuffix(s.query.Namespace+"/"+s.query.Service, "/") + " in Prometheus"
 		t, err = prometheus.Read(command.Context(), s.server, s.query)
-	case s.path == "-":
-		title = "standard input"
-		t, err = trace.Read(command.InOrStdin(), s.reading)
 	default:
-		t, err = trace.ReadFile(s.path, s.reading)
+		if title = trace.Name(s.paths[0]); len(s.paths) > 1 {
+			title += " and " + words.Count(len(s.paths)-1, "more file")
+		}
+		if t, err = trace.ReadFiles(s.paths, command.InOrStdin(), s.reading); err != nil {
+			return "", nil, err
+		}
 	}
 	if err == nil {
-		t.Requests, err = trace.Multiply(t.Requests, s.multiply)
+		err = t.Multiply(s.multiply)
 	}
 	if err != nil {
 		return "", nil, fmt.Errorf("%s: %w", title, err)

@@ -1,133 +1,98 @@
-// Package recommend searches for the cheapest settings that keep waiting within a target.
+// Package recommend searches for the cheapest settings, or the fewest GPUs, that keep waiting within a target.
 package recommend
 
 import (
 	"cmp"
-	"fmt"
-	"maps"
 	"math"
 	"slices"
-	"strconv"
+	"time"
 
-	"knative.dev/serving/pkg/apis/autoscaling"
-
-	"github.com/headroom/headroom/internal/knative/annotations"
 	"github.com/headroom/headroom/internal/sim/simulator"
-	"github.com/headroom/headroom/pkg/apis/settings"
 )
 
 // Trial is one replay.
 type Trial struct {
 	// Family is the kind of setting that was varied, and Settings includes the user's own.
 	Family   string            `json:"-"`
+	Stock    bool              `json:"-"`
 	Settings map[string]string `json:"settings,omitzero"`
 	*simulator.Result
 }
 
-// family is a range of settings in which a higher step costs more and waits less.
-type family struct {
-	name     string
-	steps    int
-	settings func(step int) map[string]string
+// Advice is the outcome of a search. Its figures are those of the part that was tuned on.
+type Advice struct {
+	Trials []Trial
+	// Picks has the best Trial on stock, and then on Headroom. It leaves stock out for fibers, and Headroom with Options.Stock.
+	Picks []Trial
+	// HeldOutFrom is the time from the first arrival at which the part begins that the search has not seen, or 0 if it saw all.
+	HeldOutFrom time.Duration
 }
 
-// Search is a search that has not run yet.
-type Search struct {
-	requests []simulator.Request
-	base     simulator.Options
-	target   float64
-	families []family
-}
-
-// New prepares a search around the user's options, for a target in percent.
-func New(requests []simulator.Request, base simulator.Options, target float64) (*Search, error) {
-	base.Points = 1
-	result, err := simulator.Run(requests, base)
+// Recommend tunes on the first part of the requests, around the user's options, for a target in percent. It calls progress after each replay.
+func Recommend(requests []simulator.Request, base simulator.Options, target float64, progress func()) (*Advice, error) {
+	advice := &Advice{}
+	if at, seen := split(requests, base); seen > 0 {
+		advice.HeldOutFrom, requests = at, requests[:seen]
+		// The held-out part has no climb from one pod, so that must not decide.
+		base.Warmup = max(base.Warmup, min(settling(base), length(requests)/2))
+	}
+	s, err := survey(requests, base, target, progress)
 	if err != nil {
 		return nil, err
 	}
-	// With as much as ever ran at once, nothing waits.
-	most, floor := int(min(result.Timeline[0].Demand, 10000)), "min-scale"
-	if base.Settings["fiber-template"] != "" {
-		floor = "min-fibers"
-	}
-	base.Points = 0
-	s := &Search{requests: requests, base: base, target: target}
-
-	for _, utilization := range []string{"70", "100"} {
-		add := func(name, setting string, steps int, value func(int) string) {
-			s.families = append(s.families, family{name, steps, func(step int) map[string]string {
-				settings := map[string]string{setting: value(step)}
-				if utilization != "70" {
-					settings["target-utilization-percentage"] = utilization
-				}
-				return settings
-			}})
-		}
-		add(floor, floor, min(most, s.ceiling(floor))+1, strconv.Itoa)
-		if !base.Stock {
-			add("a count", "scale-buffer", most+1, strconv.Itoa)
-			add("a percentage", "scale-buffer", 201, func(step int) string { return fmt.Sprint(5*step, "%") })
+	for range refinements {
+		if err := s.run(s.variations()); err != nil {
+			return nil, err
 		}
 	}
-	if waits := []string{"50", "20", "10", "5", "2", "1", "0.5", "0.2", "0.1", "0.01"}; !base.Stock {
-		s.families = append(s.families, family{"auto", len(waits), func(step int) map[string]string {
-			return map[string]string{"scale-buffer": "auto", "scale-buffer-wait-percentage": waits[step]}
-		}})
+	advice.Trials = s.trials
+	for _, stock := range s.sides() {
+		advice.Picks = append(advice.Picks, s.leader(stock).best)
 	}
-	return s, nil
+	return advice, nil
 }
 
-// ceiling returns the user's upper bound on a floor.
-func (s *Search) ceiling(floor string) int {
-	given := annotations.Prefixed(s.base.Settings)
-	if floor == "min-fibers" {
-		defaults, _ := settings.FromConfigMap(nil)
-		inForce, _ := defaults.WithAnnotations(given) // The replay reports any problem.
-		return int(inForce.Fibers.Max)
+// Survey tries each kind of setting by itself, on all the requests.
+func Survey(requests []simulator.Request, base simulator.Options, target float64, progress func()) ([]Trial, error) {
+	s, err := survey(requests, base, target, progress)
+	if err != nil {
+		return nil, err
 	}
-	if n, err := strconv.Atoi(autoscaling.MaxScaleAnnotation.Value(given)); err == nil && n > 0 {
-		return n
-	}
-	return math.MaxInt
+	return s.trials, nil
 }
 
-// MostTrials returns how many replays Run may make.
-func (s *Search) MostTrials() (trials int) {
-	for _, f := range s.families {
-		trials += int(math.Ceil(math.Log2(float64(f.steps + 1))))
-	}
-	return trials
+// AsGood reports whether a result misses the target by no more than another, on at most 2% more pods.
+func AsGood(result, other *simulator.Result, target float64) bool {
+	return result.WaitedPercent <= max(other.WaitedPercent, target) && result.MeanPods <= 1.02*other.MeanPods
 }
 
-// Run bisects each family, and returns every trial. It calls progress after each.
-func (s *Search) Run(progress func()) ([]Trial, error) {
-	var trials []Trial
-	for _, f := range s.families {
-		for low, high := 0, f.steps; low < high; progress() {
-			step, o := (low+high)/2, s.base
-			o.Settings = map[string]string{}
-			maps.Copy(o.Settings, s.base.Settings)
-			maps.Copy(o.Settings, f.settings(step))
-			result, err := simulator.Run(s.requests, o)
-			if err != nil {
-				return nil, err
-			}
-			result.Starts = nil
-			if trials = append(trials, Trial{f.name, o.Settings, result}); result.WaitedPercent <= s.target {
-				high = step
-			} else {
-				low = step + 1
-			}
-		}
-	}
-	return trials, nil
+const day = 24 * time.Hour
+
+func length(requests []simulator.Request) time.Duration {
+	return time.Duration((requests[len(requests)-1].Arrival - requests[0].Arrival) * float64(time.Second))
 }
 
-// Best returns the cheapest trial that meets the target or, with false, the one that comes closest.
-func Best(trials []Trial, target float64) (Trial, bool) {
-	best := slices.MinFunc(trials, func(a, b Trial) int {
-		return cmp.Or(cmp.Compare(max(a.WaitedPercent, target), max(b.WaitedPercent, target)), cmp.Compare(a.MeanPods, b.MeanPods))
-	})
-	return best, best.WaitedPercent <= target
+// settling is about how long a replay takes to climb from one pod, and to shed an overshoot.
+func settling(o simulator.Options) time.Duration { return 4*time.Minute + 2*o.Startup }
+
+// split returns when the second half begins, and how many requests come before. Both are 0 if a half would tell too little,
+// or would lack the rollout.
+func split(requests []simulator.Request, o simulator.Options) (at time.Duration, before int) {
+	const fewest = 100
+	whole := length(requests)
+	at = ((o.Warmup + whole) / 2).Round(time.Second)
+	// With whole days, neither part has more of the night.
+	if days := time.Duration(math.Ceil(float64(whole.Round(day)/day)/2)) * day; whole > 2*day-time.Hour && o.Warmup < days/2 {
+		at = days
+	}
+	from := func(at time.Duration) int {
+		i, _ := slices.BinarySearchFunc(requests, at.Seconds(), func(r simulator.Request, at float64) int {
+			return cmp.Compare(r.Arrival-requests[0].Arrival, at)
+		})
+		return i
+	}
+	if before = from(at); o.RolloutAt > 0 || whole-at < 2*settling(o) || min(before-from(o.Warmup), len(requests)-before) < fewest {
+		return 0, 0
+	}
+	return at, before
 }

@@ -37,14 +37,23 @@ type Page struct {
 	Title, Conditions string
 	// WarmupSeconds is left out of the plots, as it is of the figures.
 	WarmupSeconds float64
-	// Runs are drawn over time, and together with the Trials by cost.
-	Runs   []Run
-	Trials []recommend.Trial
+	Notes         []string
+	// Runs are drawn over time. The Marked ones are drawn among the Trials, so they are of the same requests as those.
+	Runs, Marked []Run
+	Trials       []recommend.Trial
 }
 
 type figure struct {
 	Title, Caption string
-	Image          template.URL
+	draw           func() (*plot.Plot, error)
+}
+
+// content is what any page has beside its figures. A table's first row is its header.
+type content struct {
+	Title, Conditions string
+	Summary           [][]string
+	Notes             []string
+	Details           [][]string
 }
 
 var (
@@ -60,17 +69,46 @@ var (
 	}
 )
 
+// Table has a header, and a row for each Run.
+func Table(runs []Run) [][]string {
+	rows := [][]string{{"Autoscaler", "Waited", "p99 wait", "Mean pods", "Peak pods", "Timed out"}}
+	for _, r := range runs {
+		rows = append(rows, []string{
+			r.Name, percent(r.WaitedPercent), fmt.Sprintf("%.2f s", r.WaitP99Seconds), fmt.Sprintf("%.1f", r.MeanPods), fmt.Sprint(r.PeakPods), fmt.Sprint(r.TimedOut),
+		})
+	}
+	return withoutZeros(rows)
+}
+
+func percent(value float64) string { return fmt.Sprintf("%.2f%%", value) }
+
+// withoutZeros leaves out a table's last column if that has only zeros.
+func withoutZeros(rows [][]string) [][]string {
+	last := len(rows[0]) - 1
+	if !slices.ContainsFunc(rows[1:], func(row []string) bool { return row[last] != "0" }) {
+		for i := range rows {
+			rows[i] = rows[i][:last]
+		}
+	}
+	return rows
+}
+
 // Write writes the page.
 func (p Page) Write(w io.Writer) error {
-	var figures []figure
-	for _, f := range []struct {
-		title, caption string
-		draw           func() (*plot.Plot, error)
-	}{
+	return content{Title: p.Title, Conditions: p.Conditions, Summary: Table(p.Runs), Notes: p.Notes}.write(w, []figure{
 		{"Demand and capacity", "Demand is the requests that would run at once if none had to wait. Where it is above a capacity, requests wait.", p.capacity},
 		{"Waits", "The longest wait of a request that arrived at that time.", p.waits},
-		{"Cost against waiting", "Each mark is one setting. Lower left is better.", p.tradeOff},
-	} {
+		{"Cost against waiting", "Each mark is one setting, on the requests that the search saw. Lower left is better.", p.tradeOff},
+	})
+}
+
+func (c content) write(w io.Writer, figures []figure) error {
+	type picture struct {
+		Title, Caption string
+		Image          template.URL
+	}
+	var pictures []picture
+	for _, f := range figures {
 		drawn, err := f.draw()
 		if err != nil {
 			return err
@@ -79,12 +117,12 @@ func (p Page) Write(w io.Writer) error {
 		if err != nil {
 			return err
 		}
-		figures = append(figures, figure{f.title, f.caption, image})
+		pictures = append(pictures, picture{f.Title, f.Caption, image})
 	}
 	return page.Execute(w, struct {
-		Page
-		Figures []figure
-	}{p, figures})
+		content
+		Figures []picture
+	}{c, pictures})
 }
 
 // encode makes an image of the plot, in which a name from the user can be nothing but text.
@@ -119,9 +157,11 @@ func roomForLegend(p *plot.Plot, entries int) *plot.Plot {
 
 func (p Page) line(to *plot.Plot, run Run, name string, c color.Color, value func(simulator.Point) float64) error {
 	var points plotter.XYs
+	label, unit := timeAxis(run.Timeline[len(run.Timeline)-1].At)
+	to.X.Label.Text = label
 	for i, point := range run.Timeline {
 		if point.At >= p.WarmupSeconds || i == len(run.Timeline)-1 {
-			points = append(points, plotter.XY{X: point.At / 60, Y: value(point)})
+			points = append(points, plotter.XY{X: point.At / unit, Y: value(point)})
 		}
 	}
 	line, err := plotter.NewLine(points)
@@ -143,10 +183,16 @@ func (p Page) overTime(drawn *plot.Plot, value func(simulator.Point) float64) (*
 	return roomForLegend(drawn, len(p.Runs)+1), nil
 }
 
-const timeAxis = "Minutes from the first request"
+// timeAxis returns the label for so many seconds, and the seconds in its unit.
+func timeAxis(seconds float64) (string, float64) {
+	if seconds > 6*3600 {
+		return "Hours from the first request", 3600
+	}
+	return "Minutes from the first request", 60
+}
 
 func (p Page) capacity() (*plot.Plot, error) {
-	drawn := newPlot(timeAxis, "Requests at once")
+	drawn := newPlot("", "Requests at once")
 	if err := p.line(drawn, p.Runs[0], "Demand", grey, func(point simulator.Point) float64 { return point.Demand }); err != nil {
 		return nil, err
 	}
@@ -154,13 +200,17 @@ func (p Page) capacity() (*plot.Plot, error) {
 }
 
 func (p Page) waits() (*plot.Plot, error) {
-	return p.overTime(newPlot(timeAxis, "Seconds"), func(point simulator.Point) float64 { return point.Wait })
+	return p.overTime(newPlot("", "Seconds"), func(point simulator.Point) float64 { return point.Wait })
 }
 
 func (p Page) tradeOff() (*plot.Plot, error) {
 	drawn, families := newPlot("Mean pods", "Requests that waited (%)"), map[string]plotter.XYs{}
 	for _, trial := range p.Trials {
-		families[trial.Family] = append(families[trial.Family], plotter.XY{X: trial.MeanPods, Y: trial.WaitedPercent})
+		family := trial.Family
+		if trial.Stock {
+			family = "stock's settings"
+		}
+		families[family] = append(families[family], plotter.XY{X: trial.MeanPods, Y: trial.WaitedPercent})
 	}
 	mark := func(name string, points plotter.XYs, style draw.GlyphStyle) error {
 		scatter, err := plotter.NewScatter(points)
@@ -176,9 +226,9 @@ func (p Page) tradeOff() (*plot.Plot, error) {
 			return nil, err
 		}
 	}
-	for i, run := range p.Runs {
+	for i, run := range p.Marked {
 		point := plotter.XYs{{X: run.MeanPods, Y: run.WaitedPercent}}
-		if err := mark(run.Name, point, draw.GlyphStyle{Color: palette[i%len(palette)], Radius: 5, Shape: draw.CircleGlyph{}}); err != nil {
+		if err := mark(run.Name, point, draw.GlyphStyle{Color: palette[(len(p.Runs)-len(p.Marked)+i)%len(palette)], Radius: 5, Shape: draw.CircleGlyph{}}); err != nil {
 			return nil, err
 		}
 	}
