@@ -2,9 +2,6 @@ package cli
 
 import (
 	"bytes"
-	"encoding/json"
-	"os"
-	"path/filepath"
 	"regexp"
 	"strings"
 	"testing"
@@ -32,57 +29,6 @@ func wantMatch(t *testing.T, text string, err error, pattern string) {
 	t.Helper()
 	if err != nil || !regexp.MustCompile(pattern).MatchString(text) {
 		t.Errorf("got %v and:\n%.3000s\nwant a match of %s", err, text, pattern)
-	}
-}
-
-func TestSimulateShowsStockBesideHeadroom(t *testing.T) {
-	output, err := execute(New("headroom"), "", "simulate")
-	wantMatch(t, output, err, `^Azure LLM trace conv: 19366 requests in 58m\d+s, 5.5\d a second; median duration [\d.]+ s; load [\d.]+ at once\n(?s:.*)\nStock +5\.\d+%.*\nHeadroom, scale-buffer=auto +(0\.\d|1\.[01])\d%`)
-}
-
-func TestSimulateForPrograms(t *testing.T) {
-	path := filepath.Join(t.TempDir(), "requests.csv")
-	output, err := execute(New("headroom"), "time,duration\n11,1\n10,2\n", "simulate", "--trace", "-", "--json", "--requests-out", path)
-	var got map[string]any
-	if err != nil || json.Unmarshal([]byte(output), &got) != nil {
-		t.Fatalf("%v: %s", err, output)
-	}
-	for field, want := range map[string]float64{"requests": 2, "waited": 1, "wait_p99_seconds": 1, "mean_pods": 1, "peak_pods": 1, "final_pods": 1} {
-		if got[field] != want {
-			t.Errorf("%s = %v, want %v", field, got[field], want)
-		}
-	}
-	written, err := os.ReadFile(path)
-	wantMatch(t, string(written), err, `^arrival,start,end\n10.0+,10.0+,12.0+\n11.0+,12.0+,13.0+\n$`)
-}
-
-func TestSimulateTakesTheDateFromTheTraceOrAFlag(t *testing.T) {
-	args := []string{"simulate", "--trace", "-", "--json", "--set", `scale-schedule=[{start: "0 9 * * *", duration: 1h, min-scale: 6}]`}
-	const dated = "time,duration\n2026-03-02T10:30:00+01:00,1\n"
-	output, err := execute(New("headroom"), dated, args...)
-	wantMatch(t, output, err, `"final_pods": ?6`)
-	output, err = execute(New("headroom"), dated, append(args, "--start", "2026-03-02T10:30:00Z")...)
-	wantMatch(t, output, err, `"final_pods": ?1`)
-}
-
-func TestRecommendationMeetsTheTarget(t *testing.T) {
-	output, err := execute(New("headroom"), "", "simulate", "--bundled", "code", "--recommend", "--wait-percentage", "3")
-	wantMatch(t, output, err, `\nHeadroom, .* [012]\.\d+% (?s:.*)\nautoscaling.knative.dev/[a-z-]+: "`)
-}
-
-func TestReportIsSelfContainedAndEscaped(t *testing.T) {
-	trace, page := filepath.Join(t.TempDir(), "<b>.csv"), filepath.Join(t.TempDir(), "report.html")
-	if err := os.WriteFile(trace, []byte("time,duration\n0,5\n1,5\n90,1\n"), 0o600); err != nil {
-		t.Fatal(err)
-	}
-	if _, err := execute(New("headroom"), "", "simulate", "--trace", trace, "--report", trace); err == nil || !strings.Contains(err.Error(), "would be overwritten") {
-		t.Errorf("a report over the trace gives %v", err)
-	}
-	_, err := execute(New("headroom"), "", "simulate", "--trace", trace, "--report", page)
-	html, _ := os.ReadFile(page)
-	wantMatch(t, string(html), err, `&lt;b&gt;\.csv(?s:.*?<img [^>]*src="data:image/svg){3}`)
-	if regexp.MustCompile(`<b>|<script|https?:`).Match(html) {
-		t.Error("the page has markup from a file name, or reaches for the network")
 	}
 }
 

@@ -101,7 +101,7 @@ func (s *simulation) sizing(runs []report.PoolRun, fewest []int) (lines []string
 			continue
 		}
 		unlimited := run.Totals[recommend.Unlimited]
-		lines = append(lines, fmt.Sprintf("%s: no number of GPUs lets at most %g%% wait. With all that it asks for, %s at the peak, %.2f%% wait for pods to start.",
+		lines = append(lines, fmt.Sprintf("%s: more GPUs do not bring the waiting to %g%%. With all that it asks for, %s at the peak, %.2f%% wait.",
 			run.Name, s.waitTarget, words.Count(unlimited.PeakPods, "GPU"), unlimited.WaitedPercent))
 	}
 	return lines

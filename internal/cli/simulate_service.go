@@ -36,17 +36,19 @@ func (s *simulation) runService() error {
 		}
 	}
 
+	for i := range sides {
+		// The part that was tuned on is still replayed, so that the held-out one finds the pods and what auto has learned.
+		if sides[i].Warmup = max(s.Warmup, advice.HeldOutFrom); s.report != "" {
+			sides[i].Points = report.Points
+		}
+	}
+	results, err := recommend.RunEach(s.trace.Requests, sides)
+	if err != nil {
+		return err
+	}
 	var runs []report.Run
 	for i, o := range sides {
-		// The part that was tuned on is still replayed, so that the held-out one finds the pods and what auto has learned.
-		if o.Warmup = max(o.Warmup, advice.HeldOutFrom); s.report != "" {
-			o.Points = report.Points
-		}
-		result, err := simulator.Run(s.trace.Requests, o)
-		if err != nil {
-			return err
-		}
-		runs = append(runs, report.Run{Name: runName(o, o.Stock && i >= len(sides)-len(advice.Picks)), Result: result})
+		runs = append(runs, report.Run{Name: runName(o, o.Stock && i >= len(sides)-len(advice.Picks)), Result: results[i]})
 	}
 	if err := s.present(runs, advice); err != nil || !s.recommend || advice.Picks[len(advice.Picks)-1].WaitedPercent <= s.waitTarget {
 		return err

@@ -44,7 +44,7 @@ func TestTheReadme(t *testing.T) {
 
 	revision := s.Deploy(kit.Sleeper(0, kit.Settings{"window": "60s", "min-scale": "1"}))
 	s.AwaitServing(revision)
-	s.Check(shell(line(`(?s)kubectl -n knative-serving patch .*?images.txt\)`), "image updated"))
+	s.Check(shell(line(`(?s)kubectl apply -f dist/headroom.yaml .*?images.txt\)`), "image updated"))
 	s.AwaitAutoscaler()
 	s.Check(shell(line("headroom doctor"), `is Headroom: registry.example.com/headroom/autoscaler:`))
 	load := s.Load(kit.Name, 2.4, time.Second)

@@ -72,13 +72,17 @@ func write(t *testing.T, name, text string) string {
 	return path
 }
 
-// requestMetrics has the load under the Services direct, joined and old, and twice under long, two days apart.
+const hostile = `b"} or {a="\`
+
+// requestMetrics has the load under the Services direct, joined, old and hostile, and twice under long, two days apart.
 func requestMetrics() (all []series) {
 	const name = "kn_serving_invocation_duration_seconds"
 	for suffix, amount := range map[string]func(simulator.Request) float64{
 		"_count": func(simulator.Request) float64 { return 1 }, "_sum": func(r simulator.Request) float64 { return r.Duration },
 	} {
 		scrapes(&all, name+suffix, of("direct"), 0, amount)
+		scrapes(&all, name+suffix, of(hostile), 0, amount)
+		scrapes(&all, name+suffix, of("idle"), 0, func(simulator.Request) float64 { return 0 })
 		scrapes(&all, name+suffix, model.LabelSet{"job": "joined"}, 0, amount)
 		scrapes(&all, name+suffix, of("long"), -48*time.Hour, amount)
 		scrapes(&all, name+suffix, of("long"), 0, amount)
@@ -98,6 +102,7 @@ func of(service model.LabelValue) model.LabelSet {
 type result struct {
 	Trace trace.Summary
 	simulator.Result
+	Services []simulator.ServiceResult
 }
 
 func simulate(args ...string) (r result, err error) {
@@ -156,6 +161,19 @@ func TestSimulate(t *testing.T) {
 		}
 	})
 
+	t.Run("a namespace", func(t *testing.T) {
+		r, err := simulate("--prometheus", address, "-n", "shop", "--since", "4h", "--until", date(length.Seconds()+120).Format(time.RFC3339), "--gpus", "200", "--stock")
+		var names []string
+		for _, service := range r.Services {
+			if names = append(names, service.Name); math.Abs(float64(service.Requests)/float64(len(load()))-1) > 0.01 {
+				t.Errorf("%s has %d requests, want %d", service.Name, service.Requests, len(load()))
+			}
+		}
+		if slices.Sort(names); err != nil || !slices.Equal(names, []string{hostile, "direct", "joined", "long", "old"}) {
+			t.Errorf("Got %q and %v", names, err)
+		}
+	})
+
 	t.Run("a token and a CA", func(t *testing.T) {
 		proxy := httputil.NewSingleHostReverseProxy(kit.Must(url.Parse(address)))
 		gate := httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -172,6 +190,7 @@ func TestSimulate(t *testing.T) {
 		ca := "--ca-file=" + write(t, "ca.pem", string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: gate.Certificate().Raw})))
 		token := "--token-file=" + write(t, "token", "secret\n")
 		for want, args := range map[string][]string{
+			"no Service in lab":          {"--prometheus", address, "-n", "lab"},
 			"<nil>":                      from(gate.URL, "direct", "1h", ca, token),
 			"--ca-file names":            from(gate.URL, "direct", "1h", token),
 			"--token-file gives":         from(gate.URL, "direct", "1h", ca),

@@ -2,6 +2,7 @@ package recommend
 
 import (
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -45,6 +46,14 @@ func counts(most, unit int, suffix string) (values []string) {
 	return append(values, fmt.Sprint(most, suffix))
 }
 
+// sharesUpTo has auto's shares of waiting. One above the target could meet it on a short trace, but feedback would then undo that.
+func sharesUpTo(target float64) (values []string) {
+	for _, part := range []float64{1, 0.8, 0.6, 0.4, 0.2, 0.1, 0.01} {
+		values = append(values, fmt.Sprintf("%.3g", max(part*min(target, 50), 0.01)))
+	}
+	return slices.Compact(values)
+}
+
 func (s *search) firstFamilies() (families []*family) {
 	// Activators divide the pods, so more can be needed than ever were busy.
 	most := min(2*s.load.peakPods+1, mostCount)
@@ -74,7 +83,7 @@ func (s *search) firstFamilies() (families []*family) {
 			}
 			continue
 		}
-		add(newLadder("auto", "scale-buffer-wait-percentage", strings.Fields("50 20 10 5 3 2 1.5 1 0.7 0.5 0.3 0.2 0.1 0.01")), auto)
+		add(newLadder("auto", "scale-buffer-wait-percentage", sharesUpTo(s.target)), auto)
 		add(newLadder("a count", "scale-buffer", counts(most, 1, "")), full)
 		add(newLadder("a percentage", "scale-buffer", counts(1000, 5, "%")), full)
 		add(floors, full)

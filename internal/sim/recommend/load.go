@@ -133,7 +133,7 @@ func (l load) schedules() ladder {
 		for _, w := range l.windows {
 			if start := time.Duration(w.from) * slot; w.pods > 0 {
 				fmt.Fprintf(&text, "- {start: \"%d %d * * %s\", duration: %s, min-scale: %.0f}\n", start%time.Hour/time.Minute, start/time.Hour, w.days,
-					strings.TrimSuffix((time.Duration(w.slots)*slot).String(), "0s"), min(math.Ceil(w.pods*percent/100), mostCount))
+					strings.Replace(strings.TrimSuffix((time.Duration(w.slots)*slot).String(), "0s"), "h0m", "h", 1), min(math.Ceil(w.pods*percent/100), mostCount))
 			}
 		}
 		values = append(values, text.String())

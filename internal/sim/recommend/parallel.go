@@ -5,7 +5,14 @@ import (
 	"runtime"
 
 	"golang.org/x/sync/errgroup"
+
+	"github.com/headroom/headroom/internal/sim/simulator"
 )
+
+// RunEach replays the requests with each of the options, side by side.
+func RunEach(requests []simulator.Request, options []simulator.Options) ([]*simulator.Result, error) {
+	return inParallel(options, workers(len(requests)), func(o simulator.Options) (*simulator.Result, error) { return simulator.Run(requests, o) })
+}
 
 // workers is how many replays of so many requests to run at once: one on each core, within about 2 GiB.
 func workers(requests int) int {

@@ -100,11 +100,13 @@ func (f *family) note(trial Trial, target float64) {
 }
 
 // compare puts the cheapest trial that meets the target first or, if none does, the one that comes closest.
+// Each setting counts as 1% more pods, since a smaller gain is likely to be chance.
 func compare(a, b Trial, target float64) int {
-	return cmp.Or(cmp.Compare(max(a.WaitedPercent, target), max(b.WaitedPercent, target)), cmp.Compare(a.MeanPods, b.MeanPods))
+	cost := func(t Trial) float64 { return t.MeanPods * (1 + 0.01*float64(len(t.Settings))) }
+	return cmp.Or(cmp.Compare(max(a.WaitedPercent, target), max(b.WaitedPercent, target)), cmp.Compare(cost(a), cost(b)))
 }
 
-// leader returns the family with a side's best trial. Of equals it takes the earliest, which has the fewest settings.
+// leader returns the family with a side's best trial.
 func (s *search) leader(stock bool) *family {
 	side := slices.DeleteFunc(slices.Clone(s.families), func(f *family) bool { return f.stock != stock })
 	return slices.MinFunc(side, func(a, b *family) int { return compare(a.best, b.best, s.target) })
