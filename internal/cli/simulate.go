@@ -136,6 +136,9 @@ func (s *simulation) prepare(command *cobra.Command, args []string) error {
 		say(s.messages, "Warning: %s.", warning)
 	}
 	s.title, s.trace, s.summary = title, t, t.Summary()
+	if s.summary.SpanSeconds > simulator.LongestReplay.Seconds() {
+		return fmt.Errorf("%s: the trace is longer than the limit of %.0f days", title, simulator.LongestReplay.Hours()/24)
+	}
 	if s.Start = cmp.Or(s.Start, t.Start); s.Settings["scale-schedule"] != "" && !s.Start.IsZero() && s.start == "" {
 		say(s.messages, "For scale-schedule, the trace begins on %s. If that is wrong, use --start.", s.Start.Format("Mon 2 Jan 2006 at 15:04:05 -07:00"))
 	}
@@ -148,8 +151,8 @@ func (s *simulation) checkNumbers(command *cobra.Command) error {
 		return errors.New("--wait-percentage must be from 0 to 100")
 	case s.Activators < 1:
 		return errors.New("--activators must be 1 or more")
-	case s.Timeout < 0:
-		return errors.New("--timeout cannot be negative")
+	case s.Timeout < 0 || s.Warmup < 0:
+		return errors.New("--timeout and --warmup cannot be negative")
 	case given("slowest-startup") && s.SlowestStartup < s.Startup:
 		return fmt.Errorf("--slowest-startup must be at least the --startup of %v", s.Startup)
 	case given("gpus") && s.gpus < 1:

@@ -118,7 +118,9 @@ func TestSimulateMergesTraces(t *testing.T) {
 func TestSimulateNamesTheFlagThatIsWrong(t *testing.T) {
 	for flags, want := range map[string]string{
 		"--activators 0":                         "--activators must be",
-		"--timeout -1s":                          "--timeout cannot",
+		"--timeout -1s":                          "--timeout and --warmup cannot",
+		"--warmup -1s":                           "--warmup cannot",
+		"--trace - --recommend":                  "limit of 100 days",
 		"--slowest-startup 10s":                  "at least the --startup of 30s",
 		"--gpus 0":                               "--gpus must be",
 		"--trace - --trace -":                    "read only once",
@@ -132,7 +134,7 @@ func TestSimulateNamesTheFlagThatIsWrong(t *testing.T) {
 		"--prometheus nowhere -n a --recommend":  "--namespace without a Service's name replays a pool",
 		"--prometheus nowhere -n a --group-by b": "group-by",
 	} {
-		if _, err := simulate("", flags); !strings.Contains(fmt.Sprint(err), want) {
+		if _, err := simulate("time,duration\n0,1\n9e10,1", flags); !strings.Contains(fmt.Sprint(err), want) {
 			t.Errorf("%s gives %v, want %q", flags, err, want)
 		}
 	}

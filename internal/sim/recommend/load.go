@@ -59,7 +59,7 @@ func measure(requests []simulator.Request, o simulator.Options) (l load) {
 	}
 	l.peakPods = int(math.Ceil(slices.Max(peaks)))
 	l.meanPods = int(min(math.Ceil(busy/max(length(requests).Seconds(), 1)/perPod), float64(l.peakPods)))
-	if !o.Start.IsZero() && length(requests) > 2*day-day/2 {
+	if dated := o.Start.Year() >= 1970 && o.Start.Year() < 2100; dated && length(requests) > 2*day-day/2 {
 		l.windows = dailyWindows(peaks, int(offset/slot), midnight.Weekday())
 	}
 	return l

@@ -20,6 +20,9 @@ import (
 // PoolPoints is how many stretches the Holders should have.
 const PoolPoints = 288
 
+// longestName is the most characters of a Service's name in a table.
+const longestName = 80
+
 // PoolRun is a pool's replay under a name.
 type PoolRun struct {
 	Name string
@@ -54,7 +57,7 @@ func (p PoolPage) TotalTable() [][]string {
 func (p PoolPage) ServiceTable() [][]string {
 	rows := [][]string{{"Service", "Requests"}}
 	for _, s := range p.Runs[0].Services {
-		rows = append(rows, []string{fmt.Sprintf("%.63s", s.Name), fmt.Sprint(s.Requests)})
+		rows = append(rows, []string{shortened(s.Name, longestName), fmt.Sprint(s.Requests)})
 	}
 	add := func(heading string, cell func(simulator.ServiceResult) string) {
 		for _, run := range p.Runs {
@@ -102,9 +105,9 @@ func (p PoolPage) curve() (*plot.Plot, error) {
 		}
 		line.Color, marks.Color, marks.Shape, marks.Radius = palette[i], palette[i], plotutil.Shape(i), 3
 		drawn.Add(line, marks)
-		drawn.Legend.Add(fmt.Sprintf("%.70s", run.Name), line, marks)
+		drawn.Legend.Add(shortened(run.Name, legendWidth), line, marks)
 	}
-	return drawn, nil
+	return roomForLegend(drawn, 1), nil
 }
 
 // largest returns the Services to give a colour to, which are the same in every Run.
@@ -145,7 +148,7 @@ func (p PoolPage) holders(run PoolRun) (*plot.Plot, error) {
 		if err == nil {
 			area.FillColor, area.Width, area.StepStyle = fill, 0, plotter.PostStep
 			drawn.Add(area)
-			drawn.Legend.Add(fmt.Sprintf("%.24s", name), area)
+			drawn.Legend.Add(shortened(name, 24), area)
 		}
 		return err
 	}

@@ -11,6 +11,7 @@ import (
 	"io"
 	"maps"
 	"slices"
+	"unicode/utf8"
 
 	"gonum.org/v1/plot"
 	"gonum.org/v1/plot/font"
@@ -78,6 +79,16 @@ func Table(runs []Run) [][]string {
 		})
 	}
 	return withoutZeros(rows)
+}
+
+// legendWidth is in characters.
+const legendWidth = 80
+
+func shortened(name string, most int) string {
+	if utf8.RuneCountInString(name) > most {
+		return fmt.Sprintf("%.*s…", most-1, name)
+	}
+	return name
 }
 
 func percent(value float64) string { return fmt.Sprintf("%.2f%%", value) }
@@ -176,7 +187,7 @@ func (p Page) line(to *plot.Plot, run Run, name string, c color.Color, value fun
 
 func (p Page) overTime(drawn *plot.Plot, value func(simulator.Point) float64) (*plot.Plot, error) {
 	for i, run := range p.Runs {
-		if err := p.line(drawn, run, fmt.Sprintf("%.70s", run.Name), palette[i%len(palette)], value); err != nil {
+		if err := p.line(drawn, run, shortened(run.Name, legendWidth), palette[i%len(palette)], value); err != nil {
 			return nil, err
 		}
 	}
@@ -217,12 +228,13 @@ func (p Page) tradeOff() (*plot.Plot, error) {
 		if err == nil {
 			scatter.GlyphStyle = style
 			drawn.Add(scatter)
-			drawn.Legend.Add(fmt.Sprintf("%.70s", name), scatter)
+			drawn.Legend.Add(shortened(name, legendWidth), scatter)
 		}
 		return err
 	}
+	const hollowShapes = 5
 	for i, name := range slices.Sorted(maps.Keys(families)) {
-		if err := mark("Tried: "+name, families[name], draw.GlyphStyle{Color: palette[(len(p.Runs)+i)%len(palette)], Radius: 3, Shape: plotutil.Shape(i)}); err != nil {
+		if err := mark("Tried: "+name, families[name], draw.GlyphStyle{Color: palette[(len(p.Runs)+i)%len(palette)], Radius: 3, Shape: plotutil.Shape(i % hollowShapes)}); err != nil {
 			return nil, err
 		}
 	}
