@@ -101,7 +101,7 @@ func Sweep(pools []*Pool, progress func()) ([]int, error) {
 	if err := replayAll(round, progress); err != nil {
 		return nil, err
 	}
-	const steps = 10
+	const steps = 7
 	enough := 1.0
 	for _, p := range pools {
 		unlimited := p.Totals[Unlimited]

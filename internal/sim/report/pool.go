@@ -173,6 +173,20 @@ func (p PoolPage) holders(run PoolRun) (*plot.Plot, error) {
 		}
 	}
 	drawn.X.Max += (drawn.X.Max - drawn.X.Min) / 4
-	drawn.X.Tick.Marker = plot.TickerFunc(func(from, _ float64) []plot.Tick { return plot.DefaultTicks{}.Ticks(from, end/unit) })
+	drawn.X.Tick.Marker = clockTicks(end / unit)
 	return drawn, nil
+}
+
+// clockTicks marks round minutes or hours up to the end of the data, and none under the legend.
+func clockTicks(end float64) (ticks plot.ConstantTicks) {
+	step := 1.0
+	for _, step = range []float64{1, 2, 3, 6, 12, 24, 60, 120, 240} {
+		if end/step <= 10 {
+			break
+		}
+	}
+	for at := 0.0; at <= end; at += step {
+		ticks = append(ticks, plot.Tick{Value: at, Label: fmt.Sprint(at)})
+	}
+	return ticks
 }
