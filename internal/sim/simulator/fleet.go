@@ -4,199 +4,228 @@ import (
 	"cmp"
 	"math"
 	"slices"
+	"time"
 
 	"github.com/headroom/headroom/internal/base/minheap"
-	"github.com/headroom/headroom/internal/podmodel"
 	"github.com/headroom/headroom/pkg/autoscaler/decide"
 )
 
-// pod is a ready pod or, on a fiber Revision, a ready home.
+// releaseTime is how long a released pod keeps its room after its last request.
+const releaseTime = 5 * time.Second
+
+// phase is how far a pod has come. Kubernetes removes those first that have come least far.
+type phase int
+
+const (
+	pending phase = iota
+	starting
+	ready
+	// A draining pod takes no more requests, and keeps its room. A drained one keeps it only for those that it has.
+	draining
+	drained
+	gone
+)
+
+// pod is a pod or, on a fiber Revision, a home.
 type pod struct {
-	revision    *revision
-	id          int
-	slots, busy int
-	draining    bool
+	revision *revision
+	class    *class
+	phase    phase
+	// ordinal counts the Revision's pods. The activators order them by their address.
+	ordinal         int
+	address         uint64
+	madeAt, readyAt float64
+	released        bool
+	queueProxy
 }
 
 // class is a Revision's pods of one size. Only homes have several sizes.
 type class struct {
-	podmodel.Fleet
-	slots int
-	// serving has one for each of the Fleet's ready pods, oldest first.
-	serving []*pod
+	slots         int
+	wanted, ready int
+	// pods leaves out those that are on their way out.
+	pods []*pod
 }
 
-// fleet is a Revision's pods, and the one queue in front of them.
+// fleet is a Revision's pods.
 type fleet struct {
-	classes           []*class
-	ready, readySlots int
-	// lastID is that of the pod that got ready last.
-	lastID int
-	// free holds the ready pods with a free slot, and perhaps some that have since begun to drain.
-	// Like the activator, it fills them from the first.
-	free minheap.Heap[*pod]
-	// queue holds the indexes of the requests that wait.
-	queue []int
-	// inFlight counts the requests that wait or run.
-	inFlight int
-	// onDraining counts those of them on draining pods.
-	onDraining int
-	// nextClone is when the homes' rate limit would let a Clone through, if it had no burst.
-	nextClone float64
+	classes []*class
+	made    int
+	// count has the number in each phase.
+	count [gone + 1]int32
+	// starting has those pods by when they get ready, and perhaps some that have since been removed.
+	starting minheap.Heap[*pod]
+	// ready is in order of address.
+	ready      []*pod
+	readySlots int
 }
 
-func (v *revision) asked() (pods int) {
-	for _, c := range v.classes {
-		pods += int(c.Asked())
+func (f *fleet) asked() int { return int(f.count[pending] + f.count[starting] + f.count[ready]) }
+
+func (p *pod) enter(next phase) {
+	v := p.revision
+	if p.phase == ready {
+		p.class.ready, v.readySlots = p.class.ready-1, v.readySlots-p.class.slots
+	} else if next == ready {
+		p.class.ready, v.readySlots, v.ready = p.class.ready+1, v.readySlots+p.class.slots, append(v.ready, p)
 	}
-	return pods
+	v.count[p.phase]--
+	v.count[next]++
+	p.phase, v.service.busyAt = next, v.replay.now
 }
 
-func (v *revision) nextReady() float64 {
-	next := math.Inf(1)
-	for _, c := range v.classes {
-		next = min(next, c.NextReady())
+// want asks for so many more pods or homes of a size.
+func (v *revision) want(slots, count int) {
+	i := slices.IndexFunc(v.classes, func(c *class) bool { return c.slots == slots })
+	if i < 0 {
+		i, v.classes = len(v.classes), append(v.classes, &class{slots: slots})
 	}
-	return next
-}
-
-func (v *revision) podsReady() {
-	for _, c := range v.classes {
-		c.Advance(v.replay.now)
-		v.follow(c)
-	}
-	v.lastReady = v.replay.clock()
-	v.serve()
-	v.reconcile()
-}
-
-func (v *revision) arrive(request int) {
-	r := v.replay
-	if v.fibers() && v.readySlots >= v.limit() && v.inFlight-v.onDraining >= v.readySlots {
-		r.result.Starts[request] = math.NaN()
-		v.meter.arrivals++
-		return
-	}
-	v.meter.change(r.now, v.inFlight)
-	v.inFlight++
-	r.waiting++
-	v.queue = append(v.queue, request)
-	v.serve()
-	v.countArrival()
-}
-
-func (v *revision) serve() {
-	for len(v.queue) > 0 && v.free.Len() > 0 {
-		p := v.free.Peek()
-		if !p.draining {
-			v.replay.start(v.queue[0], p, v.cloneTime())
-			v.replay.waiting--
-			p.busy++
-			if len(v.queue) == 1 {
-				v.queue = v.queue[:0] // Keeps the array for the next arrival.
-			} else {
-				v.queue = v.queue[1:]
-			}
-		}
-		if p.draining || p.busy == p.slots {
-			v.free.Pop()
-		}
-	}
-}
-
-// cloneTime returns when a request that has a slot can begin.
-func (v *revision) cloneTime() float64 {
-	now := v.replay.now
-	if !v.clonesEachRequest() {
-		return now
-	}
-	const burstSeconds = 1
-	v.nextClone = max(v.nextClone, now-burstSeconds) + 1/(decide.CloneRate(v.settings.Fibers)*float64(v.ready))
-	return max(v.nextClone, now)
-}
-
-func (v *revision) finish(p *pod) {
-	v.meter.change(v.replay.now, v.inFlight)
-	v.inFlight--
-	p.busy--
-	switch {
-	case p.draining:
-		if v.onDraining--; p.busy == 0 {
-			v.replay.pods--
-		}
-	case p.busy == p.slots-1:
-		v.free.Push(float64(p.id), p)
-		v.serve()
-	}
-}
-
-// follow gives a class as many pods that serve as its Fleet has ready.
-func (v *revision) follow(c *class) {
-	for len(c.serving) < int(c.Ready) {
-		v.lastID++
-		p := &pod{revision: v, id: v.lastID, slots: c.slots}
-		c.serving, v.ready, v.readySlots = append(c.serving, p), v.ready+1, v.readySlots+p.slots
-		v.free.Push(float64(p.id), p)
-	}
-	if v.headroom != nil && decide.Mends(v.settings) && !v.fibers() {
-		v.drain(c, func(p *pod) bool { return p.busy == 0 }) // Headroom has the idle ones go first.
-	}
-	v.drain(c, func(*pod) bool { return true })
-}
-
-// drain takes a class's surplus out of service, as far as pods pass a test. Like Kubernetes, it takes the newest first.
-func (v *revision) drain(c *class, eligible func(*pod) bool) {
-	from, surplus := len(c.serving), len(c.serving)-int(c.Ready)
-	for ; from > 0 && surplus > 0; from-- {
-		if p := c.serving[from-1]; eligible(p) {
-			surplus, v.ready, v.readySlots = surplus-1, v.ready-1, v.readySlots-p.slots
-			if p.draining, v.onDraining = true, v.onDraining+p.busy; p.busy > 0 {
-				v.replay.pods++ // It counts until its last request has ended.
-			}
-		}
-	}
-	c.serving = c.serving[:from+len(slices.DeleteFunc(c.serving[from:], func(p *pod) bool { return p.draining }))]
-}
-
-// wanted returns how many pods or homes there are to be of each class.
-func (v *revision) wanted() map[*class]int32 {
-	wanted := map[*class]int32{}
-	want := func(slots int, count int32) {
-		i := slices.IndexFunc(v.classes, func(c *class) bool { return c.slots == slots })
-		if i < 0 {
-			i, v.classes = len(v.classes), append(v.classes, &class{Fleet: podmodel.Fleet{Startup: v.replay.options.Startup.Seconds()}, slots: slots})
-		}
-		wanted[v.classes[i]] += count
-	}
-	if !v.fibers() {
-		want(cmp.Or(v.replay.options.Concurrency, math.MaxInt32), v.replicas)
-	}
-	for _, size := range v.pool.Spec.HomeSizes() {
-		want(int(size*v.settings.Fibers.RequestsPerFiber), 1)
-	}
-	return wanted
+	v.classes[i].wanted += count
 }
 
 // resize gives the Revision its replicas, or the homes of its pool. Those that are there before the trace begins are ready at once.
 // A home of a size that is no longer wanted serves until all that are wanted are ready.
 func (v *revision) resize(atOnce bool) {
-	if v.replicas > mostPods && !v.fibers() {
+	for _, c := range v.classes {
+		c.wanted = 0
+	}
+	switch {
+	case v.fibers():
+		for _, size := range v.pool.Spec.HomeSizes() {
+			v.want(int(size*v.settings.Fibers.RequestsPerFiber), 1)
+		}
+	case int(v.replicas)-v.asked() > mostPods-v.replay.gpus.asked:
 		v.replay.err = errTooManyPods
 		return
+	default:
+		v.want(cmp.Or(v.service.Options.Concurrency, math.MaxInt32), int(v.replicas))
 	}
-	r, wanted := v.replay, v.wanted()
-	starting := slices.ContainsFunc(v.classes, func(c *class) bool { return wanted[c] > c.Ready })
+	lacking := !atOnce && slices.ContainsFunc(v.classes, func(c *class) bool { return c.wanted > c.ready })
 	for _, c := range v.classes {
-		count, before := wanted[c], c.Asked()
-		if atOnce {
-			c.Grow(count)
-		} else if starting {
-			count = max(count, c.Ready)
+		if lacking {
+			c.wanted = max(c.wanted, c.ready)
 		}
-		c.Advance(r.now)
-		if c.Resize(r.now, count); count != before {
-			r.pods, v.resizedAt = r.pods+int(count-before), r.now
+		v.replay.gpus.asked += c.wanted - len(c.pods)
+		for len(c.pods) < c.wanted {
+			v.create(c, atOnce)
 		}
-		v.follow(c)
+		if len(c.pods) > c.wanted {
+			v.shrink(c)
+		}
+	}
+	if atOnce {
+		v.takeReady()
+	}
+}
+
+func (v *revision) create(c *class, atOnce bool) {
+	p := &pod{revision: v, class: c, ordinal: v.made, address: uint64(v.made), madeAt: v.replay.now}
+	p.links = make([]link, len(v.activators))
+	v.made, v.count[pending], c.pods = v.made+1, v.count[pending]+1, append(c.pods, p)
+	v.service.busyAt = v.replay.now
+	if g := &v.replay.gpus; g.limit > 0 && v.replay.usage.pods >= g.limit {
+		g.pending = append(g.pending, p)
+	} else if atOnce {
+		p.start(0)
+	} else {
+		p.start(v.service.drawStartup())
+	}
+}
+
+// drawStartup keeps to tenths of a second above the shortest, so that a large fleet gets ready in few steps.
+func (s *service) drawStartup() float64 {
+	spread := s.Options.slowestStartup() - s.Options.Startup
+	return (s.Options.Startup + time.Duration(s.births.Float64()*float64(spread)).Truncate(100*time.Millisecond)).Seconds()
+}
+
+// start gives a pod its room.
+func (p *pod) start(startup float64) {
+	v, r := p.revision, p.revision.replay
+	v.service.wake()
+	v.service.hold(1)
+	p.enter(starting)
+	p.readyAt = r.now + startup
+	r.progressAt = max(r.progressAt, p.readyAt)
+	v.starting.Push(p.readyAt, p)
+	r.timers.Push(p.readyAt, func() {
+		if v.takeReady() {
+			v.reconcile()
+		}
+	})
+}
+
+// takeReady puts the pods that have started into service, and reports whether there were any.
+func (v *revision) takeReady() bool {
+	before := len(v.ready)
+	for v.starting.Least() <= v.replay.now {
+		if p := v.starting.Pop(); p.phase == starting {
+			p.enter(ready)
+		}
+	}
+	if len(v.ready) == before {
+		return false
+	}
+	slices.SortFunc(v.ready, func(a, b *pod) int { return cmp.Compare(a.address, b.address) })
+	v.lastReady = v.replay.clock()
+	v.divide()
+	return true
+}
+
+// shrink removes a class's surplus. Like Kubernetes, it takes the newest first. Headroom has the idle ones go before those.
+func (v *revision) shrink(c *class) {
+	var quickly int32
+	load := func(*pod) int { return 0 }
+	if v.headroom != nil && decide.Mends(v.settings) && !v.fibers() {
+		quickly, load = v.headroom.Report().Release.Quickly, func(p *pod) int { return p.running }
+	}
+	slices.SortFunc(c.pods, func(a, b *pod) int {
+		return cmp.Or(int(b.phase-a.phase), load(b)-load(a), cmp.Compare(a.readyAt, b.readyAt)*min(int(a.phase/ready), 1), a.ordinal-b.ordinal)
+	})
+	for _, p := range c.pods[c.wanted:] {
+		p.released = quickly > 0
+		p.remove()
+	}
+	c.pods = slices.Delete(c.pods, c.wanted, len(c.pods))
+	if len(v.ready) > int(v.count[ready]) {
+		v.ready = slices.DeleteFunc(v.ready, func(p *pod) bool { return p.phase != ready })
+		v.divide()
+	}
+}
+
+func (p *pod) remove() {
+	v := p.revision
+	if p.phase == pending {
+		p.enter(gone)
+		return
+	}
+	v.onDraining += p.running
+	drain := decide.DrainTime
+	if timeout := v.service.Options.Timeout; timeout > 0 {
+		drain = min(drain, timeout) // Knative makes that the grace period.
+	}
+	if p.released || v.fibers() {
+		drain = 0
+	}
+	p.enter(draining)
+	v.replay.timers.Push(v.replay.now+drain.Seconds(), func() {
+		p.enter(drained)
+		p.exitIfIdle()
+	})
+}
+
+func (p *pod) exitIfIdle() {
+	if p.phase != drained || p.running > 0 {
+		return
+	}
+	r := p.revision.replay
+	exit := func() {
+		p.enter(gone)
+		p.revision.service.hold(-1)
+		r.placePending()
+	}
+	if p.released {
+		r.timers.Push(r.now+releaseTime.Seconds(), exit)
+	} else {
+		exit()
 	}
 }

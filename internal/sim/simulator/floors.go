@@ -50,20 +50,25 @@ func (o Options) settings(annotations map[string]string) (settings.Settings, err
 
 // modelledGauges are vLLM's, for an engine in which every request takes the same part of the cache.
 var modelledGauges = map[string]func(*revision) float64{
-	"vllm:num_requests_waiting": func(v *revision) float64 { return float64(len(v.queue)) },
+	"vllm:num_requests_waiting": func(v *revision) float64 { return float64(v.inFlight-v.onDraining) - v.running() },
 	"vllm:num_requests_running": (*revision).running,
-	"vllm:kv_cache_usage_perc":  func(v *revision) float64 { return v.running() / float64(v.replay.options.Concurrency) },
+	"vllm:kv_cache_usage_perc":  func(v *revision) float64 { return v.running() / float64(v.service.Options.Concurrency) },
 }
 
-func (v *revision) running() float64 { return float64(v.inFlight - v.onDraining - len(v.queue)) }
+func (v *revision) running() (requests float64) {
+	for _, p := range v.ready {
+		requests += float64(p.running)
+	}
+	return requests
+}
 
 func (v *revision) gauges(now time.Time) (all []decide.Gauge) {
 	if !decide.ScalesOnGauges(v.settings) {
 		return nil
 	}
 	for _, gauge := range v.settings.Floors.ScaleOn.Gauges {
-		measured := decide.Gauge{Pods: int32(v.ready)}
-		if v.ready > 0 {
+		measured := decide.Gauge{Pods: v.count[ready]}
+		if measured.Pods > 0 {
 			measured.Sum = signals.Measured(modelledGauges[gauge.Name](v), "the replay", now)
 		}
 		all = append(all, measured)
@@ -72,7 +77,7 @@ func (v *revision) gauges(now time.Time) (all []decide.Gauge) {
 }
 
 func (v *revision) split() decide.Split {
-	if serving := v.replay.serving; v.settings.Floors.ServiceMin == 0 || serving != nil && serving != v {
+	if v.settings.Floors.ServiceMin == 0 || v.service.serving != v {
 		return decide.Split{}
 	}
 	return decide.Split{Revision: v.key.Name, Shares: inherit.Shares{v.key.Name: 1}}

@@ -39,7 +39,7 @@ func TestSilenceHidesNoWindow(t *testing.T) {
 	const week = 7 * 24 * 3600
 	r := run(t, []simulator.Request{{Duration: 1}, {Arrival: week, Duration: 1}},
 		simulator.Options{Start: time.Date(2026, 3, 1, 0, 0, 0, 0, time.UTC), Settings: map[string]string{"scale-schedule": officeHours}})
-	if hours := r.MeanPods * week / 3600; math.Abs(hours-5*10) > 1 {
+	if hours := r.MeanPods * week / 3600; math.Abs(hours-5*10*(1+1.0/60)) > 0.5 { // Each pod also starts and drains.
 		t.Errorf("Five windows of 10 pods cost %.1f pod-hours", hours)
 	}
 }

@@ -1,7 +1,7 @@
 package simulator
 
 import (
-	"errors"
+	"cmp"
 	"math"
 	"strconv"
 	"time"
@@ -47,10 +47,13 @@ type lampyrReplay struct {
 
 // RunLampyr replays the requests on one Lampyr Revision. With the setting
 // max-fibers and without Stock it is autoscaled; otherwise max-scale is a fixed limit.
-// Startup is the outage of a resize. Concurrency, RolloutAt and Points do not apply.
+// Startup is the outage of a resize. Of the other Options only Settings, Warmup and Start apply.
 func RunLampyr(requests []Request, o Options) (*LampyrResult, error) {
+	if len(requests) == 0 {
+		return nil, errNoRequests
+	}
 	annotations, err := o.annotations()
-	if err = errors.Join(err, o.check(requests)); err != nil {
+	if err = cmp.Or(err, checkRequests(requests), o.check(requests[len(requests)-1].Arrival-requests[0].Arrival)); err != nil {
 		return nil, err
 	}
 	r := &lampyrReplay{startup: o.Startup.Seconds(), warmup: o.Warmup.Seconds(), servesAt: math.Inf(-1), tokens: fibers.ClonesPerSecond}

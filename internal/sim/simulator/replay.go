@@ -10,117 +10,100 @@ import (
 	"github.com/headroom/headroom/internal/base/minheap"
 )
 
+// patience is how long requests wait for a GPU once the trace is over and nothing runs or starts.
+// It outlasts Knative's longest window, scale-down-delay and retention together, of an hour each.
+const patience = 4 * time.Hour
+
 // epoch is later than any wall clock. The KPA's constructor reads that, and so cannot affect a replay.
 var epoch = time.Date(2200, 1, 1, 0, 0, 0, 0, time.UTC)
 
 var quiet = zap.NewNop().Sugar()
 
-// replay is the event loop. Its times are seconds from the first arrival.
+// replay is the event loop. Its times are seconds from the first arrival, which is at origin in the trace.
 type replay struct {
-	options     Options
-	annotations map[string]string
-	requests    []Request
-
 	origin, warmup, end, now float64
-	// revisions has the first Revision and, from the rollout on, the second. Serving has the traffic.
-	revisions []*revision
-	serving   *revision
-	// running holds the pod of each request that runs, by when it ends.
-	running minheap.Heap[*pod]
+	services                 []*service
+	gpus                     gpus
+	usage                    usage
+
+	// The events to come: ends of requests, timers, each Service's next arrival, and the next second that matters.
+	running  minheap.Heap[flight]
+	timers   minheap.Heap[func()]
+	arrivals minheap.Heap[*service]
+	second   float64
+
+	// waiting counts the requests that have come and not begun.
 	waiting int
-	// busyAt is when a request last came or ended.
-	busyAt float64
+	// progressAt is when a request last ended, or the last pod gets ready.
+	progressAt float64
 	// err ends the replay.
 	err error
-
-	pods       int
-	podSeconds float64
-	result     Result
-	pointWidth float64
 }
 
-func newReplay(requests []Request, o Options, annotations map[string]string) (*replay, error) {
-	r := &replay{options: o, annotations: annotations, requests: requests, origin: requests[0].Arrival, warmup: o.Warmup.Seconds()}
-	r.end = requests[len(requests)-1].Arrival - r.origin
-	r.result.Starts = make([]float64, len(requests))
-	r.startTimeline()
-	var err error
-	r.serving, err = r.addRevision(true)
-	return r, err
+func timeAt(seconds float64) time.Time {
+	return epoch.Add(time.Duration(seconds * float64(time.Second)))
 }
 
-func (r *replay) clock() time.Time { return epoch.Add(time.Duration(r.now * float64(time.Second))) }
+func (r *replay) clock() time.Time { return timeAt(r.now) }
 
-// run takes events that fall together in this order: an end, a pod's readiness, an arrival, the report and the tick.
+// run takes events that fall together in this order: an end, a timer, an arrival, the reports and ticks.
 func (r *replay) run() error {
-	next, second, rollout := 0, 1.0, math.Inf(1)
-	if r.options.RolloutAt > 0 {
-		rollout = r.options.RolloutAt.Seconds()
-	}
-	for r.err == nil && (next < len(r.requests) || r.waiting > 0) {
-		arrival, ready := math.Inf(1), math.Inf(1)
-		if next < len(r.requests) {
-			arrival = r.requests[next].Arrival - r.origin
-		}
-		var readying *revision
-		for _, rev := range r.revisions {
-			if at := rev.nextReady(); at < ready {
-				ready, readying = at, rev
-			}
-		}
-		r.advance(min(r.running.Least(), ready, rollout, arrival, second))
-
-		switch r.now {
+	for r.second = 1; r.err == nil && (r.arrivals.Len() > 0 || r.waiting > 0); {
+		switch r.now = min(r.running.Least(), r.timers.Least(), r.arrivals.Least(), r.second); r.now {
 		case r.running.Least():
-			p := r.running.Pop()
-			p.revision.finish(p)
-			r.busyAt = r.now
-		case ready:
-			readying.podsReady()
-		case rollout:
-			if _, err := r.addRevision(false); err != nil {
-				return err
-			}
-			rollout = math.Inf(1)
-		case arrival:
-			r.serving.arrive(next)
-			r.busyAt = r.now
-			if next++; next == len(r.requests) {
-				r.noteFinal()
+			f := r.running.Pop()
+			f.pod.revision.finish(f)
+			r.progressAt = max(r.progressAt, r.now)
+		case r.timers.Least():
+			r.timers.Pop()()
+		case r.arrivals.Least():
+			if r.arrivals.Pop().arrive(); r.arrivals.Len() == 0 {
+				for _, s := range r.services {
+					s.noteFinal()
+				}
 			}
 		default:
-			for _, rev := range r.revisions {
-				rev.everySecond(int64(second))
-			}
-			second = max(second, math.Floor(r.silentUntil(min(arrival, rollout))))
-			if second++; second > 2*LongestReplay.Seconds() {
-				return errors.New("the queue does not drain within the limit on a replay's length: is max-scale too low?")
-			}
+			r.everySecond()
 		}
 	}
-	r.advance(r.now)
 	return r.err
 }
 
-// advance moves the time on, and accounts for the state that lasted until then.
-func (r *replay) advance(to float64) {
-	if to >= r.warmup && r.now <= r.end {
-		r.podSeconds += float64(r.pods) * (min(to, r.end) - max(r.now, r.warmup))
-		r.result.PeakPods = max(r.result.PeakPods, r.pods)
+func (r *replay) everySecond() {
+	next := math.Inf(1)
+	if r.shareGPUs() {
+		next = 0
 	}
-	r.plotCapacity(to)
-	r.now = to
+	for _, s := range r.services {
+		if s.restsUntil <= r.now {
+			s.everySecond()
+		}
+		next = min(next, s.restsUntil)
+	}
+	r.second = max(r.now+1, math.Ceil(next))
+
+	switch {
+	case r.now > 2*LongestReplay.Seconds():
+		r.err = errors.New("the queue does not drain within the limit on a replay's length: is max-scale too low?")
+	case r.gpus.limit > 0 && r.running.Len() == 0 && r.now > max(r.end, r.progressAt)+patience.Seconds():
+		for _, s := range r.services {
+			for _, a := range s.serving.activators {
+				s.serving.expire(a, math.Inf(1))
+			}
+		}
+	}
 }
 
-func (r *replay) noteFinal() {
-	for _, rev := range r.revisions {
-		r.result.FinalPods += rev.asked()
-	}
-	r.result.FinalReason = r.serving.reason()
+// usage is the pods that hold their room, with the figures of those from the warm-up to the last arrival.
+type usage struct {
+	pods, peak     int
+	at, podSeconds float64
 }
 
-// start begins a request on a pod, at once or when its fiber can be cloned.
-func (r *replay) start(request int, p *pod, at float64) {
-	r.result.Starts[request] = at
-	r.running.Push(at+r.requests[request].Duration, p)
+func (u *usage) add(pods int, r *replay) {
+	if r.now >= r.warmup && u.at <= r.end {
+		u.podSeconds += float64(u.pods) * (min(r.now, r.end) - max(u.at, r.warmup))
+		u.peak = max(u.peak, u.pods)
+	}
+	u.pods, u.at = u.pods+pods, r.now
 }

@@ -5,8 +5,6 @@ package simulator
 import (
 	"errors"
 	"fmt"
-	"math"
-	"slices"
 	"time"
 
 	"github.com/headroom/headroom/internal/knative/annotations"
@@ -18,10 +16,14 @@ const LongestReplay = 100 * 24 * time.Hour
 
 const longestStartup = 24 * time.Hour
 
-// mostPods bounds a replay's memory, whatever the settings ask for.
-const mostPods = 1_000_000
+// These bound a replay's memory, whatever the settings ask for.
+const mostPods, mostActivators = 1_000_000, 64
 
-var errTooManyPods = errors.New("the replay asks for more than the limit of a million pods: set a lower min-scale or max-scale, or a higher target")
+var (
+	errTooManyPods = errors.New("the replay asks for more than the limit of a million pods: set a lower min-scale or max-scale, or a higher target")
+	errTooLong     = fmt.Errorf("the trace is longer than the limit of %.0f days", LongestReplay.Hours()/24)
+	errNoRequests  = errors.New("the trace has no requests")
+)
 
 // Request is one request, in seconds.
 type Request struct{ Arrival, Duration float64 }
@@ -30,6 +32,14 @@ type Request struct{ Arrival, Duration float64 }
 type Options struct {
 	// Startup is how long a pod, or a fiber home, takes to get ready.
 	Startup time.Duration
+	// SlowestStartup, if not 0, has each take a time from Startup to this, with a fixed seed.
+	SlowestStartup time.Duration
+	// Activators is how many the cluster has. 0 is one.
+	Activators int
+	// Timeout is the Revision's timeoutSeconds, which counts from a request's arrival. 0 is none.
+	Timeout time.Duration
+	// WaitTime is the longest wait that does not count in Waited.
+	WaitTime time.Duration
 	// Concurrency is the containerConcurrency. 0 is no limit.
 	Concurrency int
 	// Settings are autoscaling annotations, Knative's or Headroom's, without their prefix.
@@ -49,20 +59,25 @@ type Options struct {
 // Result is the outcome of a replay. Its figures leave out the warm-up, and end at the last arrival.
 type Result struct {
 	Requests int `json:"requests"`
-	// Waited counts the requests that found no free slot. Refused are those among them that got 503 at max-fibers.
-	Waited  int `json:"waited"`
+	// Waited counts the requests that waited for longer than the WaitTime, or never began.
+	Waited int `json:"waited"`
+	// Refused are those among them that got 503, at max-fibers or from a pod whose own queue was full.
 	Refused int `json:"refused"`
+	// TimedOut counts those that reached the Timeout, waiting or running.
+	TimedOut int `json:"timed_out"`
 	// WaitedPercent is Waited as a percentage of Requests.
-	WaitedPercent  float64 `json:"waited_percent"`
+	WaitedPercent float64 `json:"waited_percent"`
+	// WaitedSeconds is the sum of all waits, short ones too.
+	WaitedSeconds  float64 `json:"waited_seconds"`
 	WaitP99Seconds float64 `json:"wait_p99_seconds"`
-	// A pod counts from its creation to the end of its last request. With fibers, the pods are the homes.
+	// A pod counts while it holds its room: from its start to the end of its drain. With fibers, the pods are the homes.
 	MeanPods float64 `json:"mean_pods"`
 	PeakPods int     `json:"peak_pods"`
 	// FinalPods is the number wanted at the last arrival, and FinalReason the sum behind it.
 	FinalPods   int    `json:"final_pods"`
 	FinalReason string `json:"final_reason,omitempty"`
 
-	// Starts holds when each request began to be served, or NaN if it was refused.
+	// Starts holds when each request began to be served, or NaN if it never did.
 	Starts   []float64 `json:"-"`
 	Timeline []Point   `json:"-"`
 }
@@ -76,24 +91,13 @@ type Point struct {
 	Wait float64
 }
 
-// Run replays the requests, which must be in order of arrival.
+// Run replays the requests, which must be in order of arrival. The Service begins with one ready pod.
 func Run(requests []Request, o Options) (*Result, error) {
-	prefixed, err := o.annotations()
+	pool, err := runPool([]Member{{Requests: requests, Options: o}}, 0, 0, 1)
 	if err != nil {
 		return nil, err
 	}
-	if err := o.check(requests); err != nil {
-		return nil, err
-	}
-	r, err := newReplay(requests, o, prefixed)
-	if err != nil {
-		return nil, err
-	}
-	if err := r.run(); err != nil {
-		return nil, err
-	}
-	r.summarize()
-	return &r.result, nil
+	return &pool.Services[0].Result, nil
 }
 
 func (o Options) annotations() (map[string]string, error) {
@@ -105,25 +109,33 @@ func (o Options) annotations() (map[string]string, error) {
 	return prefixed, errors.Join(errs...)
 }
 
-func (o Options) check(requests []Request) error {
-	if len(requests) == 0 {
-		return errors.New("the trace has no requests")
-	}
-	first := requests[0].Arrival
+func checkRequests(requests []Request) error {
 	for i, r := range requests {
 		if !(r.Duration >= 0 && r.Arrival >= requests[max(i-1, 0)].Arrival) {
 			return fmt.Errorf("request %d has a negative duration or is out of order", i+1)
 		}
-		if !(r.Arrival-first+r.Duration <= LongestReplay.Seconds()) {
-			return fmt.Errorf("the trace is longer than the limit of %.0f days", LongestReplay.Hours()/24)
+		if !(r.Arrival-requests[0].Arrival+r.Duration <= LongestReplay.Seconds()) {
+			return errTooLong
 		}
 	}
-	length := time.Duration((requests[len(requests)-1].Arrival - first) * float64(time.Second))
-	switch {
-	case o.Startup < 0 || o.Startup > longestStartup:
+	return nil
+}
+
+// check takes the seconds from the first arrival to the last.
+func (o Options) check(span float64) error {
+	switch length := time.Duration(span * float64(time.Second)); {
+	case o.Startup < 0 || o.slowestStartup() > longestStartup:
 		return fmt.Errorf("the start-up time must be from 0s to %v", longestStartup)
+	case o.SlowestStartup != 0 && o.SlowestStartup < o.Startup:
+		return fmt.Errorf("the slowest start-up of %v must be no shorter than the start-up of %v", o.SlowestStartup, o.Startup)
 	case o.Concurrency < 0 || o.Concurrency > 1000:
 		return errors.New("the concurrency must be from 0 (no limit) to 1000, as in Knative")
+	case o.Activators < 0 || o.Activators > mostActivators:
+		return fmt.Errorf("the number of activators must be from 1 to %d", mostActivators)
+	case o.Timeout < 0:
+		return errors.New("the timeout must be 0s (none) or more")
+	case o.WaitTime < 0:
+		return errors.New("the wait that does not count must be 0s or more")
 	case o.Warmup < 0 || o.Warmup > length:
 		return fmt.Errorf("the warm-up of %v must be within the trace, whose arrivals span %v", o.Warmup, length.Round(time.Millisecond))
 	case o.RolloutAt < 0 || o.RolloutAt > length:
@@ -132,32 +144,4 @@ func (o Options) check(requests []Request) error {
 	return nil
 }
 
-// summarize fills in the figures on requests, and moves the times back to the trace's own.
-func (r *replay) summarize() {
-	var waits []float64
-	for i, request := range r.requests {
-		arrival := request.Arrival - r.origin
-		wait := r.result.Starts[i] - arrival
-		if r.result.Starts[i] = request.Arrival + wait; arrival < r.warmup {
-			continue
-		}
-		r.result.Requests++
-		if math.IsNaN(wait) {
-			r.result.Refused++
-		} else if wait > 0 {
-			waits = append(waits, wait)
-		}
-	}
-	r.result.Waited = len(waits) + r.result.Refused
-	r.result.WaitedPercent = 100 * float64(r.result.Waited) / float64(r.result.Requests)
-	slices.Sort(waits)
-	served := r.result.Requests - r.result.Refused
-	if above := served - (served*99+99)/100; above < len(waits) {
-		r.result.WaitP99Seconds = waits[len(waits)-1-above]
-	}
-	r.result.MeanPods = float64(r.result.PeakPods)
-	if r.end > r.warmup {
-		r.result.MeanPods = r.podSeconds / (r.end - r.warmup)
-	}
-	r.finishTimeline()
-}
+func (o *Options) slowestStartup() time.Duration { return max(o.SlowestStartup, o.Startup) }

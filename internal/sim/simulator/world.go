@@ -21,27 +21,49 @@ func (w world) ReadyCount() (int, error)    { return int(w.readyPods()), nil }
 func (w world) NotReadyCount() (int, error) { return int(w.replicas - w.readyPods()), nil }
 
 func (w world) Look(now time.Time) decide.Surroundings {
-	return decide.Surroundings{Revision: w.state(), Traffic: w.traffic(), Split: w.split(), Gauges: w.gauges(now)}
+	return decide.Surroundings{Revision: w.state(), Traffic: w.traffic(), Split: w.split(), Gauges: w.gauges(now), Timeout: w.service.Options.Timeout}
 }
 
-func (world) Claim(ledger.Claim, time.Time) ledger.Allowance { return ledger.Unlimited() }
+func (w world) Claim(claim ledger.Claim, now time.Time) ledger.Allowance {
+	if w.replay.gpus.limit == 0 {
+		return ledger.Unlimited()
+	}
+	w.claim = claim
+	pods := w.pods()
+	return w.claimant.Claim(claim, ledger.Situation{
+		Pods: ledger.Pods{Asked: w.replicas, Existing: int32(w.asked()), Ready: pods.Ready, Unplaced: pods.Unplaced, Terminating: pods.Terminating},
+		Wait: w.onNodes.Wait, Yield: w.onNodes.Yield,
+	}, now)
+}
+
+func (w world) pods() decide.Pods {
+	if w.fibers() {
+		return decide.Pods{Ready: w.replicas, LastReady: w.lastReady}
+	}
+	pods := decide.Pods{
+		Ready: w.count[ready], Starting: w.count[starting], Unplaced: w.count[pending], Terminating: w.count[draining] + w.count[drained], LastReady: w.lastReady,
+	}
+	if pods.Unplaced > 0 {
+		pods.Unschedulable, pods.Lacks = "Insufficient "+gpu, gpu
+	}
+	return pods
+}
 
 func (w world) state() decide.Revision {
 	rev := decide.Revision{
-		Settings: w.settings, MinScale: w.minScale, MaxScale: w.maxScale, Replicas: w.replicas, Initialized: w.initialized,
-		Concurrency: int32(w.pa.Spec.ContainerConcurrency), Pods: decide.Pods{Ready: w.replicas}, InitializedAt: w.initializedAt, ActiveSince: w.activeAt,
+		Settings: w.settings, MinScale: w.minScale, MaxScale: w.maxScale, Retention: w.retention, Replicas: w.replicas, Pods: w.pods(),
+		Concurrency: int32(w.pa.Spec.ContainerConcurrency), Initialized: w.initialized, InitializedAt: w.initializedAt, Activating: w.activity == activating,
 	}
-	if !w.fibers() && len(w.classes) > 0 {
-		rev.Pods = w.classes[0].Pods()
+	if w.activity == active {
+		rev.ActiveSince = timeAt(w.activityAt)
 	}
-	rev.Pods.LastReady = w.lastReady
 	var startup time.Duration
-	if w.ready > 0 {
-		startup = max(w.replay.options.Startup, time.Second) // A cluster's timestamps hold whole seconds.
+	if o := &w.service.Options; len(w.ready) > 0 {
+		startup = max((o.Startup+o.slowestStartup())/2, time.Second) // The median. A cluster's timestamps hold whole seconds.
 	}
 	if w.fibers() {
 		w.pool.Status = v1alpha1.FiberPoolStatus{
-			ReadyHomes: int32(w.ready), ReadyFibers: int32(w.readySlots) / w.settings.Fibers.RequestsPerFiber,
+			ReadyHomes: w.count[ready], ReadyFibers: int32(w.readySlots) / w.settings.Fibers.RequestsPerFiber,
 			HomeStartupSeconds: int64(startup.Seconds()), Conditions: sidecarAtWork,
 		}
 		rev.Pool = &w.pool
@@ -52,11 +74,11 @@ func (w world) state() decide.Revision {
 }
 
 func (w world) traffic() inherit.Traffic {
-	t, revisions := inherit.Traffic{Revision: w.key.Name}, w.replay.revisions
+	t, revisions := inherit.Traffic{Revision: w.key.Name}, w.service.revisions
 	if len(revisions) == 1 || w.revision == revisions[0] {
 		return t
 	}
-	t.Routes = []inherit.Route{{Spec: inherit.Shares{w.key.Name: 1}, Status: inherit.Shares{w.replay.serving.key.Name: 1}, Ready: true}}
+	t.Routes = []inherit.Route{{Spec: inherit.Shares{w.key.Name: 1}, Status: inherit.Shares{w.service.serving.key.Name: 1}, Ready: true}}
 	t.Sources = map[string]inherit.Source{}
 	for _, v := range revisions {
 		if v.headroom != nil {
