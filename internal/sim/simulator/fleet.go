@@ -71,7 +71,7 @@ func (p *pod) enter(next phase) {
 	}
 	v.count[p.phase]--
 	v.count[next]++
-	p.phase, v.service.busyAt = next, v.replay.now
+	p.phase, v.service.busyAt, v.replay.gpus.news = next, v.replay.now, true
 }
 
 // want asks for so many more pods or homes of a size.
@@ -122,7 +122,7 @@ func (v *revision) create(c *class, atOnce bool) {
 	p := &pod{revision: v, class: c, ordinal: v.made, address: uint64(v.made), madeAt: v.replay.now}
 	p.links = make([]link, len(v.activators))
 	v.made, v.count[pending], c.pods = v.made+1, v.count[pending]+1, append(c.pods, p)
-	v.service.busyAt = v.replay.now
+	v.service.busyAt, v.replay.gpus.news = v.replay.now, true
 	if g := &v.replay.gpus; g.limit > 0 && v.replay.usage.pods >= g.limit {
 		g.pending = append(g.pending, p)
 	} else if atOnce {

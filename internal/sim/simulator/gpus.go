@@ -12,6 +12,9 @@ import (
 // A pod takes one GPU, so it makes no difference how those are spread over nodes. One has them all.
 const gpu, node = "gpu", "node"
 
+// bookSeconds is how often the book is asked when only its own delays can change its answer. The shortest is so long.
+const bookSeconds = 3
+
 var (
 	onlyGPUs = []string{gpu}
 	podShape = nodes.Shape{Requests: nodes.Amounts{gpu: 1}, Constraints: anywhere{}}
@@ -31,11 +34,15 @@ type gpus struct {
 	// pending has the pods without one, oldest first, and perhaps some that have since been removed.
 	pending []*pod
 
-	book nodes.Book
+	book   nodes.Book
+	claims map[types.NamespacedName]*ledger.Claim
 	// concerns means that the book's last answer was for some Revision.
 	concerns bool
-	// names has the node's name as often as a Census has needed it.
-	names []string
+	// news means that pods or Claims have changed since.
+	news bool
+	// Each Census uses these again. Names has the node's name as often as one has needed it.
+	occupants []nodes.Occupant
+	names     []string
 }
 
 func (r *replay) placePending() {
@@ -51,7 +58,10 @@ func (r *replay) shareGPUs() bool {
 	g := &r.gpus
 	if len(g.pending) == 0 && !g.concerns {
 		return false
+	} else if !g.news && int64(r.now)%bookSeconds != 0 {
+		return true
 	}
+	g.news = false
 	var waits, unplaced, warm, spare bool
 	for _, s := range r.services {
 		v := s.serving
@@ -72,9 +82,9 @@ func (r *replay) shareGPUs() bool {
 	g.concerns = len(answers) > 0
 	for _, s := range r.services {
 		v, before := s.serving, s.serving.onNodes.Yield
-		if v.onNodes = answers[v.key]; v.onNodes.Yield != before && v.headroom != nil {
+		v.onNodes = answers[v.key]
+		if before.To = v.onNodes.Yield.To; v.onNodes.Yield != before && v.headroom != nil { // For whom it gives way changes no size.
 			s.wake()
-			s.busyAt = r.now
 			v.refresh()
 		}
 	}
@@ -82,20 +92,19 @@ func (r *replay) shareGPUs() bool {
 }
 
 func (r *replay) census() nodes.Census {
-	claims := map[types.NamespacedName]ledger.Claim{}
-	census := nodes.Census{
-		Node: func(string) nodes.Node {
-			return nodes.Node{Allocatable: nodes.Amounts{gpu: float64(r.gpus.limit)}, Others: nodes.Amounts{}}
-		},
-		Claim: func(key types.NamespacedName) ledger.Claim { return claims[key] },
-	}
+	g := &r.gpus
+	g.occupants = g.occupants[:0]
 	for _, s := range r.services {
-		v := s.serving
-		if claims[v.key] = v.claim; s.usage.pods > 0 || v.count[pending] > 0 {
-			census.Occupants = append(census.Occupants, r.gpus.occupant(v))
+		if s.usage.pods > 0 || s.serving.count[pending] > 0 {
+			g.occupants = append(g.occupants, g.occupant(s.serving))
 		}
 	}
-	return census
+	return nodes.Census{
+		Occupants: g.occupants, Claim: func(key types.NamespacedName) ledger.Claim { return *g.claims[key] },
+		Node: func(string) nodes.Node {
+			return nodes.Node{Allocatable: nodes.Amounts{gpu: float64(g.limit)}, Others: nodes.Amounts{}}
+		},
+	}
 }
 
 func (g *gpus) occupant(v *revision) nodes.Occupant {

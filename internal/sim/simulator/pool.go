@@ -5,6 +5,10 @@ import (
 	"fmt"
 	"math"
 	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/headroom/headroom/pkg/autoscaler/ledger"
 )
 
 // Member is one Service of a pool. The arrivals of all Members are on one clock,
@@ -52,7 +56,7 @@ func RunPool(members []Member, gpus int, points int) (*PoolResult, error) {
 }
 
 func runPool(members []Member, limit, points int, firstPods int32) (*PoolResult, error) {
-	r := &replay{origin: math.Inf(1), gpus: gpus{limit: limit}}
+	r := &replay{origin: math.Inf(1), gpus: gpus{limit: limit, claims: map[types.NamespacedName]*ledger.Claim{}}}
 	last := math.Inf(-1)
 	for _, m := range members {
 		if err := checkRequests(m.Requests); err != nil {

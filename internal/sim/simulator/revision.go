@@ -43,8 +43,6 @@ type revision struct {
 
 	minScale, maxScale int32
 	retention          time.Duration
-	// settling is its settlingTime in seconds.
-	settling float64
 
 	uniScaler knscaling.UniScaler
 	// headroom is the same, or nil for stock.
@@ -68,6 +66,7 @@ func (s *service) addRevision(pods int32) error {
 	v := &revision{replay: r, service: s, key: types.NamespacedName{Name: fmt.Sprint("revision-", len(s.revisions)+1)}}
 	if r.gpus.limit > 0 {
 		v.key.Name = fmt.Sprintf("service-%06d", len(r.services)) // The book of nodes knows it by that.
+		r.gpus.claims[v.key] = &v.claim
 	}
 	v.nextClone, v.proxiedAt, v.scraper.name, v.claimant = math.Inf(-1), math.Inf(-1), signals.Scraper, ledger.NewClaimant(v.key.Name)
 	v.config, _ = asconfig.NewConfigFromMap(nil)
@@ -162,7 +161,6 @@ func (v *revision) setReachable(reachable bool) {
 	if v.retention = 0; reachable {
 		v.retention, _ = v.pa.ScaleToZeroPodRetention()
 	}
-	v.settling = v.settlingTime().Seconds()
 	if spec := v.spec; v.uniScaler != nil {
 		v.uniScaler.Update(&spec)
 	}

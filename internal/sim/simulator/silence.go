@@ -9,6 +9,9 @@ import (
 	"github.com/headroom/headroom/pkg/autoscaler/signals"
 )
 
+// parkedFor is how long the cluster's autoscaler leaves a Revision at zero pods alone, if auto has learned of it.
+const parkedFor = 15 * time.Second
+
 // rest lets a Service skip the reports and ticks that would change nothing.
 type rest struct {
 	// busyAt is when a request last came or ended, or a pod came, got ready or went.
@@ -31,7 +34,7 @@ func (s *service) tryToRest() {
 func (v *revision) changesAt() float64 {
 	now := v.replay.now
 	goesToZero := v.replicas > 0 && v.desired == 0 && v.minScale == 0
-	if !v.initialized || v.inFlight > 0 || v.starting.Len() > 0 || goesToZero || now-v.service.busyAt < v.settling {
+	if !v.initialized || v.inFlight > 0 || v.starting.Len() > 0 || goesToZero || now-v.service.busyAt < v.settlingTime().Seconds() {
 		return 0
 	}
 	until := math.Inf(1)
@@ -41,21 +44,28 @@ func (v *revision) changesAt() float64 {
 			return 0
 		}
 		if changes := report.Outlook.Changes; !changes.IsZero() {
-			until = changes.Sub(epoch).Seconds()
+			until = changes.Sub(epoch).Seconds() - tickSeconds
 		}
 		if since := report.State.UnusedSince; since != 0 {
 			until = min(until, float64(since-epoch.Unix())+v.settings.Buffer.KeepWarm.Seconds())
 		}
 		if report.Learner != nil {
-			until = min(until, now+report.Learner.Rests(v.replay.clock()).Seconds())
+			rests := report.Learner.Rests(v.replay.clock())
+			if v.replicas == 0 {
+				rests = max(rests, parkedFor)
+			}
+			until = min(until, now+rests.Seconds())
 		}
 	}
-	return until - 2*tickSeconds
+	return until - tickSeconds
 }
 
 // settlingTime is how long a Revision's size may follow from a load that has ended.
 func (v *revision) settlingTime() time.Duration {
-	return v.spec.StableWindow + v.spec.ScaleDownDelay + v.retention + v.service.Options.slowestStartup() + time.Minute
+	if v.replicas == 0 {
+		return v.spec.StableWindow
+	}
+	return v.spec.StableWindow + v.spec.ScaleDownDelay + time.Minute
 }
 
 // wake ends a rest, and fills the windows with the zeros that the scrapes would have found.

@@ -28,7 +28,9 @@ func (w world) Claim(claim ledger.Claim, now time.Time) ledger.Allowance {
 	if w.replay.gpus.limit == 0 {
 		return ledger.Unlimited()
 	}
-	w.claim = claim
+	if claim != w.claim {
+		w.claim, w.replay.gpus.news = claim, true
+	}
 	pods := w.pods()
 	return w.claimant.Claim(claim, ledger.Situation{
 		Pods: ledger.Pods{Asked: w.replicas, Existing: int32(w.asked()), Ready: pods.Ready, Unplaced: pods.Unplaced, Terminating: pods.Terminating},
@@ -58,7 +60,7 @@ func (w world) state() decide.Revision {
 		rev.ActiveSince = timeAt(w.activityAt)
 	}
 	var startup time.Duration
-	if o := &w.service.Options; len(w.ready) > 0 {
+	if o := &w.service.Options; len(w.ready) > 0 || w.initialized { // Its deploy has shown it.
 		startup = max((o.Startup+o.slowestStartup())/2, time.Second) // The median. A cluster's timestamps hold whole seconds.
 	}
 	if w.fibers() {

@@ -70,6 +70,12 @@ func PlayHeadroom(t *testing.T, s scenario.Scenario) *scenario.Outcome {
 	return run(t, s, headroom, impatient)
 }
 
+// PlayStock is PlayHeadroom for stock.
+func PlayStock(t *testing.T, s scenario.Scenario) *scenario.Outcome {
+	t.Helper()
+	return run(t, s, stock, impatient)
+}
+
 func impatient(string) time.Duration { return 0 }
 
 func inMode(s scenario.Scenario, mode string) scenario.Scenario {
