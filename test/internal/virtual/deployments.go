@@ -64,7 +64,7 @@ func (c *cluster) syncReplicaSet(r *revision) {
 	if r.deployment = fakeapi.Get[*appsv1.Deployment](c.api, r.key.Namespace, r.key.Name+"-deployment"); r.deployment != nil {
 		asked = *r.deployment.Spec.Replicas
 	}
-	if r.behind {
+	if r.behind && r.deployment != nil {
 		asked, r.behind = r.asked, false
 		c.after(step, func() { r.dirty = true })
 	}
