@@ -31,9 +31,8 @@ type pod struct {
 	revision *revision
 	class    *class
 	phase    phase
-	// ordinal counts the Revision's pods. The activators order them by their address.
+	// ordinal counts the Revision's pods.
 	ordinal         int
-	address         uint64
 	madeAt, readyAt float64
 	released        bool
 	queueProxy
@@ -55,7 +54,7 @@ type fleet struct {
 	count [gone + 1]int32
 	// starting has those pods by when they get ready, and perhaps some that have since been removed.
 	starting minheap.Heap[*pod]
-	// ready is in order of address.
+	// ready is in the order in which the activators divide them.
 	ready      []*pod
 	readySlots int
 }
@@ -119,7 +118,7 @@ func (v *revision) resize(atOnce bool) {
 }
 
 func (v *revision) create(c *class, atOnce bool) {
-	p := &pod{revision: v, class: c, ordinal: v.made, address: uint64(v.made), madeAt: v.replay.now}
+	p := &pod{revision: v, class: c, ordinal: v.made, madeAt: v.replay.now}
 	p.links = make([]link, len(v.activators))
 	v.made, v.count[pending], c.pods = v.made+1, v.count[pending]+1, append(c.pods, p)
 	v.service.busyAt, v.replay.gpus.news = v.replay.now, true
@@ -165,7 +164,7 @@ func (v *revision) takeReady() bool {
 	if len(v.ready) == before {
 		return false
 	}
-	slices.SortFunc(v.ready, func(a, b *pod) int { return cmp.Compare(a.address, b.address) })
+	slices.SortFunc(v.ready, func(a, b *pod) int { return a.ordinal - b.ordinal })
 	v.lastReady = v.replay.clock()
 	v.divide()
 	return true
@@ -179,7 +178,10 @@ func (v *revision) shrink(c *class) {
 		quickly, load = v.headroom.Report().Release.Quickly, func(p *pod) int { return p.running }
 	}
 	slices.SortFunc(c.pods, func(a, b *pod) int {
-		return cmp.Or(int(b.phase-a.phase), load(b)-load(a), cmp.Compare(a.readyAt, b.readyAt)*min(int(a.phase/ready), 1), a.ordinal-b.ordinal)
+		if a.phase == ready && b.phase == ready {
+			return cmp.Or(load(b)-load(a), cmp.Compare(a.readyAt, b.readyAt), a.ordinal-b.ordinal)
+		}
+		return cmp.Or(int(b.phase-a.phase), a.ordinal-b.ordinal)
 	})
 	for _, p := range c.pods[c.wanted:] {
 		p.released = quickly > 0

@@ -14,6 +14,7 @@ import (
 // Member is one Service of a pool. The arrivals of all Members are on one clock,
 // and the times in their Options count from the first of them all.
 type Member struct {
+	// Name also seeds what is left to chance.
 	Name     string
 	Requests []Request
 	Options  Options

@@ -1,6 +1,7 @@
 package simulator
 
 import (
+	"hash/crc32"
 	"math"
 	"math/rand/v2"
 	"slices"
@@ -29,7 +30,8 @@ type service struct {
 
 // addService gives it so many ready pods to begin with, unless its settings ask for more.
 func (r *replay) addService(m Member, pods int32, points int) error {
-	stream := func(n uint64) *rand.Rand { return rand.New(rand.NewPCG(uint64(len(r.services)), n)) }
+	seed := uint64(crc32.ChecksumIEEE([]byte(m.Name)))
+	stream := func(n uint64) *rand.Rand { return rand.New(rand.NewPCG(seed, n)) }
 	s := &service{Member: m, replay: r, routes: stream(1), births: stream(2), samples: stream(3)}
 	s.result.Starts = make([]float64, len(m.Requests))
 	s.startPlots(points)
