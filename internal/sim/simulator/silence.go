@@ -79,7 +79,7 @@ func (s *service) wake() {
 	for _, v := range s.revisions {
 		for second := max(s.restsFrom+1, next-v.spec.StableWindow.Seconds()-tickSeconds); second < next && v.scraped(); second++ {
 			v.hear(timeAt(second), asmetrics.Stat{PodName: signals.Scraper})
-			v.windows.Record(timeAt(second), 0, 0)
+			v.record(timeAt(second), 0, 0)
 		}
 	}
 }

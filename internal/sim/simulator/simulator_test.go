@@ -133,6 +133,9 @@ func TestProperties(t *testing.T) {
 			requests = append(requests, simulator.Request{Arrival: at, Duration: 20 * random.ExpFloat64()})
 		}
 		o := simulator.Options{Concurrency: 1 + random.IntN(4), RolloutAt: 200 * time.Second, Settings: set{"inherit-scale": "false"}}
+		if o.Activators = 1 + random.IntN(4); seed%3 == 0 {
+			o.Settings["metric"], o.Settings["target"] = "rps", "0.1"
+		}
 		ours := run(t, requests, o)
 		o.Stock, ours.FinalReason = true, ""
 		if diff := cmp.Diff(run(t, requests, o), ours); diff != "" {

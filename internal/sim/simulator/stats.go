@@ -41,7 +41,7 @@ func (v *revision) reportFirst(a *activator) {
 	a.active, a.ahead = true, 1
 	now := v.replay.clock()
 	v.hear(now, asmetrics.Stat{PodName: a.name, AverageConcurrentRequests: 1, RequestCount: 1})
-	v.windows.Record(now, 1, 1)
+	v.record(now, 1, 1)
 	v.poke(1)
 }
 
@@ -66,7 +66,7 @@ func (v *revision) report() {
 		tell(v.scraper.name, concurrency, arrivals)
 	}
 	if heard {
-		v.windows.Record(now, sum.AverageConcurrentRequests, sum.RequestCount)
+		v.record(now, sum.AverageConcurrentRequests, sum.RequestCount)
 		v.poke(sum.AverageConcurrentRequests)
 	}
 }
@@ -74,6 +74,14 @@ func (v *revision) report() {
 func (v *revision) hear(now time.Time, stat asmetrics.Stat) {
 	if v.headroom != nil {
 		v.headroom.Record(now, stat)
+	}
+}
+
+func (v *revision) record(now time.Time, concurrency, arrivals float64) {
+	if v.headroom == nil {
+		v.windows.RecordOnly(v.spec.ScalingMetric, now, concurrency, arrivals)
+	} else {
+		v.windows.Record(now, concurrency, arrivals)
 	}
 }
 

@@ -57,6 +57,16 @@ func (w *Windows) Record(now time.Time, concurrency, arrivals float64) {
 	}
 }
 
+// RecordOnly is Record for a stock KPA, which reads only the metric that it scales on. It takes half the time.
+func (w *Windows) RecordOnly(metric string, now time.Time, concurrency, arrivals float64) {
+	pair, load := &w.concurrency, concurrency
+	if metric == autoscaling.RPS {
+		pair, load = &w.rps, arrivals
+	}
+	pair[0].Record(now, load)
+	pair[1].Record(now, load)
+}
+
 // StableAndPanicConcurrency implements Knative's MetricClient.
 func (w *Windows) StableAndPanicConcurrency(_ types.NamespacedName, now time.Time) (float64, float64, error) {
 	return w.averages(w.concurrency, now)
