@@ -10,9 +10,9 @@ packaging_tools = from_conda helm helm kubernetes-helm=4 && from_conda kubectl k
 on_cluster = hack/cluster.sh $(CLUSTER)
 e2e = go test -tags e2e -count=1 -v -parallel 5 -timeout 120m ./test/e2e
 
-.PHONY: test lint unit promise prometheus packaging soak models calibrate mutants fidelity e2e e2e-long e2e-stock conformance readme chaos demo bench bench-scale truth carry fuzz
+.PHONY: test lint unit promise foresight prometheus packaging soak models calibrate mutants fidelity e2e e2e-long e2e-stock conformance readme chaos demo bench bench-scale truth carry fuzz
 
-test: lint unit promise prometheus packaging e2e
+test: lint unit promise foresight prometheus packaging e2e
 
 lint:
 	hack/lint.sh
@@ -23,6 +23,10 @@ unit:
 # FLAGS='-v -run Generated -seed 7 -seeds 1 -show' prints one seed's story and timelines.
 promise:
 	CGO_ENABLED=0 go test -count=1 -timeout 30m ./test/promise $(FLAGS)
+
+# The simulator beside the virtual cluster. FLAGS='-v -all' compares the whole grid.
+foresight:
+	CGO_ENABLED=0 go test -count=1 -timeout 90m ./test/foresight $(FLAGS)
 
 prometheus:
 	bash -c 'source hack/lib.sh && from_conda prometheus prometheus prometheus && CGO_ENABLED=0 go test -tags e2e -count=1 ./test/prometheus $(FLAGS)'

@@ -1,5 +1,5 @@
-// Package podmodel is how pods, or fiber homes, come and go where there are no real ones: in the simulator,
-// and in the estimate of observe mode. All take equally long to start, and none fails. Times are in seconds from any beginning.
+// Package podmodel is how pods, or fiber homes, come and go in an estimate, where there are no real ones.
+// All take equally long to start, and none fails. Times are in seconds from any beginning.
 package podmodel
 
 import (
