@@ -56,6 +56,9 @@ func (w world) state() decide.Revision {
 		Settings: w.settings, MinScale: w.minScale, MaxScale: w.maxScale, Retention: w.retention, Replicas: w.replicas, Pods: w.pods(),
 		Concurrency: int32(w.pa.Spec.ContainerConcurrency), Initialized: w.initialized, InitializedAt: w.initializedAt, Activating: w.activity == activating,
 	}
+	if w.headroom != nil {
+		rev.Stored = w.headroom.Report().State // The Meter takes from it what it has not measured.
+	}
 	if w.activity == active {
 		rev.ActiveSince = timeAt(w.activityAt)
 	}
