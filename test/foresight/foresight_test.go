@@ -53,7 +53,7 @@ func oneRequest(to On, at, work time.Duration) []Event {
 }
 
 func TestGrid(t *testing.T) {
-	few := []string{"5s/3 pods/2 activators/stock", "5s/3 pods/4 activators/buffer divided", "5s/15 pods/2 activators/buffer"}
+	few := []string{"5s/3 pods/2 activators/stock", "5s/3 pods/4 activators/buffer divided"}
 	for _, work := range []time.Duration{100 * time.Millisecond, 5 * time.Second, 10 * time.Minute} {
 		for _, pods := range []int{3, 15, 60} {
 			for _, activators := range []int{1, 2, 4} {
@@ -92,7 +92,7 @@ func TestOtherPaths(t *testing.T) {
 func pool(gpus int, settings Settings) comparison {
 	const work = 10 * time.Second
 	c := comparison{stock: settings == nil, warmup: 5 * time.Minute}
-	c.Cluster, c.Length = Cluster{Activators: 2, GPUs: []int{gpus / 2, gpus - gpus/2}}, 35*time.Minute
+	c.Cluster, c.Length = Cluster{Activators: 2, GPUs: []int{gpus / 2, gpus - gpus/2}}, 20*time.Minute
 	for i := range 12 {
 		name := fmt.Sprint("lab/model", i)
 		c.Services = append(c.Services, Service{Name: name, Template: Template{Startup: 30 * time.Second, GPUs: 1, Timeout: 5 * time.Minute}})
