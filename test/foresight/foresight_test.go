@@ -6,7 +6,6 @@ import (
 	"flag"
 	"fmt"
 	"maps"
-	"math"
 	"slices"
 	"testing"
 	"time"
@@ -53,7 +52,7 @@ func oneRequest(to On, at, work time.Duration) []Event {
 }
 
 func TestGrid(t *testing.T) {
-	few := []string{"5s/3 pods/2 activators/stock", "5s/3 pods/4 activators/buffer divided"}
+	few := []string{"5s/3 pods/4 activators/stock", "5s/3 pods/4 activators/buffer divided"}
 	for _, work := range []time.Duration{100 * time.Millisecond, 5 * time.Second, 10 * time.Minute} {
 		for _, pods := range []int{3, 15, 60} {
 			for _, activators := range []int{1, 2, 4} {
@@ -88,31 +87,33 @@ func TestOtherPaths(t *testing.T) {
 	}
 }
 
-// pool has twelve models on few GPUs. The first has two requests at once on average, and the others ever fewer.
-func pool(gpus int, settings Settings) comparison {
+// pool has a model for each gap, which is the mean of the seconds between its requests.
+func pool(gpus int, gaps []float64, settings Settings) comparison {
 	const work = 10 * time.Second
 	c := comparison{stock: settings == nil, warmup: 5 * time.Minute}
 	c.Cluster, c.Length = Cluster{Activators: 2, GPUs: []int{gpus / 2, gpus - gpus/2}}, 20*time.Minute
-	for i := range 12 {
+	for i, gap := range gaps {
 		name := fmt.Sprint("lab/model", i)
 		c.Services = append(c.Services, Service{Name: name, Template: Template{Startup: 30 * time.Second, GPUs: 1, Timeout: 5 * time.Minute}})
 		c.Services[i].Settings = Settings{"initial-scale": "0"}
 		maps.Copy(c.Services[i].Settings, settings)
-		load := Load{PerSecond: 2 / work.Seconds() / math.Pow(float64(i+1), 2), Work: work, Random: true}
+		load := Load{PerSecond: 1 / gap, Work: work, Random: true}
 		c.Story = append(c.Story, Event{Action: SetLoad{On: On(name), Load: load}})
 	}
 	return c
 }
 
 func TestPool(t *testing.T) {
+	mixed, rare := []float64{5, 20, 45, 80, 125, 180, 245, 320, 405, 500, 605, 720}, slices.Repeat([]float64{300}, 6)
 	for name, c := range map[string]comparison{
-		"stock":     pool(20, nil),
-		"keep-warm": pool(20, Settings{"keep-warm": "2h"}),
-		"buffer":    pool(20, Settings{"scale-buffer": "1"}),
-		"auto":      pool(20, Settings{"scale-buffer": "auto"}),
-		"scarce":    pool(12, Settings{"keep-warm": "2h"}),
+		"stock":     pool(20, mixed, nil),
+		"keep-warm": pool(20, mixed, Settings{"keep-warm": "2h"}),
+		"buffer":    pool(20, mixed, Settings{"scale-buffer": "1"}),
+		"auto":      pool(20, mixed, Settings{"scale-buffer": "auto"}),
+		"in turns":  pool(3, rare, Settings{"keep-warm": "2h", "max-scale": "1"}),
+		"scarce":    pool(12, mixed, Settings{"keep-warm": "2h"}),
 	} {
-		if *all || name == "keep-warm" {
+		if *all || name == "in turns" {
 			t.Run(name, c.check)
 		}
 	}
