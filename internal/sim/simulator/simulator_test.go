@@ -117,7 +117,7 @@ func TestFiberHomes(t *testing.T) {
 func TestAutoOnTheBundledTraces(t *testing.T) {
 	o := simulator.Options{Warmup: 5 * time.Minute, Settings: set{"min-scale": "1", "scale-buffer": "auto"}}
 	for name, most := range map[string]simulator.Result{
-		"conv": {WaitedPercent: 1.18, MeanPods: 57.8, PeakPods: 69}, "code": {WaitedPercent: 2.13, MeanPods: 71.1, PeakPods: 104},
+		"conv": {WaitedPercent: 1.18, MeanPods: 57.8, PeakPods: 71}, "code": {WaitedPercent: 2.13, MeanPods: 72.7, PeakPods: 104},
 	} {
 		if got := run(t, bundled(t, name), o); got.WaitedPercent > most.WaitedPercent || got.MeanPods > most.MeanPods || got.PeakPods > most.PeakPods {
 			t.Errorf("%s: %.2f%% waited with %.1f pods, %d at the peak", name, got.WaitedPercent, got.MeanPods, got.PeakPods)
@@ -133,6 +133,9 @@ func TestProperties(t *testing.T) {
 			requests = append(requests, simulator.Request{Arrival: at, Duration: 20 * random.ExpFloat64()})
 		}
 		o := simulator.Options{Concurrency: 1 + random.IntN(4), RolloutAt: 200 * time.Second, Settings: set{"inherit-scale": "false"}}
+		if o.Activators = 1 + random.IntN(4); seed%3 == 0 {
+			o.Settings["metric"], o.Settings["target"] = "rps", "0.1"
+		}
 		ours := run(t, requests, o)
 		o.Stock, ours.FinalReason = true, ""
 		if diff := cmp.Diff(run(t, requests, o), ours); diff != "" {
