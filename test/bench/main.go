@@ -1,16 +1,18 @@
-// Command bench sets scale-buffer: auto, untuned, against a sweep of stock Knative's settings, and prints Markdown tables.
+// Command bench sets scale-buffer: auto, untuned, against two references and against stock Knative, and prints a Markdown table.
 package main
 
 import (
-	"cmp"
 	"flag"
 	"fmt"
 	"log"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
+	"github.com/headroom/headroom/internal/sim/recommend"
 	"github.com/headroom/headroom/internal/sim/simulator"
 	"github.com/headroom/headroom/internal/sim/trace"
 	"github.com/headroom/headroom/test/internal/synthetic"
@@ -18,115 +20,96 @@ import (
 
 type settings = map[string]string
 
-type outcome struct {
-	settings settings
-	*simulator.Result
-}
-
-func (o outcome) String() string {
-	return fmt.Sprintf("%.2f%%, %.1f, %d", o.WaitedPercent, o.MeanPods, o.PeakPods)
-}
-
-func (o outcome) describe() string {
-	var parts []string
-	for _, name := range slices.Sorted(maps.Keys(o.settings)) {
-		parts = append(parts, name+" "+o.settings[name])
-	}
-	short := strings.NewReplacer("target-utilization-percentage", "utilisation", "scale-down-delay", "delay")
-	return fmt.Sprintf("%v (%s)", o, short.Replace(strings.Join(parts, ", ")))
+// row is a load with a start-up time. All requests wait in one queue, on stock too.
+type row struct {
+	synthetic.Load
+	startup time.Duration
 }
 
 func main() {
 	seed := flag.Uint64("seed", 1, "the seed of the synthetic loads")
-	days := flag.String("days", "test/bench/days", "a folder of CSV files with the columns second and requests, each of five days or more")
+	folder := flag.String("days", "test/bench/days", "a folder of CSV files with the columns second and requests, each of five days or more")
 	firstDay := flag.Int("first-day", 0, "how many days of those files to skip")
-	only := flag.String("only", "", "days or hours, for just one of the two tables")
+	only := flag.String("only", "", "days or hours, for just those loads")
+	named := regexp.MustCompile("")
+	flag.TextVar(named, "load", named, "a regular expression for the names of the loads")
 	flag.Parse()
+	var rows []row
 	if *only != "hours" {
-		compareDays(*days, *firstDay, *seed)
-		fmt.Println()
+		rows = days(*folder, *firstDay, *seed)
 	}
 	if *only != "days" {
-		compareHours(*seed)
+		rows = append(rows, hours(*seed)...)
+	}
+	fmt.Println("| Load | Start-up | `auto` | Fitted | Known rate | Stock's defaults | Second half: `auto` | Stock, tuned on the first | Missed |")
+	fmt.Println("| --- | ---: | --- | ---: | ---: | --- | --- | --- | --- |")
+	for _, r := range rows {
+		if named.MatchString(r.Name) {
+			r.compare()
+		}
 	}
 }
 
-func compareHours(seed uint64) {
-	fmt.Println("| Load | Start-up | `auto` | Stock defaults | Cheapest stock setting with at most 1% waiting | Stock setting that beats `auto` on both |")
-	fmt.Println("| --- | ---: | --- | --- | --- | --- |")
+func hours(seed uint64) (rows []row) {
 	for _, name := range []string{"conv", "code"} {
 		read, err := trace.Bundled(name, trace.DefaultOptions())
 		if err != nil {
 			log.Fatal(err)
 		}
-		compare(synthetic.Load{Name: name, Requests: read.Requests, Warmup: 5 * time.Minute}, 30*time.Second)
+		rows = append(rows, row{synthetic.Load{Name: name, Requests: read.Requests, Warmup: 5 * time.Minute}, 30 * time.Second})
 	}
 	for _, load := range synthetic.All(seed) {
 		for _, startup := range []time.Duration{5 * time.Second, 30 * time.Second, 5 * time.Minute} {
-			compare(load, startup)
+			rows = append(rows, row{load, startup})
 		}
 	}
+	return rows
 }
 
-func replay(load synthetic.Load, startup time.Duration, stock bool, s settings) outcome {
-	result, err := simulator.Run(load.Requests, simulator.Options{Startup: startup, Concurrency: 1, Warmup: load.Warmup, Stock: stock, Settings: s})
+func (r row) options(warmup time.Duration, stock bool, s settings) simulator.Options {
+	return simulator.Options{Startup: r.startup, Concurrency: 1, Warmup: warmup, Stock: stock, Settings: s}
+}
+
+func (r row) replay(warmup time.Duration, stock bool, s settings) cost {
+	result, err := simulator.Run(r.Requests, r.options(warmup, stock, s))
 	if err != nil {
 		log.Fatal(err)
 	}
-	result.Starts = nil
-	return outcome{s, result}
+	return cost{result.WaitedPercent, result.MeanPods}
 }
 
-func with(s settings, name, value string) settings {
-	s = maps.Clone(s)
-	s[name] = value
-	return s
-}
-
-func cheapest(outcomes []outcome, qualifies func(outcome) bool) string {
-	outcomes = slices.DeleteFunc(slices.Clone(outcomes), func(o outcome) bool { return !qualifies(o) })
-	if len(outcomes) == 0 {
-		return "none"
+func (r row) compare() {
+	var best cost
+	var known string
+	var references sync.WaitGroup
+	references.Go(func() { best, known = fitted(r.Load, r.startup), knownRate(r.Load, r.startup) })
+	advice, err := recommend.Recommend(r.Requests, r.options(r.Warmup, true, nil), 100*mayWait, func() {})
+	if err != nil {
+		log.Fatal(err)
 	}
-	return slices.MinFunc(outcomes, func(a, b outcome) int { return cmp.Compare(a.MeanPods, b.MeanPods) }).describe()
-}
+	ours, tuned := settings{"min-scale": "1", "scale-buffer": "auto"}, advice.Picks[0].Settings
+	auto, untuned := r.replay(r.Warmup, false, ours), r.replay(r.Warmup, true, settings{"min-scale": "1"})
+	autoLater, stockLater := r.replay(advice.HeldOutFrom, false, ours), r.replay(advice.HeldOutFrom, true, tuned)
+	references.Wait()
 
-func compare(load synthetic.Load, startup time.Duration) {
-	auto := replay(load, startup, false, settings{"min-scale": "1", "scale-buffer": "auto"})
-	swept := sweep(load, startup, auto)
-	fmt.Printf("| %s | %.0f s | %v | %v | %s | %s |\n", load.Name, startup.Seconds(), auto, replay(load, startup, true, settings{"min-scale": "1"}),
-		cheapest(swept, func(o outcome) bool { return o.WaitedPercent <= 1 }),
-		cheapest(swept, func(o outcome) bool { return o.MeanPods < auto.MeanPods && o.Waited < auto.Waited }))
-}
-
-// sweep returns stock's outcomes. It has hindsight: min-scale is tried at
-// fractions of what auto turned out to cost, and at every count in a search for 1% waiting.
-func sweep(load synthetic.Load, startup time.Duration, auto outcome) []outcome {
-	var grid []settings
-	for _, least := range []float64{0, 0.75 * auto.MeanPods, auto.MeanPods - 2, auto.MeanPods - 0.01} {
-		for _, utilization := range []string{"50", "60", "70", "80", "90", "100"} {
-			for _, window := range []string{"10s", "60s", "300s"} {
-				for _, delay := range []string{"0s", "2m", "15m"} {
-					grid = append(grid, settings{
-						"min-scale": fmt.Sprint(max(int(least), 1)), "target-utilization-percentage": utilization, "window": window, "scale-down-delay": delay,
-					})
-				}
-			}
-		}
+	var missed []string
+	if auto.waitedPercent > 1.2*100*mayWait {
+		missed = append(missed, "share")
 	}
-	outcomes := each(grid, func(s settings) outcome { return replay(load, startup, true, s) })
-	return append(outcomes, searchMinScale(load, startup, 2*auto.PeakPods)...)
+	if auto.meanPods > 1.05*best.meanPods {
+		missed = append(missed, "pods")
+	}
+	if stockLater.meanPods < autoLater.meanPods && stockLater.waitedPercent < autoLater.waitedPercent {
+		missed = append(missed, "stock")
+	}
+	fmt.Printf("| %s | %.0f s | %v | %.1f | %s | %v | %v | %v (%s) | %s |\n",
+		r.Name, r.startup.Seconds(), auto, best.meanPods, known, untuned, autoLater, stockLater, describe(tuned), strings.Join(missed, ", "))
 }
 
-func searchMinScale(load synthetic.Load, startup time.Duration, most int) (tried []outcome) {
-	for low, high := 1, most; low < high; {
-		middle := (low + high) / 2
-		o := replay(load, startup, true, settings{"min-scale": fmt.Sprint(middle), "target-utilization-percentage": "100"})
-		if tried = append(tried, o); o.WaitedPercent <= 1 {
-			high = middle
-		} else {
-			low = middle + 1
-		}
+func describe(s settings) string {
+	var parts []string
+	for _, name := range slices.Sorted(maps.Keys(s)) {
+		parts = append(parts, name+" "+s[name])
 	}
-	return tried
+	return strings.NewReplacer("target-utilization-percentage", "utilisation", "scale-down-delay", "delay").Replace(strings.Join(parts, ", "))
 }

@@ -3,6 +3,7 @@ package main
 import (
 	"fmt"
 	"math"
+	"slices"
 	"time"
 
 	"github.com/headroom/headroom/internal/base/minheap"
@@ -18,8 +19,10 @@ const mayWait = 0.01
 // cost is what a plan comes to after the warm-up.
 type cost struct{ waitedPercent, meanPods float64 }
 
-// play runs a load on pods that serve one request each from one queue. It gives up, with infinite pods, once more than a share have waited.
-func play(load synthetic.Load, startup time.Duration, share float64, pods func(second int) float64) cost {
+func (c cost) String() string { return fmt.Sprintf("%.2f%%, %.1f", c.waitedPercent, c.meanPods) }
+
+// play runs a load on pods that serve one request each from one queue. It gives up, with infinite pods, once too many have waited.
+func play(load synthetic.Load, startup time.Duration, pods func(second int) float64) cost {
 	var running minheap.Heap[struct{}]
 	requests, warmup := load.Requests, load.Warmup.Seconds()
 	counted := float64(len(load.From(load.Warmup)))
@@ -54,18 +57,18 @@ func play(load synthetic.Load, startup time.Duration, share float64, pods func(s
 		if now >= warmup {
 			podSeconds += float64(fleet.Asked() + max(int32(running.Len())-fleet.Ready, 0))
 		}
-		if waited > share*counted {
+		if waited > mayWait*counted {
 			return cost{100, math.Inf(1)}
 		}
 	}
-	if waited += float64(len(requests) - next); waited > share*counted {
+	if waited += float64(len(requests) - next); waited > mayWait*counted {
 		return cost{100, math.Inf(1)}
 	}
 	return cost{100 * waited / counted, podSeconds / (float64(load.Seconds()+1) - warmup)}
 }
 
 // lowest returns the cost at the lowest value, down from one that keeps the share, that still does.
-func lowest(from, precision float64, try func(value float64) cost) (float64, cost) {
+func lowest(from, precision float64, try func(value float64) cost) cost {
 	best := try(from)
 	for step, widening := precision, true; step >= precision && !math.IsInf(best.meanPods, 1); {
 		c := try(from - step)
@@ -79,7 +82,7 @@ func lowest(from, precision float64, try func(value float64) cost) (float64, cos
 			step /= 2
 		}
 	}
-	return from, best
+	return best
 }
 
 // knownRate is the pods for one who is told the rate of arrivals beforehand, and has only their chance bunching to allow for.
@@ -98,23 +101,17 @@ func knownRate(load synthetic.Load, startup time.Duration) string {
 		expected[second] = running
 	}
 	coming := peaks(expected, lead+1)[lead:]
-	_, best := lowest(8, 0.01, func(z float64) cost {
-		return play(load, startup, mayWait, func(second int) float64 { return coming[second] + z*math.Sqrt(coming[second]) })
+	best := lowest(8, 0.01, func(z float64) cost {
+		return play(load, startup, func(second int) float64 { return coming[second] + z*math.Sqrt(coming[second]) })
 	})
 	return fmt.Sprintf("%.1f", best.meanPods)
 }
 
-// fit is the causal policy pods = a·m + b·√m + c, where m is the peak of the load in a recent window, after it has been averaged.
-type fit struct {
-	a, b, c         float64
-	window, average int
-	cost
-}
-
-// fitted searches a grid for the cheapest fit that keeps the share. Each point is first tried at the c that costs as much as the best so far.
-func fitted(load synthetic.Load, startup time.Duration) fit {
+// fitted returns the cheapest causal policy pods = a·m + b·√m + c that keeps the share, where m is the peak in a recent window of the
+// load or of its average. Each point of the grid is first tried at the c that costs as much as the best so far.
+func fitted(load synthetic.Load, startup time.Duration) cost {
 	offered, from := load.Offered(), int(load.Warmup.Seconds())
-	best := fit{cost: cost{meanPods: 10 + 3*peaks(offered, len(offered))[len(offered)-1]}}
+	best := cost{meanPods: 10 + 3*slices.Max(offered)}
 	for _, average := range []int{1, 60} {
 		for _, window := range []int{900, 450, 240, 120, 60, 20, 2, 1800, 3600, 3 * 3600} {
 			m := peaks(averaged(offered, average), window)
@@ -125,11 +122,11 @@ func fitted(load synthetic.Load, startup time.Duration) fit {
 					for second := from; second < len(m); second++ {
 						mean += pods(second) / float64(len(m)-from)
 					}
-					c, found := lowest(best.meanPods-mean, 0.001*best.meanPods, func(c float64) cost {
-						return play(load, startup, mayWait, func(second int) float64 { return pods(second) + c })
+					found := lowest(best.meanPods-mean, 0.001*best.meanPods, func(c float64) cost {
+						return play(load, startup, func(second int) float64 { return pods(second) + c })
 					})
 					if found.meanPods < best.meanPods {
-						best = fit{a, b, c, window, average, found}
+						best = found
 					}
 				}
 			}
