@@ -40,7 +40,8 @@ func TestTheModelIsTrue(t *testing.T) {
 			"a rollback 12 s after a rollout", "an idle buffer holds the GPUs that a neighbour needs", "the demo's burst", "the demo's rollout",
 		} {
 			t.Run(autoscaler+"/"+name, func(t *testing.T) {
-				modelled, measured := playInModel(t, named[name], autoscaler), playOnCluster(kit.Connect(t), named[name])
+				s := capped(named[name])
+				modelled, measured := playInModel(t, s, autoscaler), playOnCluster(kit.Connect(t), s)
 				rows += fmt.Sprintf("\n| %s | %s | %d | %d | %d | %d |", name, autoscaler, measured.waited, modelled.waited, measured.peakPods, modelled.peakPods)
 				if !near(modelled.waited, measured.waited) || !near(modelled.peakPods, measured.peakPods) {
 					t.Errorf("The cluster has %+v, and the model %+v", measured, modelled)
@@ -48,6 +49,16 @@ func TestTheModelIsTrue(t *testing.T) {
 			})
 		}
 	}
+}
+
+// capped gives a story's Services a max-scale, if they have none. Stock's overshoot would ask for
+// over 100 pods, whose starts take two cores from the requests, and by another measure in each run.
+func capped(s scenario.Scenario) scenario.Scenario {
+	s.Services = slices.Clone(s.Services)
+	for i, service := range s.Services {
+		s.Services[i].Template = service.With(scenario.Template{Settings: scenario.Settings{"max-scale": cmp.Or(service.Settings["max-scale"], "24")}})
+	}
+	return s
 }
 
 // near is within a quarter, or within 2.
