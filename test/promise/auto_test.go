@@ -71,6 +71,10 @@ func TestEstimatedWaitingIsWhatClientsSee(t *testing.T) {
 			if t.Log(figures); math.Abs(seen-estimated) > 0.3 && max(seen, estimated) > 1.5*min(seen, estimated) {
 				t.Error("That is neither within a factor of 1.5 nor within 0.3 points")
 			}
+			seen, estimated = history.Waiting().Seconds(), history.Revisions[0].Estimated.Seconds
+			if t.Logf("They waited %.0f s, and the estimate is %.0f s", seen, estimated); math.Abs(seen-estimated) > 0.003*all && max(seen, estimated) > 1.5*min(seen, estimated) {
+				t.Error("That is neither within a factor of 1.5 nor within 3 ms a request")
+			}
 		})
 	}
 }

@@ -11,8 +11,8 @@ type Fluid struct {
 	late float64
 }
 
-// weights returns how much of late lasts a second, and how much a longer queue adds to it.
-func weights(duration float64) (lasting, adding float64) {
+// fluidWeights returns how much of late lasts a second, and how much a longer queue adds to it.
+func fluidWeights(duration float64) (lasting, adding float64) {
 	duration = min(max(duration, 1e-3), 1e6)
 	lasting = math.Exp(-1 / duration)
 	return lasting, duration * (1 - lasting)
@@ -20,7 +20,7 @@ func weights(duration float64) (lasting, adding float64) {
 
 // Offered returns the offered load, given a second's mean in flight at so many slots and a request's duration in seconds.
 func (f *Fluid) Offered(inFlight, slots, duration float64) float64 {
-	lasting, adding := weights(duration)
+	lasting, adding := fluidWeights(duration)
 	waiting := max(inFlight-slots, 0)
 	f.waiting, f.late = waiting, f.late*lasting+adding*(waiting-f.waiting)
 	return max(inFlight-waiting+f.late, 0)
@@ -28,7 +28,7 @@ func (f *Fluid) Offered(inFlight, slots, duration float64) float64 {
 
 // InFlight returns the mean in flight that an offered load comes to.
 func (f *Fluid) InFlight(offered, slots, duration float64) float64 {
-	lasting, adding := weights(duration)
+	lasting, adding := fluidWeights(duration)
 	inFlight := offered - f.late*lasting + adding*f.waiting
 	if inFlight > slots {
 		inFlight = slots + (inFlight-slots)/adding

@@ -31,15 +31,8 @@ func (s Second) Waited(slots float64) float64 {
 	case slots <= 0 || -gap > 5*math.Sqrt(s.InFlight):
 		return s.Arrivals
 	}
-	duration := min(max(s.Duration, 1e-4), 1e3)
-	lasting := math.Exp(-1 / duration)
-	// own is what a request adds to the mean of the second in which it comes.
-	own := duration * (1 - duration*(1-lasting))
-	// The number in flight varies within the second by the other arrivals, and by the ends of earlier requests.
-	others := max(s.Arrivals-1, 0)*(1-lasting/2) + min(s.Before, slots)/duration*lasting/2
-	variance := s.Irregularity * others * duration * (1 - 2*own)
-
-	gap := slots - s.InFlight
+	lasting, own := weights(s.Duration)
+	gap, variance := slots-s.InFlight, s.variance(slots)
 	if variance < 1e-6 {
 		if gap < -1e-3 {
 			return s.Arrivals
@@ -51,6 +44,44 @@ func (s Second) Waited(slots float64) float64 {
 		short = mathext.GammaIncReg(shape, variance)
 	}
 	return s.Arrivals * (lasting*long + (1-lasting)*short)
+}
+
+// Waiting returns the mean length of the queue for so many slots, which is also the seconds that requests spent in it.
+func (s Second) Waiting(slots float64) float64 {
+	if slots-s.InFlight > 5*math.Sqrt(s.InFlight)+3 {
+		return 0
+	}
+	waiting, _ := beyond(s.InFlight, s.variance(slots), slots)
+	return waiting
+}
+
+// weights returns the part of the requests that last another second, and what one adds to the mean of the second in which it comes.
+func weights(duration float64) (lasting, own float64) {
+	duration = min(max(duration, 1e-4), 1e3)
+	lasting = math.Exp(-1 / duration)
+	return lasting, duration * (1 - duration*(1-lasting))
+}
+
+// variance is that of the number in flight within the second, by the other arrivals and by the ends of earlier requests.
+func (s Second) variance(slots float64) float64 {
+	duration := min(max(s.Duration, 1e-4), 1e3)
+	lasting, own := weights(duration)
+	others := max(s.Arrivals-1, 0)*(1-lasting/2) + min(s.Before, slots)/duration*lasting/2
+	return s.Irregularity * others * duration * (1 - 2*own)
+}
+
+// beyond returns by how much a number of requests with a mean and a variance exceeds the slots on average, and how often it does.
+func beyond(mean, variance, slots float64) (excess, share float64) {
+	deviation := math.Sqrt(max(variance, 1e-12))
+	switch z := (mean - slots) / deviation; {
+	case z > 5 || slots <= 0:
+		return mean - slots, 1
+	case z > -5:
+		share = math.Erfc(-z/math.Sqrt2) / 2
+		skew := max(-z, 0) * min(variance/max(mean, 1e-9), 1) / 6 // A count has a longer tail, by the first term of Edgeworth's series.
+		return min((deviation+skew)*math.Exp(-z*z/2)/math.Sqrt(2*math.Pi)+(mean-slots)*share, mean), share
+	}
+	return 0, 0
 }
 
 // Irregularity compares how a second's mean in flight changes with how independent arrivals would change it. Its zero value is ready.
@@ -96,4 +127,13 @@ func Blind(inFlight, slots float64) float64 {
 		return inFlight / (1 + inFlight) // Its utilisation, in an M/M/1 queue.
 	}
 	return mathext.GammaIncReg(slots, inFlight)
+}
+
+// BlindWaiting returns the mean length of the queue at such a pod.
+func BlindWaiting(inFlight, slots float64) float64 {
+	if slots == 1 {
+		return inFlight * Blind(inFlight, 1) * (1 + 0.25) / 2 // By Pollaczek and Khinchine, for durations that vary by half.
+	}
+	waiting, _ := beyond(inFlight, inFlight, slots)
+	return waiting
 }

@@ -22,6 +22,8 @@ type Waits struct {
 	// Requests and Waited count from when this autoscaler took the Revision up, or its mode last changed.
 	Requests float64 `json:"requests"`
 	Waited   float64 `json:"waited"`
+	// Seconds is how long they have waited, in sum.
+	Seconds float64 `json:"seconds,omitempty"`
 	// Percent is for about the last hour.
 	Percent float64 `json:"percent"`
 	// Recent is the requests that Percent stands for.
@@ -63,11 +65,14 @@ func (w *waits) observe(r, before report, all float64, rev *Revision) float64 {
 	w.busy, w.served = w.busy*keep+r.inFlight, w.served*keep+r.arrivals
 	second := queueing.Second{InFlight: r.inFlight, Before: before.inFlight, Arrivals: r.arrivals, Duration: (w.busy + 1) / (w.served + 1)}
 	w.irregularity.Observe(second)
+	second.Irregularity = w.irregularity.Value()
+	waited, seconds := w.estimate(second, r.name, all-r.inFlight, rev)
+	if seconds > 0 {
+		w.total.Seconds += seconds
+	}
 	if r.arrivals <= 0 {
 		return 0
 	}
-	second.Irregularity = w.irregularity.Value()
-	waited := w.estimate(second, r.name, all-r.inFlight, rev)
 
 	fade := w.fade(r.at)
 	w.recentRequests, w.recentWaited, w.recentAt = w.recentRequests*fade+r.arrivals, w.recentWaited*fade+waited, r.at
@@ -92,34 +97,40 @@ func (w *waits) noteQueue(r report) {
 	}
 }
 
-// estimate knows how requests reach the replicas. Others is the requests in flight with the other reporters.
-func (w *waits) estimate(s queueing.Second, reporter string, others float64, rev *Revision) float64 {
+// estimate returns how many of a second's arrivals waited, and the seconds that its requests did. It knows how
+// requests reach the replicas. Others is the requests in flight with the other reporters.
+func (w *waits) estimate(s queueing.Second, reporter string, others float64, rev *Revision) (waited, seconds float64) {
 	pods, limit, queues := float64(rev.ReadyPods), float64(rev.Concurrency), float64(len(w.queues))
-	shared := func(part float64) queueing.Second {
-		s.InFlight, s.Before = s.InFlight+part*others, s.Before+part*others
-		return s
+	// A part of the others compete for the same slots.
+	at := func(slots, part float64) (waited, seconds float64) {
+		shared := s
+		shared.InFlight, shared.Before = s.InFlight+part*others, s.Before+part*others
+		return shared.Waited(slots), shared.Waiting(slots) * s.InFlight / max(shared.InFlight, s.InFlight, 1e-9)
 	}
 	switch {
 	case pods == 0 && reporter != Scraper:
-		return s.Arrivals
+		return s.Arrivals, s.InFlight
 	case rev.HasFibers:
-		return shared(1).Waited(rev.Capacity)
+		return at(rev.Capacity, 1)
 	case limit == 0 || pods == 0:
-		return 0
+		return 0, 0
 	case pods == 1 || rev.OneQueue:
-		return shared(1).Waited(pods * limit)
+		return at(pods*limit, 1)
 	case reporter == Scraper:
-		return s.Arrivals * queueing.Blind((s.InFlight+others)/pods, limit)
+		each := max(s.InFlight+others, s.InFlight, 1e-9) / pods
+		return s.Arrivals * queueing.Blind(each, limit), queueing.BlindWaiting(each, limit) * s.InFlight / each
 	case pods < queues:
-		return shared((queues/pods - 1) / (queues - 1)).Waited(limit)
+		return at(limit, (queues/pods-1)/(queues-1))
 	}
 	// Some have one pod more than the rest, and the stats do not tell which.
+	queues = max(queues, 1)
 	each := math.Floor(pods / queues)
-	waited := s.Waited(each * limit)
-	if larger := pods/queues - each; larger > 0 && waited > 0 {
-		waited += larger * (s.Waited((each+1)*limit) - waited)
+	waited, seconds = at(each*limit, 0)
+	if larger := pods/queues - each; larger > 0 && waited+seconds > 0 {
+		fewer, shorter := at((each+1)*limit, 0)
+		waited, seconds = waited+larger*(fewer-waited), seconds+larger*(shorter-seconds)
 	}
-	return waited
+	return waited, seconds
 }
 
 func (w *waits) forgetTotals() {

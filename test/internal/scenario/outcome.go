@@ -74,8 +74,8 @@ type Timeline struct {
 	Estimated, IfActive Gain
 }
 
-// Gain counts the requests that waited, and the time of the pods.
-type Gain struct{ Waited, PodHours float64 }
+// Gain counts the requests that waited, the seconds that they did, and the time of the pods.
+type Gain struct{ Waited, Seconds, PodHours float64 }
 
 // Moment is a Revision's State from a time on.
 type Moment struct {

@@ -109,9 +109,11 @@ func (c *cluster) explain(r *revision) scenario.Explanation {
 
 // accrue adds what explain's totals have grown by, while requests count.
 func (c *cluster) accrue(sum, last *scenario.Gain, totals explanation.Gain) {
-	now := scenario.Gain{Waited: ptr.Deref(totals.Waits, signals.Waits{}).Waited, PodHours: ptr.Deref(totals.Cost, decide.Cost{}).PodHours}
+	waits := ptr.Deref(totals.Waits, signals.Waits{})
+	now := scenario.Gain{Waited: waits.Waited, Seconds: waits.Seconds, PodHours: ptr.Deref(totals.Cost, decide.Cost{}).PodHours}
 	if c.now > 0 && c.now <= c.Length {
 		sum.Waited, sum.PodHours = sum.Waited+max(now.Waited-last.Waited, 0), sum.PodHours+max(now.PodHours-last.PodHours, 0)
+		sum.Seconds += max(now.Seconds-last.Seconds, 0)
 	}
 	*last = now
 }
