@@ -40,7 +40,7 @@ func TestTheModelIsTrue(t *testing.T) {
 			"a rollback 12 s after a rollout", "an idle buffer holds the GPUs that a neighbour needs", "the demo's burst", "the demo's rollout",
 		} {
 			t.Run(autoscaler+"/"+name, func(t *testing.T) {
-				s := capped(named[name])
+				s := repeatable(named[name])
 				modelled, measured := playInModel(t, s, autoscaler), playOnCluster(kit.Connect(t), s)
 				rows += fmt.Sprintf("\n| %s | %s | %d | %d | %d | %d |", name, autoscaler, measured.waited, modelled.waited, measured.peakPods, modelled.peakPods)
 				if !near(modelled.waited, measured.waited) || !near(modelled.peakPods, measured.peakPods) {
@@ -51,12 +51,17 @@ func TestTheModelIsTrue(t *testing.T) {
 	}
 }
 
-// capped gives a story's Services a max-scale, if they have none. Stock's overshoot would ask for
-// over 100 pods, whose starts take two cores from the requests, and by another measure in each run.
-func capped(s scenario.Scenario) scenario.Scenario {
+// repeatable takes from a story what would make two runs on the cluster differ by more than the model may.
+func repeatable(s scenario.Scenario) scenario.Scenario {
 	s.Services = slices.Clone(s.Services)
 	for i, service := range s.Services {
-		s.Services[i].Template = service.With(scenario.Template{Settings: scenario.Settings{"max-scale": cmp.Or(service.Settings["max-scale"], "24")}})
+		// Stock's overshoot would ask for over 100 pods, which two cores cannot start.
+		settings := scenario.Settings{"max-scale": cmp.Or(service.Settings["max-scale"], "20")}
+		if service.PerSecond < 1 {
+			// In a panic window of one second, the phase of an even load would decide whether the story begins with one pod or two.
+			settings["panic-window-percentage"] = "40"
+		}
+		s.Services[i].Template = service.With(scenario.Template{Settings: settings})
 	}
 	return s
 }
