@@ -23,7 +23,7 @@ type parsed struct {
 	// settings are those in force, which in observe and stock mode turn everything off.
 	settings settings.Settings
 	problems map[settings.Level][]settings.Problem
-	// metric is known only in observe mode.
+	// metric has only what a shadow's windows go by.
 	metric *autoscalingv1alpha1.Metric
 	// A tenant can set the last three through a template, so ask OursToWrite before trusting one.
 	stored decide.State
@@ -45,9 +45,8 @@ func (v *View) parse(pa *autoscalingv1alpha1.PodAutoscaler) *parsed {
 		p.chosen.Mode = settings.Stock // Another autoscaler scales it, so none of its pods is spare.
 	}
 	p.settings = decide.InForce(p.chosen)
-	if p.chosen.Mode == settings.Observe {
-		p.metric = asresources.MakeMetric(pa, pa.Name, config.knative)
-	}
+	p.metric = &autoscalingv1alpha1.Metric{Spec: asresources.MakeMetric(pa, pa.Name, config.knative).Spec}
+	p.metric.Annotations = pa.Annotations
 	p.stored, _ = state.Stored.Read(pa.Annotations)
 	if load, published := state.Load.Read(pa.Annotations); published {
 		p.load = &load

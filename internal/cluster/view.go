@@ -66,6 +66,9 @@ type View struct {
 	runtimeClasses *kube.Cache[nodev1.RuntimeClass]
 	// refusals has the Events about pods that could not be created.
 	refusals *kube.Cache[corev1.Event]
+	// activators has the Endpoints of their Service.
+	activators     *kube.Cache[corev1.Endpoints] //nolint:staticcheck // Stock's rights include them in every supported release.
+	activatorCount atomic.Int32
 	// namespaces has only their settings.
 	namespaces *kube.Cache[corev1.Namespace]
 
@@ -118,6 +121,7 @@ func NewView(ctx context.Context, watcher configmap.Watcher, scalers Scalers) (*
 	v.nodes.cache.Trim = placement.TrimNode
 	v.nodes.watchOutsiders(core)
 	v.watchRefusals(core)
+	v.watchActivators(core)
 	v.namespaces = kube.NewCache[corev1.Namespace]("namespaces", core.Namespaces(), all)
 	v.namespaces.Trim = trimNamespace
 	v.setAutoscalerConfig(&corev1.ConfigMap{})
@@ -157,6 +161,7 @@ func (v *View) Start(ctx context.Context) {
 	go v.nodes.outsiders.Run(ctx)
 	go v.nodes.homes.Run(ctx)
 	go v.refusals.Run(ctx)
+	go v.activators.Run(ctx)
 	_ = wait.PollUntilContextTimeout(ctx, 20*time.Millisecond, 5*time.Second, true, func(context.Context) (bool, error) {
 		return v.Pools.Answered() && v.quotas.Answered() && v.limitRanges.Answered() && v.runtimeClasses.Answered() && v.nodes.cache.Answered(), nil
 	})

@@ -69,9 +69,8 @@ func (w *world) Look(now time.Time) decide.Surroundings {
 	}
 	around.Deployment = w.progress(pa, now)
 	rev.Pods.Startup = w.startups.median(pods, firstStart(rev, around.Deployment))
-	if s.Mode == settings.Observe {
-		around.Metric, around.Remote = parsed.metric, !w.scalers.Owns(w.key)
-	}
+	around.Metric, around.ClusterActivators = parsed.metric, w.activatorCount.Load()
+	around.Remote = s.Mode == settings.Observe && !w.scalers.Owns(w.key)
 	if w.family = w.familyOf(w.key); w.family.self != nil {
 		around.Timeout = seconds(ptr.Deref(w.family.self.Spec.TimeoutSeconds, 0))
 		if name := pa.Labels[kube.InferenceServiceLabel]; name != "" {

@@ -124,7 +124,7 @@ func (p *Parts) scalerOptions(decider *knscaling.Decider) (scaling.Options, erro
 	key := types.NamespacedName{Namespace: decider.Namespace, Name: decider.Name}
 	logger, notify := p.logger.WithLazy(logkey.Key, key.String()), decision.Notify(p.decisions, key)
 	return scaling.Options{
-		World: p.view.World(key), Meters: p.meters, Logger: logger,
+		World: p.view.World(key), Meters: p.meters, Logger: logger, IfStock: true,
 		Pods:       resources.NewPodAccessor(p.view.PodLister(), key.Namespace, decider.Labels[serving.RevisionLabelKey]),
 		Attributes: attribute.NewSet(revisionAttributes(&decider.ObjectMeta)...),
 		OnReport: func(previous, current *decide.Report) {

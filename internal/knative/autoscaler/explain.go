@@ -43,6 +43,9 @@ func (e explainer) decision(key types.NamespacedName) *explanation.Decision {
 	if estimate := report.IfActive; estimate != nil {
 		d.IfActive = &explanation.Estimate{Pods: estimate.Pods, Fibers: estimate.Fibers, Gain: gain(estimate)}
 	}
+	if estimate := report.IfStock; estimate != nil {
+		d.IfStock = &explanation.Estimate{Pods: estimate.Pods, Gain: gain(estimate)}
+	}
 	if plan := report.State.Plan; plan.Active() {
 		d.Move = &explanation.Move{Phase: string(plan.Phase), Since: plan.Since, From: plan.From(), Deadline: plan.Deadline, WaitingFor: report.Pacing}
 	}

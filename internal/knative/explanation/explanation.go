@@ -71,6 +71,8 @@ type Decision struct {
 	Settings []settings.Origin `json:"settings,omitempty"`
 	// IfActive is set in observe mode.
 	IfActive *Estimate `json:"ifActive,omitempty"`
+	// IfStock is set in active mode, once a Revision without fibers has had pods or requests. Its totals are for the time of the Decision's.
+	IfStock *Estimate `json:"ifStock,omitempty"`
 }
 
 // Gain is how requests have fared and what that has cost, by which to compare two modes.
@@ -81,7 +83,7 @@ type Gain struct {
 	Cost *decide.Cost `json:"cost,omitempty"`
 }
 
-// Estimate is what a Revision would have if it were active, and if there were room.
+// Estimate is what a Revision would have in another mode.
 type Estimate struct {
 	Pods   decide.Sum     `json:"pods"`
 	Fibers *decide.Fibers `json:"fibers,omitempty"`

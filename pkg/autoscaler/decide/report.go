@@ -65,6 +65,8 @@ type Report struct {
 	MayWait float64
 	// IfActive is an estimate of the Report that the Revision would have, and nil unless its mode is observe.
 	IfActive *Report
+	// IfStock is an estimate of the Report that it would have on stock Knative, and nil unless it is active.
+	IfStock *Report
 	// Learner is that of scale-buffer: auto, or nil. It is there to be asked, and must not be changed.
 	Learner *auto.Learner
 	// Notices are the things that hold now and that a user should hear of once.

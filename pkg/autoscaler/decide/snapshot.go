@@ -45,8 +45,10 @@ type Surroundings struct {
 	Gauges []Gauge
 	// Timeout is how long a request may take, or 0 if that is not known.
 	Timeout time.Duration
-	// Metric describes its windows for the estimate of observe mode. It may be nil.
+	// Metric describes its windows for the estimate of another mode. It may be nil.
 	Metric *autoscalingv1alpha1.Metric
+	// ClusterActivators is how many activators are ready, or 0 if that is not known.
+	ClusterActivators int32
 	// Remote means that another autoscaler replica has taken the Revision over.
 	Remote bool
 }

@@ -3,47 +3,91 @@ package scaling
 import (
 	"time"
 
+	"go.uber.org/zap"
+
 	"github.com/headroom/headroom/pkg/apis/settings"
 	"github.com/headroom/headroom/pkg/autoscaler/decide"
 	"github.com/headroom/headroom/pkg/autoscaler/decide/inherit"
 	"github.com/headroom/headroom/pkg/autoscaler/signals"
 )
 
-// look reads the World, and leaves in force the settings that scaler-mode does. In observe mode a shadow gets them all.
+// look reads the World, and leaves in force the settings that scaler-mode does. In observe mode the shadow gets them all.
 // What auto has learned goes along when the mode changes between that and active.
 func (s *Scaler) look(now time.Time) {
 	around := s.options.World.Look(now)
 	mode := around.Revision.Settings.Mode
-	if mode != s.around.Revision.Settings.Mode && s.meter != nil {
+	changed := mode != s.around.Revision.Settings.Mode && s.meter != nil
+	if changed {
 		s.meter.ForgetWaits()
+		s.shadowless = false
+	}
+	if s.shadow != nil && (changed || mode == settings.Observe && around.Remote) {
+		if s.shadow.mode == settings.Active {
+			s.memory = s.memory.WithLearningOf(s.shadow.scaler.memory)
+		}
+		s.shadow = nil
+	}
+	if mode == settings.Active && decide.HasFibers(around.Revision.Settings) {
+		s.shadow, s.shadowless = nil, true // Stock has no fibers.
 	}
 	switch {
-	case mode != settings.Observe || around.Remote:
-		if s.shadow != nil {
-			s.memory, s.shadow = s.memory.WithLearningOf(s.shadow.scaler.memory), nil
-		}
-	case s.shadow == nil:
-		s.shadow = newShadow(s.options, s.spec, around, s.memory, now)
-	default:
-		s.shadow.follow(s.spec, around)
+	case s.shadow != nil:
+		s.withShadow(func(shadow *shadow) { shadow.follow(s.spec, around) })
+	case mode == settings.Observe && !around.Remote:
+		s.shadow = newShadow(settings.Active, s, around, now)
+	case around.Revision.Replicas > 0:
+		s.beginIfStock(&around, now)
 	}
 	known := around.KnownProfile()
 	if mode != settings.Active {
 		around.Revision.Settings, around.Traffic = decide.InForce(around.Revision.Settings), inherit.Traffic{}
 	}
 	measured := around.ForMeter(&s.spec)
-	measured.OneQueue = s.hasOneQueue()
+	measured.OneQueue, measured.Blind = s.hasOneQueue(), s.imagined && s.isBlind()
 	if s.around = around; s.meter == nil {
 		s.meter = signals.NewMeter(measured, now)
 	}
 	s.meter.Follow(measured, known)
 }
 
-func (s *Scaler) hasOneQueue() bool { return s.report != nil && s.report.Path.Activators == 1 }
+// beginIfStock gives an active Revision its shadow. That is put off until it has pods or stats, since most never get either.
+func (s *Scaler) beginIfStock(around *decide.Surroundings, now time.Time) {
+	if s.options.IfStock && s.shadow == nil && !s.shadowless && around.Revision.Settings.Mode == settings.Active {
+		defer s.containShadow()
+		s.shadow = newShadow(settings.Stock, s, *around, now)
+	}
+}
 
-// addEstimate completes a Report in observe mode. What the shadow has learned is stored and passed on as the Revision's own.
+// withShadow uses the shadow, if there is one. A fault in that of observe mode is the Scaler's, which has a stock KPA decide anyway.
+func (s *Scaler) withShadow(use func(*shadow)) {
+	if s.shadow == nil {
+		return
+	}
+	if s.shadow.mode == settings.Stock {
+		defer s.containShadow()
+	}
+	use(s.shadow)
+}
+
+// containShadow ends an estimate that panics. A new one would cover less time than the totals that it is compared with.
+func (s *Scaler) containShadow() {
+	if fault := recover(); fault != nil {
+		s.shadow, s.shadowless = nil, true
+		s.options.Logger.Errorw("The estimate for stock failed; scaling goes on without it", "fault", fault, zap.StackSkip("stack", 2))
+	}
+}
+
+// lacksPods reports whether pods that were wanted have crashed, or have found no room.
+func (s *Scaler) lacksPods() bool {
+	pods := &s.around.Revision.Pods
+	return pods.Crashed+pods.Unplaced > 0 || s.allowance.Pods(s.claim) < s.claim.Total()
+}
+
+// addEstimate completes a Report with the shadow's. What that has learned in observe mode is stored and passed on as the Revision's own.
 func (s *Scaler) addEstimate(report *decide.Report) {
-	if stored := &s.around.Revision.Stored; s.around.Remote {
+	if s.shadow != nil && s.shadow.mode == settings.Stock {
+		report.IfStock = s.shadow.scaler.Report()
+	} else if stored := &s.around.Revision.Stored; s.around.Remote {
 		// The Lease may come back before the next decision.
 		report.State.Learned, report.State.Profile = stored.Learned, stored.Profile
 	} else if s.shadow != nil {

@@ -14,6 +14,7 @@ import (
 	"knative.dev/serving/pkg/resources"
 
 	"github.com/headroom/headroom/internal/base/plausible"
+	"github.com/headroom/headroom/pkg/apis/settings"
 	"github.com/headroom/headroom/pkg/autoscaler/decide"
 	"github.com/headroom/headroom/pkg/autoscaler/decide/buffer"
 	"github.com/headroom/headroom/pkg/autoscaler/decide/inherit"
@@ -41,6 +42,8 @@ type Options struct {
 	Meters     metric.MeterProvider
 	Attributes attribute.Set
 	Logger     *zap.SugaredLogger
+	// IfStock asks for that estimate in an active Revision's Reports.
+	IfStock bool
 	// OnReport, if set, hears of each decision that Deciders get.
 	OnReport func(previous, current *decide.Report)
 }
@@ -55,8 +58,12 @@ type Scaler struct {
 	pods   *kpa
 	fibers *fiberKPAs
 	memory decide.Memory
-	// shadow is set in observe mode.
+	// shadow estimates another mode, or is nil.
 	shadow *shadow
+	// shadowless means that there can be no estimate for stock until the mode changes.
+	shadowless bool
+	// imagined means that it is a shadow's.
+	imagined bool
 
 	report *decide.Report
 	// claim is the last decision's.
@@ -113,9 +120,9 @@ func (s *Scaler) Record(now time.Time, stat asmetrics.Stat) {
 		return
 	}
 	s.restingTicks = 0
-	if s.meter.Record(now, stat); s.shadow != nil {
-		s.shadow.record(now, stat, s)
-	}
+	s.meter.Record(now, stat)
+	s.beginIfStock(&s.around, now)
+	s.withShadow(func(shadow *shadow) { shadow.hear(now, stat) })
 }
 
 // Scale implements the UniScaler. It is a tick: the KPA runs, and then Decide.
@@ -123,9 +130,8 @@ func (s *Scaler) Scale(logger *zap.SugaredLogger, now time.Time) knscaling.Scale
 	var concurrency, rps signals.Reading
 	concurrency.Stable, concurrency.Panic, concurrency.Err = s.options.Metrics.StableAndPanicConcurrency(s.options.Key, now)
 	rps.Stable, rps.Panic, rps.Err = s.options.Metrics.StableAndPanicRPS(s.options.Key, now)
-	if s.look(now); s.shadow != nil {
-		s.shadow.tick(now, s)
-	}
+	s.look(now)
+	s.withShadow(func(shadow *shadow) { shadow.tick(now) })
 	s.meter.Read(concurrency, rps)
 	measured, rev := s.meter.Take(now), &s.around.Revision
 
@@ -151,7 +157,7 @@ func (s *Scaler) Scale(logger *zap.SugaredLogger, now time.Time) knscaling.Scale
 // Refresh decides again between ticks, since a pod or a Route may have changed.
 // It returns the pods to ask for, and false if the stock KPA's answer stands.
 func (s *Scaler) Refresh(now time.Time) (int32, bool) {
-	if s.look(now); s.shadow != nil {
+	if s.look(now); s.shadow != nil && s.shadow.mode == settings.Active { // Stock decides only in ticks.
 		s.shadow.refresh(now)
 	}
 	s.decide(now, s.meter.Take(now))

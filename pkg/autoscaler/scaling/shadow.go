@@ -2,6 +2,7 @@ package scaling
 
 import (
 	"cmp"
+	"math"
 	"slices"
 	"time"
 
@@ -21,36 +22,43 @@ import (
 // unmeasuredStartup stands in until a real pod has been seen to start.
 const unmeasuredStartup = 30 * time.Second
 
-// shadow estimates what a Revision would do if it were active. It is the World of a second
-// Scaler, which has pods that exist only here and the stats that those would have led to.
+// shadow estimates what a Revision would do in another mode: active for one that observes, and stock for an active one.
+// It is the World of a second Scaler, which has pods that exist only here and the stats that those would have led to.
 type shadow struct {
-	scaler *Scaler
-	stats  shadowStats
+	mode          settings.Mode
+	owner, scaler *Scaler
+	windows       *signals.Windows
+	sources       []*source
 	// actual is the latest look at the real World.
 	actual      decide.Surroundings
 	pods, homes podmodel.Fleet
 	// epoch is where their times begin.
 	epoch     time.Time
 	lastReady time.Time
+	// wokeAt is when its first pod got ready, and wantedAt when it last wanted any.
+	wokeAt, wantedAt time.Time
+	// lingering is the pods that stay for their requests, since stock takes away busy ones too. It is as of lingeredAt.
+	lingering  float64
+	lingeredAt time.Time
 	// held means that the present traffic move would have waited for the pods.
 	held bool
 }
 
-func newShadow(o Options, spec knscaling.DeciderSpec, actual decide.Surroundings, learned decide.Memory, now time.Time) *shadow {
-	s := &shadow{actual: actual, epoch: now, stats: shadowStats{signals.NewWindows(metricOf(spec, &actual)), map[string]*shadowQueue{}}}
+func newShadow(mode settings.Mode, owner *Scaler, actual decide.Surroundings, now time.Time) *shadow {
+	s := &shadow{mode: mode, owner: owner, actual: actual, epoch: now, windows: signals.NewWindows(metricOf(owner.spec, &actual))}
 	s.pods.Startup = cmp.Or(actual.KnownProfile().Startup, unmeasuredStartup).Seconds()
 	s.homes.Startup = s.pods.Startup
 	s.mirror()
-	s.scaler = New(Options{Key: o.Key, Spec: spec, World: s, Metrics: s.stats, Meters: noop.NewMeterProvider(), Logger: o.Logger}, now)
-	if learned.Learns() {
-		s.scaler.memory = s.scaler.memory.WithLearningOf(learned)
+	s.scaler = New(Options{Key: owner.options.Key, Spec: owner.spec, World: s, Metrics: s.windows, Meters: noop.NewMeterProvider(), Logger: quiet}, now)
+	if s.scaler.imagined = true; mode == settings.Active && owner.memory.Learns() {
+		s.scaler.memory = s.scaler.memory.WithLearningOf(owner.memory)
 	}
 	return s
 }
 
 func (s *shadow) follow(spec knscaling.DeciderSpec, actual decide.Surroundings) {
 	s.actual = actual
-	s.stats.Resize(metricOf(spec, &actual).Spec)
+	s.windows.Resize(metricOf(spec, &actual).Spec)
 	s.scaler.Update(&spec)
 }
 
@@ -68,6 +76,9 @@ func metricOf(spec knscaling.DeciderSpec, actual *decide.Surroundings) *autoscal
 func (s *shadow) mirror() {
 	rev := &s.actual.Revision
 	s.pods = podmodel.Fleet{Startup: s.pods.Startup, Ready: min(rev.Replicas, max(rev.Pods.Ready, 1))}
+	if s.mode == settings.Stock && !rev.Initialized {
+		s.pods.Ready = min(s.pods.Ready, max(rev.MinScale, s.owner.spec.InitialScale)) // Stock has no hold in which to grow.
+	}
 	if pool := rev.Pool; pool != nil {
 		s.homes = podmodel.Fleet{Startup: s.homes.Startup, Ready: min(pool.Spec.Homes, max(pool.Status.ReadyHomes, 1))}
 	}
@@ -77,15 +88,31 @@ func (s *shadow) mirror() {
 func (s *shadow) Look(now time.Time) decide.Surroundings {
 	around := s.actual
 	rev, actual := &around.Revision, &s.actual.Revision
-	rev.Settings.Mode = settings.Active
+	if rev.Settings.Mode = s.mode; s.mode == settings.Stock {
+		around.Family, around.Split, around.Gauges, rev.Stored = decide.Family{}, decide.Split{}, nil, decide.State{Profile: rev.Stored.Profile}
+	}
 	if !rev.Initialized {
 		s.mirror() // Its first pods are stock's.
+		if s.wokeAt = now; s.pods.Ready < rev.Replicas && s.mode == settings.Stock {
+			ready := min(rev.Pods.Ready, s.pods.Ready)
+			rev.Replicas, rev.Pods = s.pods.Ready, decide.Pods{Ready: ready, Starting: min(rev.Pods.Starting, s.pods.Ready-ready)}
+		}
 		return around
 	}
+	asleep := s.pods.Ready == 0
 	if s.pods.Startup = cmp.Or(actual.Pods.Startup.Seconds(), s.pods.Startup); s.pods.Advance(now.Sub(s.epoch).Seconds()) {
-		s.lastReady = now
+		if s.lastReady = now; asleep {
+			s.wokeAt = now
+		}
 	}
 	rev.Replicas, rev.Pods = s.pods.Asked(), s.pods.Pods()
+	if s.mode == settings.Stock {
+		s.lingering *= math.Exp(-max(now.Sub(s.lingeredAt).Seconds(), 0) / max(s.overtime(), 1))
+		if s.lingeredAt = now; s.inFlight() == 0 {
+			s.lingering = 0
+		}
+		rev.Pods.Crashed, rev.Pods.Terminating = actual.Pods.Crashed, rev.Pods.Terminating+int32(s.lingering+dither(now))
+	}
 	rev.Pods.LastReady, rev.Pods.Startup = s.lastReady, actual.Pods.Startup
 	// The real pods that answer stand for all of the shadow's.
 	around.Gauges = slices.Clone(around.Gauges)
@@ -111,19 +138,20 @@ func (s *shadow) Look(now time.Time) decide.Surroundings {
 // Claim implements World. Nothing tells whether pods that were never asked for would have found room.
 func (*shadow) Claim(ledger.Claim, time.Time) ledger.Allowance { return ledger.Unlimited() }
 
-// record takes a stat of the real Scaler's.
-func (s *shadow) record(now time.Time, stat asmetrics.Stat, actual *Scaler) {
-	duration := cmp.Or(actual.report.Source.Profile.Usual, time.Second).Seconds()
-	s.scaler.Record(now, s.stats.convert(now, stat, slots(&s.actual.Revision), slots(&s.scaler.around.Revision), duration, actual.meter.Activators(), s.scaler.hasOneQueue()))
-}
-
-func (s *shadow) tick(now time.Time, actual *Scaler) {
-	if s.actual.Revision.Replicas == 0 && s.pods.Ready > 0 {
-		// Nothing scrapes a Revision at zero. The shadow's pods would report no load, and their silence would pass for an outage.
-		s.record(now, asmetrics.Stat{PodName: signals.Scraper}, actual)
+func (s *shadow) tick(now time.Time) {
+	if s.catchUp(now); s.actual.Revision.Pods.Ready == 0 && s.pods.Ready > 0 && s.actual.Revision.Initialized {
+		// Nothing scrapes a Revision without pods. The shadow's would report no load, and their silence would pass for an outage.
+		s.record(now, asmetrics.Stat{PodName: signals.Scraper})
 	}
 	result := s.scaler.Scale(quiet, now)
 	s.apply(now, result.DesiredPodCount, result.ScaleValid)
+}
+
+// hear takes a stat of the real Scaler's. As in Knative, the first request does not wait for a tick.
+func (s *shadow) hear(now time.Time, stat asmetrics.Stat) {
+	if s.record(now, stat); s.pods.Asked() == 0 && stat.AverageConcurrentRequests > 0 && s.scaler.pods.demand == 0 {
+		s.tick(now)
+	}
 }
 
 func (s *shadow) refresh(now time.Time) {
@@ -145,18 +173,44 @@ func (s *shadow) apply(now time.Time, pods int32, valid bool) {
 		}
 		fleet.Resize(now.Sub(s.epoch).Seconds(), count)
 	}
-	if pods = max(pods, rev.MinScale); pods == 0 {
-		pods = min(s.pods.Asked(), rev.Replicas, 1) // The last pod goes by Knative's own rules.
+	if pods = max(pods, rev.MinScale); pods > 0 {
+		s.wantedAt = now
+	} else if s.keepsLastPod(now) {
+		pods = min(s.pods.Asked(), 1)
 	}
-	if valid {
+	if s.mode == settings.Stock && s.owner.lacksPods() {
+		pods = min(pods, rev.Pods.Ready+rev.Pods.Starting-rev.Pods.Lapsed) // Stock's would fare no better.
+	}
+	if ready := float64(s.pods.Ready); valid {
 		resize(&s.pods, min(pods, cmp.Or(rev.MaxScale, pods)), report.Pods)
+		if s.overtime() > 1 && ready > 0 {
+			s.lingering += (ready - float64(s.pods.Ready)) * min(s.inFlight()/ready, 1)
+		}
 	}
 	if report.Fibers != nil {
 		resize(&s.homes, report.Fibers.Homes, report.Fibers.Sum)
 	}
 }
 
+// overtime is the seconds by which a busy pod outlasts its drain, on average.
+func (s *shadow) overtime() float64 {
+	return signals.Residual*s.owner.report.Source.Profile.Usual.Seconds() - decide.DrainTime.Seconds()
+}
+
+// dither is from 0 to 1, and evenly so over the ticks. Added to a fraction of a pod, it makes whole pods of the same mean.
+func dither(now time.Time) float64 {
+	_, fraction := math.Modf(float64(now.Unix()%3600) * math.Phi)
+	return fraction
+}
+
+// keepsLastPod has Knative's rules for the way to zero. A real last pod that nobody wants shows those that are left out.
+func (s *shadow) keepsLastPod(now time.Time) bool {
+	rev, spec := &s.actual.Revision, &s.owner.spec
+	return rev.StaysUp || s.pods.Ready == 0 || now.Sub(s.wokeAt) < spec.StableWindow || spec.Reachable && now.Sub(s.wantedAt) < rev.Retention ||
+		rev.Replicas > 0 && s.owner.report.Pods.Total == 0
+}
+
 // rests reports whether further ticks would change nothing.
 func (s *shadow) rests() bool {
-	return s.scaler.restingTicks >= ticksToRest && s.pods.Pods().Terminating+s.homes.Pods().Terminating == 0
+	return s.scaler.restingTicks >= ticksToRest && s.pods.Pods().Terminating+s.homes.Pods().Terminating == 0 && s.lingering == 0
 }

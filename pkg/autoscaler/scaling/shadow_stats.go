@@ -2,9 +2,9 @@ package scaling
 
 import (
 	"cmp"
-	"maps"
 	"math"
 	"slices"
+	"strconv"
 	"time"
 
 	asmetrics "knative.dev/serving/pkg/autoscaler/metrics"
@@ -15,19 +15,40 @@ import (
 	"github.com/headroom/headroom/pkg/autoscaler/signals"
 )
 
-// shadowStats turns the real stats into those that a shadow's pods would have led to. A queue
-// that only the real pods' lateness caused is taken out, and one that the shadow's would cause is put in.
-type shadowStats struct {
-	*signals.Windows
-	queues map[string]*shadowQueue
+// A shadow gets the stats that its pods would have led to. A queue that only the real pods' lateness caused is taken out,
+// and one that the shadow's would cause is put in. With the same pods and the same activators, that changes nothing.
+
+// source is a real reporter: an activator, or the queue-proxies.
+type source struct {
+	name string
+	// at is when it last reported.
+	at time.Time
+	// signedOff means that it has no load, and may say no more.
+	signedOff bool
+	actual    queueing.Fluid
+	split     queueing.Split
+	// queues are the shadow's reporters for its requests. The first has its name, and the others stand for activators that divide them.
+	queues []shadowQueue
 }
 
-// shadowQueue is the requests of one activator, or of the queue-proxies.
 type shadowQueue struct {
-	actual, shadow queueing.Fluid
-	// at is when it last reported, and inFlight what the shadow had then.
-	at       time.Time
+	queueing.Fluid
+	name     string
 	inFlight float64
+}
+
+func (r *source) inFlight() (sum float64) {
+	for i := range r.queues {
+		sum += r.queues[i].inFlight
+	}
+	return sum
+}
+
+func (s *shadow) inFlight() (sum float64) {
+	for _, r := range s.sources {
+		sum += r.inFlight()
+	}
+	return sum
 }
 
 // slots returns how many requests a Revision can serve at once.
@@ -43,31 +64,111 @@ func slots(rev *decide.Revision) float64 {
 	return float64(rev.Pods.Ready) * float64(rev.Concurrency)
 }
 
-// convert also records its result in the windows. The activators divide the slots between them, unless the shadow has one queue.
-func (s *shadowStats) convert(now time.Time, stat asmetrics.Stat, realSlots, shadowSlots, duration float64, activators int32, oneQueue bool) asmetrics.Stat {
+// record takes a stat of the real Scaler's.
+func (s *shadow) record(now time.Time, stat asmetrics.Stat) {
+	s.catchUp(now)
 	inFlight, arrivals := stat.AverageConcurrentRequests-stat.AverageProxiedConcurrentRequests, stat.RequestCount-stat.ProxiedRequestCount
-	maps.DeleteFunc(s.queues, func(_ string, q *shadowQueue) bool { return now.Sub(q.at) > signals.LostAfter })
-	free := shadowSlots
-	if stat.PodName != signals.Scraper {
-		realSlots, shadowSlots = realSlots/float64(max(activators, 1)), shadowSlots/float64(max(activators, 1))
+	i := slices.IndexFunc(s.sources, func(r *source) bool { return r.name == stat.PodName })
+	if i < 0 && inFlight > 0 && len(s.sources) < signals.MostReporters {
+		i, s.sources = len(s.sources), append(s.sources, &source{name: stat.PodName})
 	}
-	if oneQueue {
-		for _, name := range slices.Sorted(maps.Keys(s.queues)) {
-			if name != stat.PodName {
-				free -= s.queues[name].inFlight
+	if i < 0 {
+		s.report(now, stat.PodName, inFlight, arrivals)
+	} else {
+		s.convert(now, s.sources[i], max(inFlight, 0), max(arrivals, 0))
+	}
+}
+
+// catchUp goes on reporting for those that have signed off while the shadow still has their requests, and forgets the silent.
+func (s *shadow) catchUp(now time.Time) {
+	s.sources = slices.DeleteFunc(s.sources, func(r *source) bool {
+		for r.signedOff && r.inFlight() > 0 && now.Sub(r.at) > signals.Life && now.Sub(r.at) < time.Minute {
+			s.convert(r.at.Add(time.Second), r, 0, 0)
+		}
+		return now.Sub(r.at) > signals.LostAfter
+	})
+}
+
+func (s *shadow) convert(now time.Time, r *source, inFlight, arrivals float64) {
+	// faded is where the last of a queue's requests counts as ended.
+	const faded = 0.2
+	actual, sharers := s.owner, 1.0
+	if r.name != signals.Scraper {
+		sharers = float64(max(actual.meter.Activators(), 1))
+	}
+	// Short requests are timed at once, so those that have not been are long.
+	duration := cmp.Or(actual.report.Source.Profile.Usual, time.Minute)
+	second := queueing.Second{InFlight: inFlight, Arrivals: arrivals, Duration: duration.Seconds(), Irregularity: actual.meter.Irregularity()}
+	second.InFlight = r.actual.Offered(second, slots(&s.actual.Revision)/sharers)
+	r.at, r.signedOff = now, inFlight <= 0
+
+	first, queues := 0, 1
+	if activators := s.dividers(r); activators > 0 {
+		first, queues = 1, activators
+	}
+	// Those that wait at a pod hold a slot of their activator's too.
+	var behind float64
+	if first > 0 && second.InFlight > 0 {
+		behind = s.scaler.meter.Behind() / sharers / second.InFlight
+	}
+	for i, part := range r.split.Divide(second, first, queues) {
+		if i == len(r.queues) {
+			r.queues = append(r.queues, shadowQueue{name: r.name + "/" + strconv.Itoa(i)})
+			r.queues[0].name = r.name
+		}
+		q := &r.queues[i]
+		before := q.inFlight
+		part.InFlight *= 1 + min(behind, 1)
+		if q.inFlight = min(q.InFlight(part, s.slotsOf(r, i, queues, sharers)), plausible.LargestLoad); part.InFlight == 0 && q.inFlight < faded {
+			q.inFlight = 0
+		}
+		if before > 0 || q.inFlight > 0 || part.Arrivals > 0 || i == 0 && (first == 0 || r.name == signals.Scraper) {
+			s.report(now, q.name, q.inFlight, part.Arrivals)
+		}
+	}
+}
+
+// dividers returns how many of the shadow's activators would share a source's requests, or 0 if they would take the same way.
+func (s *shadow) dividers(r *source) int {
+	wanted := float64(s.scaler.activators())
+	if r.name == signals.Scraper {
+		return int(wanted)
+	}
+	if actual := float64(s.owner.report.Path.Activators); actual > 0 && wanted >= 1.5*actual {
+		return int(math.Round(wanted / actual))
+	}
+	return 0
+}
+
+// slotsOf returns those of a source's ith queue. The source has a part of the pods as one of so many sharers, and so many queues divide that.
+func (s *shadow) slotsOf(r *source, i, queues int, sharers float64) float64 {
+	rev := &s.scaler.around.Revision
+	all, pods := slots(rev), int(rev.Pods.Ready)
+	if all == 0 || math.IsInf(all, 1) {
+		return all
+	}
+	own, free := all/sharers/float64(queues), 0.0
+	switch {
+	case s.scaler.hasOneQueue() || s.scaler.isBlind() || pods == 1:
+		free = all - s.inFlight() + r.queues[i].inFlight
+	case i == 0 || sharers > 1:
+	case pods >= queues:
+		own = float64((pods+queues-1-(i-1)%queues)/queues) * float64(rev.Concurrency) // The first have one pod more.
+	default:
+		// Several activators have the same pod.
+		free = all / float64(pods)
+		rivals := 0.0
+		for j := (i-1)%pods + 1; j < len(r.queues); j += pods {
+			if rivals++; j != i {
+				free -= r.queues[j].inFlight
 			}
 		}
-		shadowSlots = max(shadowSlots, free)
+		own = all / float64(pods) / rivals
 	}
-	if q := s.queues[stat.PodName]; q != nil || inFlight > 0 && len(s.queues) < signals.MostReporters {
-		q = cmp.Or(q, &shadowQueue{})
-		if q.at, s.queues[stat.PodName] = now, q; inFlight > 0 {
-			inFlight = min(q.shadow.InFlight(q.actual.Offered(inFlight, realSlots, duration), shadowSlots, duration), plausible.LargestLoad)
-			q.inFlight = inFlight
-		} else {
-			delete(s.queues, stat.PodName) // An activator's zero is its last word, so the shadow's must be zero too.
-		}
-	}
-	s.Record(now, inFlight, arrivals)
-	return asmetrics.Stat{PodName: stat.PodName, AverageConcurrentRequests: max(inFlight, 0), RequestCount: max(arrivals, 0)}
+	return max(own, free)
+}
+
+func (s *shadow) report(now time.Time, name string, inFlight, arrivals float64) {
+	s.windows.Record(now, inFlight, arrivals)
+	s.scaler.Record(now, asmetrics.Stat{PodName: name, AverageConcurrentRequests: max(inFlight, 0), RequestCount: max(arrivals, 0)})
 }

@@ -20,6 +20,8 @@ type Revision struct {
 	Concurrency int32
 	// OneQueue means that its requests share all its pods, whoever reports them.
 	OneQueue bool
+	// Blind means that they go to pods at random, whoever reports them.
+	Blind bool
 	// HasFibers means that its pods pass the requests on to fibers.
 	HasFibers bool
 	// Capacity is how many requests its ready pods or fibers can run at once.
@@ -149,6 +151,12 @@ func (m *Meter) Take(now time.Time) Signals {
 
 // Activators returns that of the Signals.
 func (m *Meter) Activators() int32 { return int32(len(m.waits.queues)) }
+
+// Irregularity returns that of the arrivals, as queueing.Second has it.
+func (m *Meter) Irregularity() float64 { return m.waits.irregularity.Value() }
+
+// Behind estimates how many requests wait at a pod for one that another activator has sent there.
+func (m *Meter) Behind() float64 { return m.waits.strays.behind }
 
 // DeafUntil returns when Signals.Deaf ends.
 func (m *Meter) DeafUntil() time.Time { return m.deafUntil }

@@ -43,6 +43,7 @@ type waits struct {
 	// busy and served are decaying sums, whose quotient is how long a request stays in flight, its wait included.
 	busy, served float64
 	irregularity queueing.Irregularity
+	strays       strays
 }
 
 // queue is an activator, with the time and the total of requests when it last had one.
@@ -67,6 +68,10 @@ func (w *waits) observe(r, before report, all float64, rev *Revision) float64 {
 	w.irregularity.Observe(second)
 	second.Irregularity = w.irregularity.Value()
 	waited, seconds := w.estimate(second, r.name, all-r.inFlight, rev)
+	seconds += w.strays.follow(r.at, rev, float64(len(w.queues)), all, second.Duration)
+	if r.name != Scraper && r.arrivals > 0 {
+		waited += (1 - waited/r.arrivals) * w.strays.meet(r.arrivals, float64(rev.ReadyPods)*float64(rev.Concurrency)-all+r.arrivals/2, second.Duration)
+	}
 	if seconds > 0 {
 		w.total.Seconds += seconds
 	}
@@ -116,7 +121,7 @@ func (w *waits) estimate(s queueing.Second, reporter string, others float64, rev
 		return 0, 0
 	case pods == 1 || rev.OneQueue:
 		return at(pods*limit, 1)
-	case reporter == Scraper:
+	case reporter == Scraper || rev.Blind:
 		each := max(s.InFlight+others, s.InFlight, 1e-9) / pods
 		return s.Arrivals * queueing.Blind(each, limit), queueing.BlindWaiting(each, limit) * s.InFlight / each
 	case pods < queues:

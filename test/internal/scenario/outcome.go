@@ -70,8 +70,8 @@ type Timeline struct {
 	Moments []Moment
 	// Refusals has one for each time that a quota began to refuse pods, or refused them for another replica count.
 	Refusals []Moment
-	// Estimated is what headroom explain makes of the time from 0 until the Scenario's Length, and IfActive what it does in observe mode.
-	Estimated, IfActive Gain
+	// Estimated is what headroom explain makes of the time from 0 until the Scenario's Length. The others are its estimates for another mode.
+	Estimated, IfActive, IfStock Gain
 }
 
 // Gain counts the requests that waited, the seconds that they did, and the time of the pods.

@@ -88,6 +88,9 @@ func (c *cluster) explain(r *revision) scenario.Explanation {
 	if d.IfActive != nil {
 		c.accrue(&r.timeline.IfActive, &r.ifActive, d.IfActive.Gain)
 	}
+	if d.IfStock != nil {
+		c.accrue(&r.timeline.IfStock, &r.ifStock, d.IfStock.Gain)
+	}
 	var reasons, warnings []string
 	if d.Pods.Floor > d.Pods.Demand {
 		reasons = append(reasons, d.Pods.FloorReason)

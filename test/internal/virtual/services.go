@@ -60,7 +60,7 @@ type revision struct {
 	state      scenario.State
 	explainDue bool
 	// These are the last totals of explain, which a new leader begins anew.
-	estimated, ifActive scenario.Gain
+	estimated, ifActive, ifStock scenario.Gain
 }
 
 // beginServices schedules each Service's creation and load.

@@ -1,0 +1,43 @@
+package signals
+
+import (
+	"math"
+	"time"
+)
+
+// Residual is the part of a duration that a running request has yet to run, if durations vary by half.
+const Residual = 0.625
+
+// strays follows the requests that run on another activator's pods. Each change of the pods divides them anew, and an
+// activator takes a pod that it gets for free. It sends a request there, which waits although other pods may be idle.
+type strays struct {
+	at   time.Time
+	pods int32
+	// unnoticed have no request behind them yet.
+	unnoticed float64
+	// behind is the requests that wait for one.
+	behind float64
+}
+
+// follow moves the time on, given the activators in the path, the requests in flight and their duration. It returns the seconds that requests have waited.
+func (s *strays) follow(now time.Time, rev *Revision, activators, inFlight, duration float64) float64 {
+	lasts := Residual * duration
+	ended := 1 - math.Exp(-max(now.Sub(s.at).Seconds(), 0)/lasts)
+	waited := s.behind * ended * lasts
+	s.at, s.unnoticed, s.behind = now, s.unnoticed*(1-ended), s.behind*(1-ended)
+	if before, after := float64(s.pods), float64(rev.ReadyPods); before != after && before > 0 && after > 1 && activators > 1 && !rev.OneQueue && !rev.Blind && !rev.HasFibers {
+		// Pods change hands at the border between two shares, and among those that are left over.
+		moved := min((activators-1)*(math.Abs(after-before)+1)/2, min(before, after)*(1-1/activators))
+		s.unnoticed += moved * max(min(inFlight/before, float64(rev.Concurrency))-(s.unnoticed+2*s.behind)/before, 0)
+	}
+	s.pods = rev.ReadyPods
+	return waited
+}
+
+// meet returns how many arrivals are sent behind one, given the slots that the activators take for free.
+func (s *strays) meet(arrivals, free, duration float64) float64 {
+	// Short ones have ended before most of a second's requests come.
+	met := min(min(arrivals*min(Residual*duration, 1)/max(free, 1), 1)*s.unnoticed, arrivals)
+	s.unnoticed, s.behind = s.unnoticed-met, s.behind+met
+	return met
+}
