@@ -302,6 +302,55 @@ func TestOverview(t *testing.T) {
 	wantMatch(t, output, err, `^NAMESPACE .*\nlab .*\n\n`)
 }
 
+// active is a Decision with its waits, their seconds and its pod-hours since a day in March, and the same for stock.
+func active(day int, ours, stock [3]float64) string {
+	gain := func(g [3]float64) string {
+		return fmt.Sprintf(`"waits": {"requests": 1000, "waited": %g, "seconds": %g, "percent": %g, "recent": 100}, "cost": {"since": %q, "podHours": %g}`,
+			g[0], g[1], g[0]/10, time.Date(2026, 3, day, 15, 0, 0, 0, time.Local).Format(time.RFC3339), g[2])
+	}
+	return `{"mode": "active", ` + gain(ours) + `, "ifStock": {"pods": {"total": 17}, ` + gain(stock) + `}}`
+}
+
+func TestExplainSetsStockBesideActive(t *testing.T) {
+	for _, c := range []struct {
+		ours [3]float64
+		want string
+	}{
+		{[3]float64{10, 20, 46}, `90 fewer requests waited, 180 s less waiting, 6.00 pod-hours spent\n\n`},
+		{[3]float64{105, 210, 42}, `5 more requests waited, 10 s more waiting, 2.00 pod-hours spent\n\n`},
+		{[3]float64{150, 200, 30}, `50 more requests waited, 0 s less waiting, 10.00 pod-hours saved\n +That is negative`},
+		{[3]float64{90, 300, 40}, `10 fewer requests waited, 100 s more waiting, 0.00 pod-hours saved\n +That is negative`},
+		{[3]float64{100, 200, 50}, `0 fewer requests waited, 0 s less waiting, 10.00 pod-hours spent\n +That is negative`},
+	} {
+		output, err := execute(newExplain(inRollout(t, func(string) answer { return decided(`"uid-2": ` + active(2, c.ours, [3]float64{100, 200, 40})) })), "", "app")
+		wantMatch(t, output, err, `An estimate for stock Knative\n  Pods     17\n(?s:.*)40.00 pod-hours since 2 Mar 15:00.*\n.* 10.00% .*\n  Gain     `+c.want)
+	}
+}
+
+func TestOverviewSumsUpTheGain(t *testing.T) {
+	var objects []string
+	for namespace, gpus := range map[string]string{"shop": "2", "lab": "0"} {
+		objects = append(objects, `{apiVersion: serving.knative.dev/v1, kind: Service, metadata: {namespace: `+namespace+`, name: app}, status: {traffic: [{revisionName: app-2, percent: 100}]}}`)
+		for _, n := range []string{"1", "2"} {
+			objects = append(objects, `{apiVersion: serving.knative.dev/v1, kind: Revision, spec: {containers: [{resources: {limits: {nvidia.com/gpu: "`+gpus+`"}}}]},
+				metadata: {namespace: `+namespace+`, name: app-`+n+`, uid: `+namespace+n+`, labels: {serving.knative.dev/service: app}}}`)
+		}
+	}
+	clients := proxied(kubetest.New(t, objects...), func(string) answer {
+		return decided(`"shop1": ` + active(1, [3]float64{0, 0, 10}, [3]float64{300, 900, 12}) + `, "shop2": ` + active(3, [3]float64{10, 20, 46}, [3]float64{100, 200, 40}) +
+			`, "lab2": ` + active(2, [3]float64{50, 70, 5}, [3]float64{20, 30, 8}))
+	})
+	cluster := connected(connection{Clients: clients, namespace: "lab"})
+	output, err := execute(newExplain(cluster), "", "-A")
+	wantMatch(t, output, err, `IF STOCK\* .*\nlab .*\nshop +app +active .* 1.00% +17 pods, 10.00% waited +-\n\n`+
+		`Against stock Knative since 1 Mar 15:00\*: 360 fewer requests waited, 1040 s less waiting, 8.00 GPU-hours spent, 3.00 pod-hours saved.\n`+
+		`The gain is negative for app in lab: 30 more requests waited, 40 s more waiting, 3.00 pod-hours saved.\n\n`)
+	output, err = execute(newExplain(cluster), "")
+	wantMatch(t, output, err, `\nThe gain is negative in all: `)
+	output, err = execute(newExplain(cluster), "", "-o", "json")
+	wantMatch(t, output, err, `\n  "saved": {\s+"since": "2026-03-02T[^"]+",\s+"requests": -30,\s+"waitSeconds": -40,\s+"gpuHours": 0,\s+"podHours": 3,\s+"negative": true`)
+}
+
 func TestExplainNamesAModeThatCannotBeRead(t *testing.T) {
 	misspelt := strings.Replace(observing, `"level"`, `"unreadable": "scaler_mode: \"stock\"", "level"`, 1)
 	output, err := execute(newExplain(inRollout(t, func(string) answer { return decided(`"uid-2": ` + misspelt) })), "", "app")

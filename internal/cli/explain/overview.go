@@ -25,6 +25,8 @@ import (
 // Overview is the output of headroom explain without a name. The JSON of its types is a format to keep.
 type Overview struct {
 	Services []Row `json:"services"`
+	// Saved sums up that of the Services.
+	Saved *Saved `json:"saved,omitempty"`
 	// GPUs is set only for all namespaces, and if the nodes have any.
 	GPUs []GPUs `json:"gpus,omitempty"`
 	// NoGPUs names the right that the caller lacks to count them.
@@ -40,6 +42,10 @@ type Row struct {
 	Figures
 	// IfActive is an estimate, and nil unless some Revision is in observe mode.
 	IfActive *Figures `json:"ifActive,omitempty"`
+	// IfStock is an estimate, and nil without Saved.
+	IfStock *Figures `json:"ifStock,omitempty"`
+	// Saved includes the older Revisions that still exist. It is nil unless some Revision has an estimate for stock.
+	Saved *Saved `json:"saved,omitempty"`
 	// Warnings are the reasons of those that hold now.
 	Warnings []string `json:"warnings"`
 }
@@ -85,23 +91,32 @@ func (g Gatherer) Survey(ctx context.Context, namespace string) (*Overview, erro
 		return i, found
 	}
 	revisions = slices.DeleteFunc(revisions, func(r *servingv1.Revision) bool {
-		i, found := placeOf(r)
-		if !found {
-			return namespace != "" || len(gpusOf(r)) == 0 // One without a Service has no row, but may have spare GPUs.
-		}
-		_, routed := trafficOf(services[i], r.Name)
-		return !routed && podsOf(r) == 0 && r.Name != services[i].Status.LatestCreatedRevisionName
+		_, found := placeOf(r)
+		return !found && (namespace != "" || len(gpusOf(r)) == 0) // One without a Service has no row, but may have spare GPUs.
 	})
 
 	decisions, err := g.decisions(ctx, revisions)
-	for _, revision := range revisions {
-		if i, found := placeOf(revision); found {
-			o.Services[i].add(revision, decisions[revision.UID])
+	for _, r := range revisions {
+		i, found := placeOf(r)
+		if !found {
+			continue
+		}
+		row, d, gpus := &o.Services[i], decisions[r.UID], 0.0
+		for _, amount := range gpusOf(r) {
+			gpus += float64(amount)
+		}
+		row.Saved, o.Saved = row.Saved.with(d, gpus), o.Saved.with(d, gpus)
+		if _, routed := trafficOf(services[i], r.Name); routed || podsOf(r) > 0 || r.Name == services[i].Status.LatestCreatedRevisionName {
+			row.add(podsOf(r), gpus, d)
 		}
 	}
 	for i := range o.Services {
-		if row := &o.Services[i]; !slices.Contains(row.Modes, settings.Observe.String()) {
+		row := &o.Services[i]
+		if !slices.Contains(row.Modes, settings.Observe.String()) {
 			row.IfActive = nil
+		}
+		if row.Saved == nil {
+			row.IfStock = nil
 		}
 	}
 	if namespace == "" {
@@ -114,21 +129,20 @@ func podsOf(r *servingv1.Revision) int32 {
 	return max(ptr.Deref(r.Status.DesiredReplicas, 0), ptr.Deref(r.Status.ActualReplicas, 0))
 }
 
-func (row *Row) add(revision *servingv1.Revision, d *explanation.Decision) {
-	row.IfActive = cmp.Or(row.IfActive, &Figures{})
-	pods, gpus := podsOf(revision), 0.0
-	for _, amount := range gpusOf(revision) {
-		gpus += float64(amount)
+// add takes a Revision with so many pods, and GPUs in each. Where it has no estimate for a mode, it counts as it is.
+func (row *Row) add(pods int32, gpus float64, d *explanation.Decision) {
+	known := cmp.Or(d, &explanation.Decision{})
+	row.Figures.add(pods, gpus, known.Gain)
+	estimated := func(f *Figures, estimate *explanation.Estimate) *Figures {
+		if f = cmp.Or(f, &Figures{}); estimate != nil {
+			f.add(estimate.Pods.Total, gpus, estimate.Gain)
+		} else {
+			f.add(pods, gpus, known.Gain)
+		}
+		return f
 	}
-	row.Figures.add(pods, gpus, cmp.Or(d, &explanation.Decision{}).Gain)
-	if d == nil {
-		row.IfActive.Pods += pods
+	if row.IfActive, row.IfStock = estimated(row.IfActive, known.IfActive), estimated(row.IfStock, known.IfStock); d == nil {
 		return
-	}
-	if d.IfActive != nil {
-		row.IfActive.add(d.IfActive.Pods.Total, gpus, d.IfActive.Gain)
-	} else {
-		row.IfActive.add(pods, gpus, d.Gain)
 	}
 	row.Modes = withOnce(row.Modes, cmp.Or(d.Mode, settings.Active.String()))
 	for _, warning := range d.Warnings {
@@ -161,33 +175,42 @@ func (o *Overview) serviceTable() string {
 	observed := slices.ContainsFunc(o.Services, func(row Row) bool { return row.IfActive != nil })
 	var b strings.Builder
 	table := tabwriter.NewWriter(&b, 0, 0, 3, ' ', 0)
-	line := func(cells []string, ifActive, warnings string) {
+	line := func(cells []string, ifActive, ifStock, warnings string) {
 		if observed {
 			cells = append(cells, ifActive)
+		}
+		if o.Saved != nil {
+			cells = append(cells, ifStock)
 		}
 		for _, cell := range cells {
 			_, _ = fmt.Fprint(table, Printable(cell), "\t")
 		}
 		_, _ = fmt.Fprintln(table, Printable(warnings))
 	}
-	line([]string{"NAMESPACE", "SERVICE", "MODE", "PODS", "SPARE", "SPARE GPUS", "WAITED*"}, "IF ACTIVE*", "WARNINGS")
+	line([]string{"NAMESPACE", "SERVICE", "MODE", "PODS", "SPARE", "SPARE GPUS", "WAITED*"}, "IF ACTIVE*", "IF STOCK*", "WARNINGS")
 	for _, row := range o.Services {
-		modes, spare, gpus, ifActive := "-", "-", "-", "-"
+		modes, spare, gpus := "-", "-", "-"
 		if len(row.Modes) > 0 {
 			modes, spare, gpus = strings.Join(row.Modes, ","), fmt.Sprintf("%.1f", row.SparePods), fmt.Sprintf("%.1f", row.SpareGPUs)
 		}
-		if f := row.IfActive; f != nil {
-			if ifActive = words.Count(f.Pods, "pod"); f.WaitedPercent != nil {
-				ifActive += ", " + f.waited() + " waited"
-			}
-		}
-		line([]string{row.Namespace, row.Name, modes, fmt.Sprint(row.Pods), spare, gpus, row.waited()}, ifActive, cmp.Or(strings.Join(row.Warnings, ","), "-"))
+		line([]string{row.Namespace, row.Name, modes, fmt.Sprint(row.Pods), spare, gpus, row.waited()},
+			row.IfActive.estimate(), row.IfStock.estimate(), cmp.Or(strings.Join(row.Warnings, ","), "-"))
 	}
 	_ = table.Flush() // A strings.Builder does not fail.
-	return b.String() + "\n* An estimate. The waiting is that of about the last hour.\n"
+	return b.String() + o.savings() + "\n* An estimate. The waiting in the table is that of about the last hour.\n"
 }
 
-func (f Figures) waited() string {
+func (f *Figures) estimate() string {
+	switch {
+	case f == nil:
+		return "-"
+	case f.WaitedPercent == nil:
+		return words.Count(f.Pods, "pod")
+	}
+	return words.Count(f.Pods, "pod") + ", " + f.waited() + " waited"
+}
+
+func (f *Figures) waited() string {
 	if f.WaitedPercent == nil {
 		return "-"
 	}

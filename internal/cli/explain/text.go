@@ -39,7 +39,7 @@ func (s *Service) Gist() string {
 		d := *cmp.Or(r.Decision, &explanation.Decision{})
 		fibers := *cmp.Or(d.Fibers, &decide.Fibers{})
 		d.Pods.Load, d.Pods.PanicLoad, fibers.Load, fibers.PanicLoad = 0, 0, 0, 0
-		r.Decision, d.Fibers, d.Gain, d.Profile = &d, &fibers, explanation.Gain{}, explanation.Profile{}
+		r.Decision, d.Fibers, d.Gain, d.Profile, d.IfStock = &d, &fibers, explanation.Gain{}, explanation.Profile{}, nil
 		if d.IfActive != nil {
 			d.IfActive = &explanation.Estimate{Pods: decide.Sum{Total: d.IfActive.Pods.Total}}
 		}
@@ -50,6 +50,8 @@ func (s *Service) Gist() string {
 	}
 	return gist.String()
 }
+
+const dayAndTime = "2 Jan 15:04"
 
 type text struct{ strings.Builder }
 
@@ -165,6 +167,15 @@ func (t *text) revision(r Revision) {
 		}
 		t.gain(estimate.Gain)
 	}
+	if saved := (*Saved)(nil).with(d, 0); saved != nil {
+		t.line("")
+		t.line("  An estimate for stock Knative")
+		t.note("Pods", "%d", d.IfStock.Pods.Total)
+		t.gain(d.IfStock.Gain)
+		if t.note("Gain", "%v", saved); saved.Negative {
+			t.note("", "That is negative: %s.", negative)
+		}
+	}
 }
 
 func (t *text) setting(origin settings.Origin) {
@@ -184,7 +195,7 @@ func (t *text) setting(origin settings.Origin) {
 func (t *text) gain(g explanation.Gain) {
 	if c := g.Cost; c != nil {
 		t.term("Spare", fmt.Sprintf("%.1f", c.SparePods), "of the ready pods")
-		t.note("Cost", "%.2f pod-hours since %s, %.2f of them spare", c.PodHours, c.Since.Local().Format("2 Jan 15:04"), c.SparePodHours)
+		t.note("Cost", "%.2f pod-hours since %s, %.2f of them spare", c.PodHours, c.Since.Local().Format(dayAndTime), c.SparePodHours)
 	}
 	if w := g.Waits; w != nil && g.Cost != nil && w.Requests > 0 {
 		t.note("Waited", "an estimated %.2f%% of the requests since then, and %.2f%% of the last hour's", 100*w.Waited/w.Requests, w.Percent)

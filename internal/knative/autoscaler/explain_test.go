@@ -37,6 +37,7 @@ func newExplainer(t *testing.T) explainer {
 		Pods:    decide.Sum{NoData: true, Demand: 1, Floor: 6, Buffer: 2, Total: 5, Bound: "room", BoundReason: "a quota"},
 		State:   decide.State{Plan: inherit.Plan{Phase: inherit.Growing, RouteLoads: map[string]inherit.RouteLoad{"app": {From: []string{"app-1"}}}}},
 		Waits:   signals.Waits{Requests: 200, Waited: 1.5, Percent: 0.5},
+		IfStock: &decide.Report{Pods: decide.Sum{Total: 3}, Waits: signals.Waits{Requests: 200, Waited: 40, Seconds: 90}},
 		Waiting: "5 pods", Notices: []decide.Notice{{Reason: "Inheriting"}},
 	}}
 	_, view := clustertest.New(t, kubetest.New(t), scalers, slices.Concat(clustertest.Revision(3, "True", 1, ""),
@@ -47,7 +48,7 @@ func newExplainer(t *testing.T) explainer {
 func TestServesDecisionsByUIDAndNothingElse(t *testing.T) {
 	handler := explainHandler("one", newExplainer(t).decisionOf, nil)
 	for url, pattern := range map[string]string{
-		explanation.Path + "?uids=app-2,app-3":               `^{"decisions":{"app-2":{"autoscaler":"one","pods":{[^}]*"boundReason":"a quota"},"move":{"phase":"Growing",[^}]*"from":\["app-1"\]},"waitingFor":"5 pods","waits":{"requests":200,"waited":1.5,"percent":0.5},"mode":"active"}}}\n$`,
+		explanation.Path + "?uids=app-2,app-3":               `^{"decisions":{"app-2":{"autoscaler":"one","pods":{[^}]*"boundReason":"a quota"},"move":{"phase":"Growing",[^}]*"from":\["app-1"\]},"waitingFor":"5 pods","waits":{"requests":200,"waited":1.5,"percent":0.5},"mode":"active","ifStock":{"pods":{[^}]*"total":3},"waits":{"requests":200,"waited":40,"seconds":90,"percent":0}}}}}\n$`,
 		explanation.Path + "?uids=app-1":                     `"parked":true,"warnings":\[{"reason":"InvalidSetting"`,
 		explanation.Path + "?namespace=shop&revisions=app-1": `^{"decisions":{}}\n$`,
 		explanation.Path + "?uids=app-1,unknown,":            `^{"decisions":{"app-1":{.*}}}\n$`,
@@ -89,7 +90,8 @@ func TestMetrics(t *testing.T) {
 	if diff := cmp.Diff([]string{
 		"revision.warnings app-1,InvalidSetting 1", "revision.held app-2 1",
 		"revision.pods.demand app-2 1", "revision.pods.floor app-2 6", "revision.pods.buffer app-2 2", "revision.pods.wanted app-2 5",
-		"revision.withheld app-2,pods,room 3", "revision.requests app-2 200", "revision.requests.waited app-2 1.5", "revision.mode app-2,active 1",
+		"revision.withheld app-2,pods,room 3", "revision.requests app-2 200", "revision.requests.waited app-2 1.5", "revision.wait_seconds app-2 0", "revision.mode app-2,active 1",
+		"revision.if_stock.requests.waited app-2 40", "revision.if_stock.wait_seconds app-2 90", "revision.if_stock.pods.wanted app-2 3",
 		"revision.blind app-2 1", "revisions active 1", "revisions parked 1",
 	}, got); diff != "" {
 		t.Errorf("(-want +got):\n%s", diff)

@@ -37,6 +37,7 @@ var gauges = map[string]string{
 
 	"revision.if_active.pods.wanted":   "In observe mode, an estimate of the pods that the sum would come to",
 	"revision.if_active.fibers.wanted": "In observe mode, an estimate of the fibers that the sum would come to",
+	"revision.if_stock.pods.wanted":    "In active mode, an estimate of the pods that stock would ask for",
 }
 
 var fractionalGauges = map[string]string{
@@ -44,17 +45,25 @@ var fractionalGauges = map[string]string{
 	"revision.wait_percentage": "The share of requests that auto may let wait",
 
 	"revision.if_active.pods.spare": "In observe mode, an estimate of the pods that would be spare",
+	"revision.if_stock.pods.spare":  "In active mode, an estimate of the pods that would be spare on stock",
 }
 
 var counters = map[string]string{
 	"revision.requests":        "Requests that activators and queue-proxies have reported",
 	"revision.requests.waited": "An estimate of the requests that found no free replica",
+	"revision.wait_seconds":    "An estimate of the time that requests have waited",
 	"revision.pod_hours":       "Pods that hold a node, over time",
 	"revision.pod_hours.spare": "Spare pods, over time",
 
 	"revision.if_active.requests.waited": "In observe mode, an estimate of the requests that would have waited",
 	"revision.if_active.pod_hours":       "In observe mode, an estimate of the pod-hours that there would have been",
 	"revision.if_active.pod_hours.spare": "In observe mode, an estimate of the pod-hours that would have been spare",
+	"revision.if_active.wait_seconds":    "In observe mode, an estimate of the time that requests would have waited",
+
+	"revision.if_stock.requests.waited": "In active mode, an estimate of the requests that would have waited on stock",
+	"revision.if_stock.wait_seconds":    "In active mode, an estimate of the time that requests would have waited on stock",
+	"revision.if_stock.pod_hours":       "In active mode, an estimate of stock's pod-hours",
+	"revision.if_stock.pod_hours.spare": "In active mode, an estimate of stock's spare pod-hours",
 }
 
 // revisionAttributes are the ones that Knative's own gauges have.
@@ -157,6 +166,10 @@ func (set observer) decision(d *explanation.Decision) {
 			set.count("if_active.fibers.wanted", estimate.Fibers.Total)
 		}
 	}
+	if estimate := d.IfStock; estimate != nil {
+		set.gain("if_stock.", estimate.Gain)
+		set.count("if_stock.pods.wanted", estimate.Pods.Total)
+	}
 	if d.Fibers == nil {
 		return
 	}
@@ -169,6 +182,7 @@ func (set observer) decision(d *explanation.Decision) {
 func (set observer) gain(prefix string, g explanation.Gain) {
 	if g.Waits != nil {
 		set(prefix+"requests.waited", g.Waits.Waited)
+		set(prefix+"wait_seconds", g.Waits.Seconds)
 	}
 	if g.Cost != nil {
 		set(prefix+"pods.spare", g.Cost.SparePods)

@@ -37,7 +37,7 @@ func TestReleasedMetrics(t *testing.T) {
 		MayWait: 1,
 		Fibers:  &decide.Fibers{Sum: decide.Sum{Demand: 200, Total: 100, Bound: "max-fibers"}},
 	}
-	report.IfActive = ptr.To(report)
+	report.IfActive, report.IfStock = ptr.To(report), ptr.To(report)
 	scalers := clustertest.Scalers{"app-1": &report}
 	_, view := clustertest.New(t, kubetest.New(t), scalers, clustertest.Revision(1, "True", 1, "autoscaling.knative.dev/scale-buffer: ten")...)
 	reader := sdkmetric.NewManualReader()
