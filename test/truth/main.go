@@ -2,7 +2,10 @@
 package main
 
 import (
+	"encoding/json"
 	"fmt"
+	"math"
+	"os/exec"
 	"slices"
 	"sync"
 	"time"
@@ -10,67 +13,104 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"knative.dev/serving/pkg/apis/serving"
 
+	"github.com/headroom/headroom/internal/cli/explain"
+	"github.com/headroom/headroom/internal/knative/explanation"
 	"github.com/headroom/headroom/internal/kube"
 	"github.com/headroom/headroom/internal/sim/simulator"
 	"github.com/headroom/headroom/test/internal/kit"
 )
 
 const (
-	length, warmup = 3 * time.Minute, 30 * time.Second
+	length, warmup = 10 * time.Minute, time.Minute
+	activators     = 2
 	// minScale is about the mean load, and below what either setting asks for. From one pod, the
 	// minutes would be those of a panic whose dozens of starts compete for the node's two cores.
-	minScale = "12"
+	minScale = "9"
 	// noticeable is the shortest wait that counts. A cluster cannot tell a shorter one from the way through its proxies.
 	noticeable = 100 * time.Millisecond
 )
 
+// figures are the percentage of the requests that waited, and the mean pods that held a node.
+type figures struct{ waited, pods float64 }
+
+func (f figures) String() string { return fmt.Sprintf("%.1f%% | %.1f", f.waited, f.pods) }
+
+func (f figures) near(measured figures) bool {
+	waitsAlike := max(f.waited, measured.waited) <= 1.5*min(f.waited, measured.waited) || math.Abs(f.waited-measured.waited) <= 0.3
+	return waitsAlike && math.Abs(f.pods/measured.pods-1) <= 0.1
+}
+
+type comparison struct {
+	startup                      time.Duration
+	measured, simulated, ifStock figures
+}
+
 func main() {
 	c := kit.ConnectProgram().Install()
-	// Every third request, so that both Services' pods fit the node.
-	arrivals := kit.Conv(5*time.Minute, length, 3)
-	fmt.Println("| Setting | Activators | Start-up | Waited: cluster | simulator | Mean pods: cluster | simulator |")
-	fmt.Println("| --- | ---: | ---: | ---: | ---: | ---: | ---: |")
-	for _, activators := range []string{"2", "1"} {
-		c.Kubectl("-n", kit.System, "scale", "deployment/activator", "--replicas", activators)
-		c.Kubectl("-n", kit.System, "rollout", "status", "deployment/activator")
-		var both sync.WaitGroup
-		// With inheritance off Headroom decides as stock does, so the two can run side by side.
-		for name, set := range map[string]kit.Settings{"stock": {"inherit-scale": "false"}, "`scale-buffer: 4`": {"scale-buffer": "4"}} {
-			both.Go(func() {
-				fmt.Printf("| %s | %s | %s |\n", name, activators, compare(c.Space(), arrivals, set.With(kit.Settings{"min-scale": minScale, "window": "60s"})))
-			})
+	c.ScaleActivators(activators)
+	// Every fourth request, so that both Services' pods fit the node.
+	arrivals := kit.Conv(5*time.Minute, length, 4)
+	var stock, buffered comparison
+	var both sync.WaitGroup
+	// With inheritance off Headroom decides as stock does, so the two can run side by side.
+	both.Go(func() { stock = compare(c.Space(), arrivals, kit.Settings{"inherit-scale": "false"}) })
+	both.Go(func() { buffered = compare(c.Space(), arrivals, kit.Settings{"scale-buffer": "1"}) })
+	both.Wait()
+
+	fmt.Println("| | Start-up | Cluster: waited | pods | Foretold: waited | pods |\n| --- | ---: | ---: | ---: | ---: | ---: |")
+	var missed []string
+	row := func(name string, startup time.Duration, measured, foretold figures) {
+		if fmt.Printf("| %s | %.0f s | %v | %v |\n", name, startup.Seconds(), measured, foretold); !foretold.near(measured) {
+			missed = append(missed, name)
 		}
-		both.Wait()
+	}
+	row("Stock, by the simulator", stock.startup, stock.measured, stock.simulated)
+	row("`scale-buffer: 1`, by the simulator", buffered.startup, buffered.measured, buffered.simulated)
+	row("Stock, by `explain` of the other Service", buffered.startup, stock.measured, buffered.ifStock)
+	if missed != nil {
+		c.Fatalf("The waiting is not within a factor of 1.5 or 0.3 points, or the pods not within 10%%: %q", missed)
 	}
 }
 
-func compare(s *kit.Space, arrivals []kit.Arrival, set kit.Settings) string {
+func compare(s *kit.Space, arrivals []kit.Arrival, set kit.Settings) (c comparison) {
 	defer s.Delete()
-	s.AtRandom = true
+	s.AtRandom, set = true, set.With(kit.Settings{"min-scale": minScale, "window": "60s"})
 	template := kit.Sleeper(10*time.Second, set)
 	// With the default period, the kubelet rounds a start-up up to the next 10 s.
 	template.Spec.Containers[0].ReadinessProbe = &corev1.Probe{PeriodSeconds: 1, ProbeHandler: corev1.ProbeHandler{TCPSocket: &corev1.TCPSocketAction{}}}
-	revision := s.Deploy(template)
-	s.AwaitServing(revision)
-	start := time.Now()
-	results := s.Replay(kit.Name, arrivals).Wait().Since(start.Add(warmup))
-	waited := results.Where(func(r kit.Result) bool { return r.Err != nil || r.Took > r.Work+noticeable })
+	s.AwaitServing(s.Deploy(template))
 
-	from, end := start.Add(warmup), start.Add(arrivals[len(arrivals)-1].At)
-	var podSeconds float64
-	moments := slices.DeleteFunc(s.History(revision, from), func(m kit.Moment) bool { return m.At.After(end) })
-	for i, m := range moments {
-		until := end
-		if i+1 < len(moments) {
-			until = moments[i+1].At
+	start, load, last := time.Now(), s.Replay(kit.Name, arrivals), arrivals[len(arrivals)-1].At
+	before, after := decisionAt(s, start.Add(warmup)), decisionAt(s, start.Add(last))
+	c.startup = medianStartup(s)
+	between := func(before, after explanation.Gain) figures {
+		return figures{
+			100 * (after.Waits.Waited - before.Waits.Waited) / (after.Waits.Requests - before.Waits.Requests),
+			(after.Cost.PodHours - before.Cost.PodHours) / (last - warmup).Hours(),
 		}
-		podSeconds += float64(m.Asked) * until.Sub(m.At).Seconds()
 	}
+	results := load.Wait().Since(start.Add(warmup))
+	waited := results.Where(func(r kit.Result) bool { return r.Err != nil || r.Took > r.Work+noticeable })
+	c.measured = figures{100 * float64(len(waited)) / float64(len(results)), between(before.Gain, after.Gain).pods}
+	c.ifStock = between(before.IfStock.Gain, after.IfStock.Gain)
 
-	startup := medianStartup(s)
-	simulatedWaited, simulatedPods := simulate(arrivals, simulator.Options{Startup: startup, Concurrency: 1, Warmup: warmup, Settings: set, Stock: set["scale-buffer"] == ""})
-	return fmt.Sprintf("%.0f s | %.1f%% | %.1f%% | %.1f | %.1f",
-		startup.Seconds(), 100*float64(len(waited))/float64(len(results)), simulatedWaited, podSeconds/end.Sub(from).Seconds(), simulatedPods)
+	var requests []simulator.Request
+	for _, a := range arrivals {
+		requests = append(requests, simulator.Request{Arrival: a.At.Seconds(), Duration: a.Work.Seconds()})
+	}
+	result := kit.Must(simulator.Run(requests, simulator.Options{
+		Startup: c.startup, Activators: activators, Concurrency: 1, Warmup: warmup, WaitTime: noticeable, Settings: set, Stock: set["scale-buffer"] == "",
+	}))
+	c.simulated = figures{result.WaitedPercent, result.MeanPods}
+	return c
+}
+
+// decisionAt waits for a time, and then asks headroom explain.
+func decisionAt(s *kit.Space, at time.Time) *explanation.Decision {
+	time.Sleep(time.Until(at))
+	var service explain.Service
+	s.Check(json.Unmarshal(kit.Must(exec.Command("bin/headroom", "explain", kit.Name, "-n", s.Namespace, "-o", "json").Output()), &service))
+	return service.Revisions[0].Decision
 }
 
 func medianStartup(s *kit.Space) time.Duration {
@@ -82,18 +122,4 @@ func medianStartup(s *kit.Space) time.Duration {
 	}
 	slices.Sort(startups)
 	return startups[len(startups)/2]
-}
-
-func simulate(arrivals []kit.Arrival, o simulator.Options) (waitedPercent, meanPods float64) {
-	var requests []simulator.Request
-	for _, a := range arrivals {
-		requests = append(requests, simulator.Request{Arrival: a.At.Seconds(), Duration: a.Work.Seconds()})
-	}
-	result, waited := kit.Must(simulator.Run(requests, o)), 0.0
-	for i, a := range arrivals {
-		if a.At >= o.Warmup && result.Starts[i] > (a.At+noticeable).Seconds() {
-			waited++
-		}
-	}
-	return 100 * waited / float64(result.Requests), result.MeanPods
 }

@@ -13,20 +13,25 @@ type Fluid struct {
 	delayed [stages]float64
 	// before and waiting are the means of the last second.
 	before, waiting float64
+	// most is the requests that can be in flight at its end.
+	most float64
 }
 
 // Offered returns the offered load, given a second at so many slots.
 func (f *Fluid) Offered(s Second, slots float64) float64 {
 	f.waiting, _ = beyond(s.InFlight, f.variance(s, slots), slots)
+	f.most = max(min(f.most, s.InFlight)+s.Arrivals, s.InFlight)
 	f.before, f.delayed = s.InFlight, f.after(f.waiting, s.Duration)
 	return max(s.InFlight-f.delayed[stages-1], 0)
 }
 
 // InFlight returns the mean in flight that a second comes to, whose InFlight is the offered load.
-func (f *Fluid) InFlight(s Second, slots float64) float64 {
+// A duration that has not been timed may be far too short, so the queue then grows by no more than the arrivals.
+func (f *Fluid) InFlight(s Second, slots float64, timed bool) float64 {
 	known, variance := s.InFlight+f.after(0, s.Duration)[stages-1], f.variance(s, slots)
 	// Short requests also feel the queue of the same second. Newton's method finds that from below.
 	felt := (&Fluid{}).after(1, s.Duration)[stages-1]
+	most := max(f.most+s.Arrivals, s.InFlight)
 	s.InFlight = known
 	for range 20 {
 		waiting, slope := beyond(s.InFlight, variance, slots)
@@ -34,6 +39,9 @@ func (f *Fluid) InFlight(s Second, slots float64) float64 {
 		if s.InFlight += step; math.Abs(step) < 1e-6 {
 			break
 		}
+	}
+	if !timed {
+		s.InFlight = min(s.InFlight, most)
 	}
 	f.Offered(s, slots)
 	return s.InFlight

@@ -15,7 +15,7 @@ func TestFluidTakesOutTheQueueThatItPutsIn(t *testing.T) {
 		for second := range 1000 {
 			offered, slots := 8+4*math.Sin(float64(second)/20)+random.Float64(), 10.0
 			s := Second{InFlight: offered, Arrivals: offered / duration, Duration: duration, Irregularity: 1}
-			s.InFlight = forward.InFlight(s, slots)
+			s.InFlight = forward.InFlight(s, slots, true)
 			if got := backward.Offered(s, slots); math.Abs(got-offered) > 1e-4 {
 				t.Fatalf("At %d s, %v in flight come from %v, and lead back to %v", second, s.InFlight, offered, got)
 			}
@@ -32,7 +32,7 @@ func TestFluidTakesOutTheQueueThatItPutsIn(t *testing.T) {
 // offer sends random requests to queues with so many slots each. It returns the seconds as they would be without a limit, and the mean that waited.
 func offer(load, duration float64, queues, slots int) (offered []Second, waiting float64) {
 	random, free := rand.New(rand.NewPCG(1, 0)), make([]float64, queues*slots)
-	offered = make([]Second, int(max(4000, 20000*duration/load)))
+	offered = make([]Second, int(max(1000, 5000*duration/load)))
 	for at := 0.0; at < float64(len(offered)); at += random.ExpFloat64() * duration / load {
 		work, own := duration*(0.5+random.Float64()), free[random.IntN(queues)*slots:][:slots]
 		begin := max(at, slices.Min(own))
@@ -46,22 +46,32 @@ func offer(load, duration float64, queues, slots int) (offered []Second, waiting
 	return offered, waiting
 }
 
+func TestAQueueWithoutSlotsHoldsOnlyWhatHasArrived(t *testing.T) {
+	var f Fluid
+	f.InFlight(Second{InFlight: 0.5, Arrivals: 1, Duration: 1}, 0, false)
+	for range 30 {
+		if got := f.InFlight(Second{InFlight: 1, Duration: 1}, 0, false); got != 1 {
+			t.Fatalf("One request that takes longer than its duration makes %v", got)
+		}
+	}
+}
+
 func TestSplitAndFluidHaveTheQueuesOfSingleRequests(t *testing.T) {
-	for _, duration := range []float64{0.02, 0.1, 0.5, 2, 30} {
+	for _, duration := range []float64{0.02, 0.1, 2, 10} {
 		for _, queues := range []int{1, 3} {
 			for _, slots := range []int{1, 2, 8} {
-				for _, utilisation := range []float64{0.4, 0.63, 0.8} {
-					load := utilisation * float64(queues*slots)
-					offered, want := offer(load, duration, queues, slots)
-					var split Split
-					fluids, got := make([]Fluid, queues), 0.0
-					for _, s := range offered {
-						s.Duration, s.Irregularity = duration, 1
-						for i, part := range split.Divide(s, 0, queues) {
-							got += (fluids[i].InFlight(part, float64(slots)) - part.InFlight) / float64(len(offered))
-						}
+				load := 0.65 * float64(queues*slots)
+				offered, want := offer(load, duration, queues, slots)
+				var split Split
+				fluids, got := make([]Fluid, queues), 0.0
+				for _, s := range offered {
+					s.Duration, s.Irregularity = duration, 1
+					for i, part := range split.Divide(s, 0, queues) {
+						got += (fluids[i].InFlight(part, float64(slots), true) - part.InFlight) / float64(len(offered))
 					}
-					t.Logf("d %v q %d c %d u %v: %.3f %.3f  %+.0f%%", duration, queues, slots, utilisation, want, got, 100*(got-want)/(load+want))
+				}
+				if math.Abs(got-want) > 0.12*(load+want) {
+					t.Errorf("%.1f requests of %v s at %d times %d slots: %.2f wait, and the estimate is %.2f", load, duration, queues, slots, want, got)
 				}
 			}
 		}

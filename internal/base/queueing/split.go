@@ -22,7 +22,10 @@ type Split struct {
 // the first on, and any other has only what is left of its requests. The result lasts until the next call.
 func (p *Split) Divide(s Second, first, queues int) []Second {
 	p.parts = append(p.parts, make([]Second, max(first+queues-len(p.parts), 0))...)
-	clear(p.parts)
+	if clear(p.parts); len(p.parts) == 1 {
+		p.parts[0] = s
+		return p.parts
+	}
 	lasting, own := weights(s.Duration)
 	// This is what an earlier request adds to the second's mean.
 	earlier := min(max(s.Duration, 1e-4), 1e3) * (1 - lasting)

@@ -77,12 +77,6 @@ func (s *Scaler) containShadow() {
 	}
 }
 
-// lacksPods reports whether pods that were wanted have crashed, or have found no room.
-func (s *Scaler) lacksPods() bool {
-	pods := &s.around.Revision.Pods
-	return pods.Crashed+pods.Unplaced > 0 || s.allowance.Pods(s.claim) < s.claim.Total()
-}
-
 // addEstimate completes a Report with the shadow's. What that has learned in observe mode is stored and passed on as the Revision's own.
 func (s *Scaler) addEstimate(report *decide.Report) {
 	if s.shadow != nil && s.shadow.mode == settings.Stock {

@@ -54,7 +54,7 @@ func newLot(t *testing.T, values set, change ...func(*rig)) *lot {
 	}
 	scrapers := func(*autoscalingv1alpha1.Metric, *zap.SugaredLogger) (asmetrics.StatsScraper, error) { return l, nil }
 	l.deciders = NewDeciders(t.Context(), quiet, scrapers, func(*knscaling.Decider) (Options, error) {
-		return Options{World: l, Meters: noop.NewMeterProvider(), Logger: quiet}, nil
+		return Options{World: l, Meters: noop.NewMeterProvider(), Logger: quiet, IfStock: true}, nil
 	})
 	l.deciders.Watch(func(types.NamespacedName) { l.change(func() { l.informed++ }) })
 	l.check(nil, l.deciders.Promote(reconciler.UniversalBucket(), nil))

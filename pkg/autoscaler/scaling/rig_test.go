@@ -87,7 +87,7 @@ func (r *rig) restart() {
 	if r.Scaler != nil {
 		r.rev.Stored = r.Report().State
 	}
-	r.Scaler = New(Options{Spec: r.spec, World: r, Metrics: r, Meters: noop.NewMeterProvider(), Logger: quiet}, r.now)
+	r.Scaler = New(Options{Spec: r.spec, World: r, Metrics: r, Meters: noop.NewMeterProvider(), Logger: quiet, IfStock: true}, r.now)
 }
 
 func (r *rig) Look(time.Time) decide.Surroundings {

@@ -2,7 +2,6 @@ package scaling
 
 import (
 	"cmp"
-	"math"
 	"slices"
 	"time"
 
@@ -14,7 +13,6 @@ import (
 	"github.com/headroom/headroom/internal/podmodel"
 	"github.com/headroom/headroom/pkg/apis/settings"
 	"github.com/headroom/headroom/pkg/autoscaler/decide"
-	"github.com/headroom/headroom/pkg/autoscaler/decide/inherit"
 	"github.com/headroom/headroom/pkg/autoscaler/ledger"
 	"github.com/headroom/headroom/pkg/autoscaler/signals"
 )
@@ -37,9 +35,8 @@ type shadow struct {
 	lastReady time.Time
 	// wokeAt is when its first pod got ready, and wantedAt when it last wanted any.
 	wokeAt, wantedAt time.Time
-	// lingering is the pods that stay for their requests, since stock takes away busy ones too. It is as of lingeredAt.
-	lingering  float64
-	lingeredAt time.Time
+	// lingering is the pods that stay for their requests, since stock takes away busy ones too.
+	lingering float64
 	// held means that the present traffic move would have waited for the pods.
 	held bool
 }
@@ -107,10 +104,6 @@ func (s *shadow) Look(now time.Time) decide.Surroundings {
 	}
 	rev.Replicas, rev.Pods = s.pods.Asked(), s.pods.Pods()
 	if s.mode == settings.Stock {
-		s.lingering *= math.Exp(-max(now.Sub(s.lingeredAt).Seconds(), 0) / max(s.overtime(), 1))
-		if s.lingeredAt = now; s.inFlight() == 0 {
-			s.lingering = 0
-		}
 		rev.Pods.Crashed, rev.Pods.Terminating = actual.Pods.Crashed, rev.Pods.Terminating+int32(s.lingering+dither(now))
 	}
 	rev.Pods.LastReady, rev.Pods.Startup = s.lastReady, actual.Pods.Startup
@@ -157,57 +150,6 @@ func (s *shadow) hear(now time.Time, stat asmetrics.Stat) {
 func (s *shadow) refresh(now time.Time) {
 	pods, steering := s.scaler.Refresh(now)
 	s.apply(now, pods, steering)
-}
-
-// apply stands in for Knative's reconciler and the grant sidecar.
-func (s *shadow) apply(now time.Time, pods int32, valid bool) {
-	rev, report := &s.actual.Revision, s.scaler.report
-	s.actual.Traffic = inherit.Traffic{}
-	plan := report.State.Plan
-	if s.held = plan.HoldsReadiness() || s.held && plan.Active(); !rev.Initialized {
-		return
-	}
-	resize := func(fleet *podmodel.Fleet, count int32, sum decide.Sum) {
-		if s.held && sum.Floor >= sum.Demand {
-			fleet.Grow(count) // The real traffic has not waited, so the pods that it would have waited for are there at once.
-		}
-		fleet.Resize(now.Sub(s.epoch).Seconds(), count)
-	}
-	if pods = max(pods, rev.MinScale); pods > 0 {
-		s.wantedAt = now
-	} else if s.keepsLastPod(now) {
-		pods = min(s.pods.Asked(), 1)
-	}
-	if s.mode == settings.Stock && s.owner.lacksPods() {
-		pods = min(pods, rev.Pods.Ready+rev.Pods.Starting-rev.Pods.Lapsed) // Stock's would fare no better.
-	}
-	if ready := float64(s.pods.Ready); valid {
-		resize(&s.pods, min(pods, cmp.Or(rev.MaxScale, pods)), report.Pods)
-		if s.overtime() > 1 && ready > 0 {
-			s.lingering += (ready - float64(s.pods.Ready)) * min(s.inFlight()/ready, 1)
-		}
-	}
-	if report.Fibers != nil {
-		resize(&s.homes, report.Fibers.Homes, report.Fibers.Sum)
-	}
-}
-
-// overtime is the seconds by which a busy pod outlasts its drain, on average.
-func (s *shadow) overtime() float64 {
-	return signals.Residual*s.owner.report.Source.Profile.Usual.Seconds() - decide.DrainTime.Seconds()
-}
-
-// dither is from 0 to 1, and evenly so over the ticks. Added to a fraction of a pod, it makes whole pods of the same mean.
-func dither(now time.Time) float64 {
-	_, fraction := math.Modf(float64(now.Unix()%3600) * math.Phi)
-	return fraction
-}
-
-// keepsLastPod has Knative's rules for the way to zero. A real last pod that nobody wants shows those that are left out.
-func (s *shadow) keepsLastPod(now time.Time) bool {
-	rev, spec := &s.actual.Revision, &s.owner.spec
-	return rev.StaysUp || s.pods.Ready == 0 || now.Sub(s.wokeAt) < spec.StableWindow || spec.Reachable && now.Sub(s.wantedAt) < rev.Retention ||
-		rev.Replicas > 0 && s.owner.report.Pods.Total == 0
 }
 
 // rests reports whether further ticks would change nothing.

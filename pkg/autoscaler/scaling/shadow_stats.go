@@ -106,11 +106,6 @@ func (s *shadow) convert(now time.Time, r *source, inFlight, arrivals float64) {
 	if activators := s.dividers(r); activators > 0 {
 		first, queues = 1, activators
 	}
-	// Those that wait at a pod hold a slot of their activator's too.
-	var behind float64
-	if first > 0 && second.InFlight > 0 {
-		behind = s.scaler.meter.Behind() / sharers / second.InFlight
-	}
 	for i, part := range r.split.Divide(second, first, queues) {
 		if i == len(r.queues) {
 			r.queues = append(r.queues, shadowQueue{name: r.name + "/" + strconv.Itoa(i)})
@@ -118,13 +113,15 @@ func (s *shadow) convert(now time.Time, r *source, inFlight, arrivals float64) {
 		}
 		q := &r.queues[i]
 		before := q.inFlight
-		part.InFlight *= 1 + min(behind, 1)
-		if q.inFlight = min(q.InFlight(part, s.slotsOf(r, i, queues, sharers)), plausible.LargestLoad); part.InFlight == 0 && q.inFlight < faded {
+		if q.inFlight = min(q.InFlight(part, s.slotsOf(r, i, queues, sharers), actual.meter.Timed()), plausible.LargestLoad); part.InFlight == 0 && q.inFlight < faded {
 			q.inFlight = 0
 		}
 		if before > 0 || q.inFlight > 0 || part.Arrivals > 0 || i == 0 && (first == 0 || r.name == signals.Scraper) {
 			s.report(now, q.name, q.inFlight, part.Arrivals)
 		}
+	}
+	if first > 0 && r.inFlight() > 0 {
+		s.windows.Record(now, min(s.scaler.meter.Behind()/sharers, r.inFlight()), 0) // The KPA counts them as load.
 	}
 }
 

@@ -22,3 +22,66 @@ func TestTheShadowAveragesAsTheRevisionAsks(t *testing.T) {
 		}
 	}
 }
+
+// busyFor sends stats of two requests at once for so many ticks.
+func (r *rig) busyFor(ticks int) {
+	r.load(2)
+	for range ticks {
+		for _, at := range []time.Time{r.now, r.now.Add(time.Second)} {
+			r.Record(at, asmetrics.Stat{PodName: "activator", AverageConcurrentRequests: 2, RequestCount: 2})
+		}
+		r.step()
+	}
+}
+
+func TestTheEstimateForStockCoversTheTimeOfTheTotals(t *testing.T) {
+	r := newRig(t, set{"scale-buffer": "3", "one-queue": "false"}, running(5))
+	for name, begin := range map[string]func(){
+		"a restart": r.restart,
+		"a change of mode": func() {
+			r.set(set{"scale-buffer": "3", "scaler-mode": "stock"})
+			if r.busyFor(1); r.Report().IfStock != nil {
+				t.Error("stock mode has an estimate for itself")
+			}
+			r.set(set{"scale-buffer": "3", "one-queue": "false"})
+			r.step()
+		},
+	} {
+		r.busyFor(10)
+		begin()
+		began := r.now
+		r.busyFor(20)
+		ours, stock := r.Report(), r.Report().IfStock
+		if stock == nil || !stock.Cost.Since.Equal(began) || !ours.Cost.Since.Equal(began) || stock.Waits.Requests != ours.Waits.Requests || ours.Pods.Total-stock.Pods.Total != 3 {
+			t.Errorf("after %s: %+v, and if stock %+v", name, ours, stock)
+		}
+	}
+}
+
+func TestARevisionThatNeverWakesHasNoShadow(t *testing.T) {
+	r := newRig(t, nil, running(0), (*rig).noData)
+	if r.pods(0, 0, 0); r.shadow != nil {
+		t.Error("it has one")
+	}
+	if r.busyFor(1); r.Report().IfStock == nil || r.Report().IfStock.Waits.Waited != 4 {
+		t.Errorf("after four requests at zero: %+v", r.Report().IfStock)
+	}
+}
+
+func TestFibersHaveNoEstimateForStock(t *testing.T) {
+	r := newRig(t, nil)
+	r.rev.Settings.Fibers.Template = "a template"
+	if r.busyFor(2); r.Report().IfStock != nil {
+		t.Errorf("%+v", r.Report().IfStock)
+	}
+}
+
+func TestAFaultInTheEstimateForStockEndsOnlyThat(t *testing.T) {
+	r := newRig(t, set{"scale-buffer": "3"})
+	r.busyFor(2)
+	r.shadow.windows = nil
+	r.load(7)
+	if r.pods(10, 10); r.Report().IfStock != nil {
+		t.Error("the estimate goes on with a gap")
+	}
+}

@@ -111,7 +111,7 @@ func (m *Meter) Record(now time.Time, stat asmetrics.Stat) {
 	}
 	m.arrived += latest.arrivals
 	m.second.Arrivals += latest.arrivals
-	m.second.Waited += m.waits.observe(latest, before, inFlight, &m.rev)
+	m.second.Waited += m.waits.observe(latest, before, inFlight, &m.rev, m.profiler.profile.Usual)
 }
 
 // Read takes a tick's readings.
@@ -128,8 +128,7 @@ func (m *Meter) Take(now time.Time) Signals {
 
 	inFlight, lastArrivals := m.reporters.sum(now, Life)
 	present := moment{now, m.arrived - lastArrivals/2, inFlight} // A second's mean has only half of that second's arrivals.
-	timed := m.profiler.stopwatch.last.Timed && m.profiler.profile.Usual > 0
-	usual := m.profiler.profile
+	timed, usual := m.Timed(), m.profiler.profile
 	if !timed {
 		usual.Longest = 0 // The first requests to end are the short ones.
 	}
@@ -151,6 +150,9 @@ func (m *Meter) Take(now time.Time) Signals {
 
 // Activators returns that of the Signals.
 func (m *Meter) Activators() int32 { return int32(len(m.waits.queues)) }
+
+// Timed returns that of the Signals.
+func (m *Meter) Timed() bool { return m.profiler.stopwatch.last.Timed && m.profiler.profile.Usual > 0 }
 
 // Irregularity returns that of the arrivals, as queueing.Second has it.
 func (m *Meter) Irregularity() float64 { return m.waits.irregularity.Value() }

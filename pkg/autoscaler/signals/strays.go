@@ -25,10 +25,10 @@ func (s *strays) follow(now time.Time, rev *Revision, activators, inFlight, dura
 	ended := 1 - math.Exp(-max(now.Sub(s.at).Seconds(), 0)/lasts)
 	waited := s.behind * ended * lasts
 	s.at, s.unnoticed, s.behind = now, s.unnoticed*(1-ended), s.behind*(1-ended)
-	if before, after := float64(s.pods), float64(rev.ReadyPods); before != after && before > 0 && after > 1 && activators > 1 && !rev.OneQueue && !rev.Blind && !rev.HasFibers {
-		// Pods change hands at the border between two shares, and among those that are left over.
-		moved := min((activators-1)*(math.Abs(after-before)+1)/2, min(before, after)*(1-1/activators))
-		s.unnoticed += moved * max(min(inFlight/before, float64(rev.Concurrency))-(s.unnoticed+2*s.behind)/before, 0)
+	if before, after := float64(s.pods), float64(rev.ReadyPods); after > before && before > 0 && activators > 1 && !rev.OneQueue && !rev.Blind && !rev.HasFibers {
+		// Pods change hands at the border between two shares, and among those that are left over. A fall mostly gives them back.
+		moved := min((activators-1)*(after-before+1)/3, before*(1-1/activators))
+		s.unnoticed += moved * max(min(inFlight/before, float64(rev.Concurrency))-(s.unnoticed+s.behind)/before, 0)
 	}
 	s.pods = rev.ReadyPods
 	return waited

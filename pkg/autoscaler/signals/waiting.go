@@ -1,6 +1,7 @@
 package signals
 
 import (
+	"cmp"
 	"math"
 	"slices"
 	"time"
@@ -54,7 +55,7 @@ type queue struct {
 }
 
 // observe returns how many of a report's arrivals waited. Before is the same reporter's last, and all the requests in flight with every reporter.
-func (w *waits) observe(r, before report, all float64, rev *Revision) float64 {
+func (w *waits) observe(r, before report, all float64, rev *Revision, usual time.Duration) float64 {
 	if r.inFlight <= 0 && r.arrivals <= 0 {
 		return 0
 	}
@@ -68,9 +69,10 @@ func (w *waits) observe(r, before report, all float64, rev *Revision) float64 {
 	w.irregularity.Observe(second)
 	second.Irregularity = w.irregularity.Value()
 	waited, seconds := w.estimate(second, r.name, all-r.inFlight, rev)
-	seconds += w.strays.follow(r.at, rev, float64(len(w.queues)), all, second.Duration)
+	duration := cmp.Or(usual.Seconds(), second.Duration)
+	seconds += w.strays.follow(r.at, rev, float64(len(w.queues)), all, duration)
 	if r.name != Scraper && r.arrivals > 0 {
-		waited += (1 - waited/r.arrivals) * w.strays.meet(r.arrivals, float64(rev.ReadyPods)*float64(rev.Concurrency)-all+r.arrivals/2, second.Duration)
+		waited += (1 - waited/r.arrivals) * w.strays.meet(r.arrivals, float64(rev.ReadyPods)*float64(rev.Concurrency)-all+r.arrivals/2, duration)
 	}
 	if seconds > 0 {
 		w.total.Seconds += seconds
