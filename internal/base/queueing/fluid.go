@@ -17,12 +17,13 @@ type Fluid struct {
 	most float64
 }
 
-// Offered returns the offered load, given a second at so many slots.
+// Offered returns the offered load, given a second at so many slots. It is negative
+// if requests that queued have ended sooner than their duration says, and so takes as many off another queue.
 func (f *Fluid) Offered(s Second, slots float64) float64 {
 	f.waiting, _ = beyond(s.InFlight, f.variance(s, slots), slots)
 	f.most = max(min(f.most, s.InFlight)+s.Arrivals, s.InFlight)
 	f.before, f.delayed = s.InFlight, f.after(f.waiting, s.Duration)
-	return max(s.InFlight-f.delayed[stages-1], 0)
+	return s.InFlight - f.delayed[stages-1]
 }
 
 // InFlight returns the mean in flight that a second comes to, whose InFlight is the offered load.
@@ -32,10 +33,10 @@ func (f *Fluid) InFlight(s Second, slots float64, timed bool) float64 {
 	// Short requests also feel the queue of the same second. Newton's method finds that from below.
 	felt := (&Fluid{}).after(1, s.Duration)[stages-1]
 	most := max(f.most+s.Arrivals, s.InFlight)
-	s.InFlight = known
+	s.InFlight = max(known, 0)
 	for range 20 {
 		waiting, slope := beyond(s.InFlight, variance, slots)
-		step := (known + felt*waiting - s.InFlight) / (1 - felt*slope)
+		step := max((known+felt*waiting-s.InFlight)/(1-felt*slope), -s.InFlight)
 		if s.InFlight += step; math.Abs(step) < 1e-6 {
 			break
 		}

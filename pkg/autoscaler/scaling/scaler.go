@@ -157,7 +157,7 @@ func (s *Scaler) Scale(logger *zap.SugaredLogger, now time.Time) knscaling.Scale
 // Refresh decides again between ticks, since a pod or a Route may have changed.
 // It returns the pods to ask for, and false if the stock KPA's answer stands.
 func (s *Scaler) Refresh(now time.Time) (int32, bool) {
-	if s.look(now); s.shadow != nil && s.shadow.mode == settings.Active { // Stock decides only in ticks.
+	if s.look(now); s.shadow != nil && s.shadow.mode == settings.Active { // Nothing outside the shadow changes stock's answer.
 		s.shadow.refresh(now)
 	}
 	s.decide(now, s.meter.Take(now))

@@ -35,6 +35,8 @@ type shadow struct {
 	lastReady time.Time
 	// wokeAt is when its first pod got ready, and wantedAt when it last wanted any.
 	wokeAt, wantedAt time.Time
+	// duration is the last known of a request.
+	duration time.Duration
 	// lingering is the pods that stay for their requests, since stock takes away busy ones too.
 	lingering float64
 	// held means that the present traffic move would have waited for the pods.
@@ -137,11 +139,18 @@ func (s *shadow) tick(now time.Time) {
 		s.record(now, asmetrics.Stat{PodName: signals.Scraper})
 	}
 	result := s.scaler.Scale(quiet, now)
+	ready := s.pods.Ready
 	s.apply(now, result.DesiredPodCount, result.ScaleValid)
+	if s.mode == settings.Stock {
+		s.linger(ready)
+	}
 }
 
-// hear takes a stat of the real Scaler's. As in Knative, the first request does not wait for a tick.
+// hear takes a stat of the real Scaler's. As in Knative, neither a new pod nor the first request waits for a tick.
 func (s *shadow) hear(now time.Time, stat asmetrics.Stat) {
+	if s.pods.NextReady() <= now.Sub(s.epoch).Seconds() && s.actual.Revision.Initialized {
+		s.refresh(now)
+	}
 	if s.record(now, stat); s.pods.Asked() == 0 && stat.AverageConcurrentRequests > 0 && s.scaler.pods.demand == 0 {
 		s.tick(now)
 	}

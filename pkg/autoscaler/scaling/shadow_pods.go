@@ -34,12 +34,8 @@ func (s *shadow) apply(now time.Time, pods int32, valid bool) {
 	if s.mode == settings.Stock && s.owner.lacksPods() {
 		pods = min(pods, rev.Pods.Ready+rev.Pods.Starting-rev.Pods.Lapsed) // Stock's would fare no better.
 	}
-	ready := s.pods.Ready
 	if valid {
 		resize(&s.pods, min(pods, cmp.Or(rev.MaxScale, pods)), report.Pods)
-	}
-	if s.mode == settings.Stock {
-		s.linger(ready)
 	}
 	if report.Fibers != nil {
 		resize(&s.homes, report.Fibers.Homes, report.Fibers.Sum)
@@ -48,7 +44,7 @@ func (s *shadow) apply(now time.Time, pods int32, valid bool) {
 
 // linger follows a tick, before which so many pods were ready.
 func (s *shadow) linger(before int32) {
-	overtime, inFlight := signals.Residual*s.owner.report.Source.Profile.Usual.Seconds()-decide.DrainTime.Seconds(), s.inFlight()
+	overtime, inFlight := signals.Residual*s.duration.Seconds()-decide.DrainTime.Seconds(), s.inFlight()
 	if s.lingering *= math.Exp(-tickPeriod.Seconds() / max(overtime, 1)); overtime > 1 && before > s.pods.Ready {
 		busy := min(inFlight/float64(before), 1)
 		s.lingering += float64(before-s.pods.Ready) * busy * busy // The newest go, and activators fill those last.

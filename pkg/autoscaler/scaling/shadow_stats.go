@@ -11,6 +11,7 @@ import (
 
 	"github.com/headroom/headroom/internal/base/plausible"
 	"github.com/headroom/headroom/internal/base/queueing"
+	"github.com/headroom/headroom/pkg/apis/settings"
 	"github.com/headroom/headroom/pkg/autoscaler/decide"
 	"github.com/headroom/headroom/pkg/autoscaler/signals"
 )
@@ -96,9 +97,12 @@ func (s *shadow) convert(now time.Time, r *source, inFlight, arrivals float64) {
 	if r.name != signals.Scraper {
 		sharers = float64(max(actual.meter.Activators(), 1))
 	}
-	// Short requests are timed at once, so those that have not been are long.
-	duration := cmp.Or(actual.report.Source.Profile.Usual, time.Minute)
-	second := queueing.Second{InFlight: inFlight, Arrivals: arrivals, Duration: duration.Seconds(), Irregularity: actual.meter.Irregularity()}
+	guess := time.Second
+	if s.mode == settings.Stock && s.actual.Revision.Pods.Ready > 0 {
+		guess = time.Minute // Short requests would have been seen to end.
+	}
+	s.duration = cmp.Or(actual.report.Source.Profile.Usual, s.duration)
+	second := queueing.Second{InFlight: inFlight, Arrivals: arrivals, Duration: cmp.Or(s.duration, guess).Seconds(), Irregularity: actual.meter.Irregularity()}
 	second.InFlight = r.actual.Offered(second, slots(&s.actual.Revision)/sharers)
 	r.at, r.signedOff = now, inFlight <= 0
 
@@ -113,7 +117,7 @@ func (s *shadow) convert(now time.Time, r *source, inFlight, arrivals float64) {
 		}
 		q := &r.queues[i]
 		before := q.inFlight
-		if q.inFlight = min(q.InFlight(part, s.slotsOf(r, i, queues, sharers), actual.meter.Timed()), plausible.LargestLoad); part.InFlight == 0 && q.inFlight < faded {
+		if q.inFlight = min(q.InFlight(part, s.slotsOf(r, i, queues, sharers), actual.meter.Timed()), plausible.LargestLoad); part.InFlight <= 0 && q.inFlight < faded {
 			q.inFlight = 0
 		}
 		if before > 0 || q.inFlight > 0 || part.Arrivals > 0 || i == 0 && (first == 0 || r.name == signals.Scraper) {
