@@ -45,7 +45,7 @@ func newBusyRevision(buffer string) *busyRevision {
 		return r
 	}
 	r.state.Settings, _ = defaults.WithAnnotations(map[string]string{"autoscaling.knative.dev/scale-buffer": buffer})
-	r.scaler = scaling.New(scaling.Options{Spec: spec, World: r, Metrics: r, Meters: noop.NewMeterProvider(), Logger: quiet}, r.now)
+	r.scaler = scaling.New(scaling.Options{Spec: spec, World: r, Metrics: r, Meters: noop.NewMeterProvider(), Logger: quiet, IfStock: true}, r.now)
 	return r
 }
 

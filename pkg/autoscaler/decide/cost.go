@@ -55,3 +55,19 @@ func (f *facts) spareOf(r *replicas, pods int32) float64 {
 	}
 	return max(float64(pods)-filled, 0)
 }
+
+// Account stands in for Decide where only a stock KPA's answer, its waiting and its Cost are of use. It takes a fraction of the time.
+func Account(s Snapshot, m Memory, now time.Time) (Report, Memory) {
+	f := &facts{s, m, now}
+	f.cost = f.cost.follow(f)
+	load, known := f.load().Value()
+	sum := Sum{Metric: f.Spec.ScalingMetric, Load: load.Stable, PanicLoad: load.Panic, Target: f.Spec.TargetValue, NoData: !known, Demand: f.Stock.Pods}
+	sum.Total = f.Revision.bound(max(sum.Demand, f.Revision.MinScale))
+	return Report{Pods: sum, Waits: f.Waits, Cost: f.cost.Cost, Mode: f.Revision.Settings.Mode}, f.Memory
+}
+
+// WithCost returns the Memory with totals to go on from.
+func (m Memory) WithCost(totals Cost) Memory {
+	m.cost.Cost = totals
+	return m
+}

@@ -3,8 +3,6 @@ package scaling
 import (
 	"time"
 
-	"go.uber.org/zap"
-
 	"github.com/headroom/headroom/pkg/apis/settings"
 	"github.com/headroom/headroom/pkg/autoscaler/decide"
 	"github.com/headroom/headroom/pkg/autoscaler/decide/inherit"
@@ -19,7 +17,7 @@ func (s *Scaler) look(now time.Time) {
 	changed := mode != s.around.Revision.Settings.Mode && s.meter != nil
 	if changed {
 		s.meter.ForgetWaits()
-		s.shadowless = false
+		s.dormant, s.shadowless = nil, false
 	}
 	if s.shadow != nil && (changed || mode == settings.Observe && around.Remote) {
 		if s.shadow.mode == settings.Active {
@@ -28,7 +26,7 @@ func (s *Scaler) look(now time.Time) {
 		s.shadow = nil
 	}
 	if mode == settings.Active && decide.HasFibers(around.Revision.Settings) {
-		s.shadow, s.shadowless = nil, true // Stock has no fibers.
+		s.shadow, s.dormant, s.shadowless = nil, nil, true // Stock has no fibers.
 	}
 	switch {
 	case s.shadow != nil:
@@ -50,36 +48,11 @@ func (s *Scaler) look(now time.Time) {
 	s.meter.Follow(measured, known)
 }
 
-// beginIfStock gives an active Revision its shadow. That is put off until it has pods or stats, since most never get either.
-func (s *Scaler) beginIfStock(around *decide.Surroundings, now time.Time) {
-	if s.options.IfStock && s.shadow == nil && !s.shadowless && around.Revision.Settings.Mode == settings.Active {
-		defer s.containShadow()
-		s.shadow = newShadow(settings.Stock, s, *around, now)
-	}
-}
-
-// withShadow uses the shadow, if there is one. A fault in that of observe mode is the Scaler's, which has a stock KPA decide anyway.
-func (s *Scaler) withShadow(use func(*shadow)) {
-	if s.shadow == nil {
-		return
-	}
-	if s.shadow.mode == settings.Stock {
-		defer s.containShadow()
-	}
-	use(s.shadow)
-}
-
-// containShadow ends an estimate that panics. A new one would cover less time than the totals that it is compared with.
-func (s *Scaler) containShadow() {
-	if fault := recover(); fault != nil {
-		s.shadow, s.shadowless = nil, true
-		s.options.Logger.Errorw("The estimate for stock failed; scaling goes on without it", "fault", fault, zap.StackSkip("stack", 2))
-	}
-}
-
 // addEstimate completes a Report with the shadow's. What that has learned in observe mode is stored and passed on as the Revision's own.
 func (s *Scaler) addEstimate(report *decide.Report) {
-	if s.shadow != nil && s.shadow.mode == settings.Stock {
+	if s.dormant != nil {
+		report.IfStock = s.dormant.report
+	} else if s.shadow != nil && s.shadow.mode == settings.Stock {
 		report.IfStock = s.shadow.scaler.Report()
 	} else if stored := &s.around.Revision.Stored; s.around.Remote {
 		// The Lease may come back before the next decision.

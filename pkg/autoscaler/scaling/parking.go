@@ -130,7 +130,9 @@ func (s *Scaler) noteRest(now time.Time, ticks int) {
 	expectsNothing := !report.State.Plan.Active() && rev.Settings.Inherit.WarmFor == 0 && s.around.Family.Wanted == 0 &&
 		(!report.State.Roomless || !s.around.Family.Awaited) && !windowIsNear(report, now)
 	if hasNothing && wantsNothing && expectsNothing && s.meter.Empty(now) && (s.shadow == nil || s.shadow.rests()) {
-		s.restingTicks = min(s.restingTicks+ticks, ticksToRest)
+		if s.restingTicks = min(s.restingTicks+ticks, ticksToRest); s.restingTicks == ticksToRest {
+			s.restIfStock()
+		}
 	} else {
 		s.restingTicks = 0
 	}

@@ -60,6 +60,8 @@ type Scaler struct {
 	memory decide.Memory
 	// shadow estimates another mode, or is nil.
 	shadow *shadow
+	// dormant is what is left of one for stock while the Revision rests.
+	dormant *dormantShadow
 	// shadowless means that there can be no estimate for stock until the mode changes.
 	shadowless bool
 	// imagined means that it is a shadow's.
@@ -169,6 +171,12 @@ func (s *Scaler) Refresh(now time.Time) (int32, bool) {
 func (s *Scaler) decide(now time.Time, measured signals.Signals) {
 	if measured.Idle && s.around.Revision.Replicas == 0 {
 		s.pods.demand = 0 // No pods and no word from an activator is idleness, not missing data.
+	}
+	if s.imagined && s.around.Revision.Settings.Mode == settings.Stock {
+		var report decide.Report
+		report, s.memory = decide.Account(s.snapshot(measured), s.memory, now)
+		s.report = &report
+		return
 	}
 	s.keepFiberKPAs(now)
 	var decision decide.Decision

@@ -5,6 +5,8 @@ import (
 	"time"
 
 	asmetrics "knative.dev/serving/pkg/autoscaler/metrics"
+
+	"github.com/headroom/headroom/pkg/autoscaler/decide"
 )
 
 // After a step from 1 to 11 the weighted average has nearly got there, and the plain one is halfway.
@@ -58,13 +60,24 @@ func TestTheEstimateForStockCoversTheTimeOfTheTotals(t *testing.T) {
 	}
 }
 
-func TestARevisionThatNeverWakesHasNoShadow(t *testing.T) {
+func TestAnIdleRevisionHasNoShadowAndKeepsItsTotals(t *testing.T) {
 	r := newRig(t, nil, running(0), (*rig).noData)
 	if r.pods(0, 0, 0); r.shadow != nil {
-		t.Error("it has one")
+		t.Error("it has one from the start")
 	}
-	if r.busyFor(1); r.Report().IfStock == nil || r.Report().IfStock.Waits.Waited != 4 {
-		t.Errorf("after four requests at zero: %+v", r.Report().IfStock)
+	var before decide.Report
+	for range 2 {
+		r.busyFor(1)
+		r.Record(r.now, asmetrics.Stat{PodName: "activator"})
+		r.load(0)
+		for range 100 {
+			r.step()
+		}
+		stock := r.Report().IfStock
+		if r.shadow != nil || r.restingTicks < ticksToRest || stock.Waits.Waited != before.Waits.Waited+4 || stock.Cost.PodHours < 1.5*before.Cost.PodHours {
+			t.Fatalf("after four more requests at zero: %+v, with the shadow %v", stock, r.shadow)
+		}
+		before = *stock
 	}
 }
 

@@ -21,16 +21,20 @@ type strays struct {
 
 // follow moves the time on, given the activators in the path, the requests in flight and their duration. It returns the seconds that requests have waited.
 func (s *strays) follow(now time.Time, rev *Revision, activators, inFlight, duration float64) float64 {
-	lasts := Residual * duration
-	ended := 1 - math.Exp(-max(now.Sub(s.at).Seconds(), 0)/lasts)
-	waited := s.behind * ended * lasts
-	s.at, s.unnoticed, s.behind = now, s.unnoticed*(1-ended), s.behind*(1-ended)
+	var waited float64
+	if s.unnoticed+s.behind > 1e-3 {
+		lasts := Residual * duration
+		ended := 1 - math.Exp(-max(now.Sub(s.at).Seconds(), 0)/lasts)
+		waited, s.unnoticed, s.behind = s.behind*ended*lasts, s.unnoticed*(1-ended), s.behind*(1-ended)
+	} else {
+		s.unnoticed, s.behind = 0, 0
+	}
 	if before, after := float64(s.pods), float64(rev.ReadyPods); after > before && before > 0 && activators > 1 && !rev.OneQueue && !rev.Blind && !rev.HasFibers {
 		// Pods change hands at the border between two shares, and among those that are left over. A fall mostly gives them back.
 		moved := min((activators-1)*(after-before+1)/3, before*(1-1/activators))
 		s.unnoticed += moved * max(min(inFlight/before, float64(rev.Concurrency))-(s.unnoticed+s.behind)/before, 0)
 	}
-	s.pods = rev.ReadyPods
+	s.at, s.pods = now, rev.ReadyPods
 	return waited
 }
 
