@@ -20,6 +20,8 @@ type Revision struct {
 	Concurrency int32
 	// OneQueue means that its requests share all its pods, whoever reports them.
 	OneQueue bool
+	// Blind means that they go to pods at random, whoever reports them.
+	Blind bool
 	// HasFibers means that its pods pass the requests on to fibers.
 	HasFibers bool
 	// Capacity is how many requests its ready pods or fibers can run at once.
@@ -109,7 +111,7 @@ func (m *Meter) Record(now time.Time, stat asmetrics.Stat) {
 	}
 	m.arrived += latest.arrivals
 	m.second.Arrivals += latest.arrivals
-	m.second.Waited += m.waits.observe(latest, before, inFlight, &m.rev)
+	m.second.Waited += m.waits.observe(latest, before, inFlight, &m.rev, m.profiler.profile.Usual)
 }
 
 // Read takes a tick's readings.
@@ -126,8 +128,7 @@ func (m *Meter) Take(now time.Time) Signals {
 
 	inFlight, lastArrivals := m.reporters.sum(now, Life)
 	present := moment{now, m.arrived - lastArrivals/2, inFlight} // A second's mean has only half of that second's arrivals.
-	timed := m.profiler.stopwatch.last.Timed && m.profiler.profile.Usual > 0
-	usual := m.profiler.profile
+	timed, usual := m.Timed(), m.profiler.profile
 	if !timed {
 		usual.Longest = 0 // The first requests to end are the short ones.
 	}
@@ -149,6 +150,15 @@ func (m *Meter) Take(now time.Time) Signals {
 
 // Activators returns that of the Signals.
 func (m *Meter) Activators() int32 { return int32(len(m.waits.queues)) }
+
+// Timed returns that of the Signals.
+func (m *Meter) Timed() bool { return m.profiler.stopwatch.last.Timed && m.profiler.profile.Usual > 0 }
+
+// Irregularity returns that of the arrivals, as queueing.Second has it.
+func (m *Meter) Irregularity() float64 { return m.waits.irregularity.Value() }
+
+// Behind estimates how many requests wait at a pod for one that another activator has sent there.
+func (m *Meter) Behind() float64 { return m.waits.strays.behind }
 
 // DeafUntil returns when Signals.Deaf ends.
 func (m *Meter) DeafUntil() time.Time { return m.deafUntil }
