@@ -6,16 +6,13 @@ import (
 	"fmt"
 	"math"
 	"os/exec"
-	"slices"
 	"sync"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	"knative.dev/serving/pkg/apis/serving"
 
 	"github.com/headroom/headroom/internal/cli/explain"
 	"github.com/headroom/headroom/internal/knative/explanation"
-	"github.com/headroom/headroom/internal/kube"
 	"github.com/headroom/headroom/internal/sim/simulator"
 	"github.com/headroom/headroom/test/internal/kit"
 )
@@ -77,12 +74,15 @@ func compare(s *kit.Space, arrivals []kit.Arrival, set kit.Settings) (c comparis
 	s.AtRandom, set = true, set.With(kit.Settings{"min-scale": minScale, "window": "60s"})
 	template := kit.Sleeper(10*time.Second, set)
 	// With the default period, the kubelet rounds a start-up up to the next 10 s.
-	template.Spec.Containers[0].ReadinessProbe = &corev1.Probe{PeriodSeconds: 1, ProbeHandler: corev1.ProbeHandler{TCPSocket: &corev1.TCPSocketAction{}}}
+	template.Spec.Containers[0].ReadinessProbe = &corev1.Probe{
+		PeriodSeconds: 1, TimeoutSeconds: 10, FailureThreshold: 30, // A busy node must not make pods unready.
+		ProbeHandler: corev1.ProbeHandler{TCPSocket: &corev1.TCPSocketAction{}},
+	}
 	s.AwaitServing(s.Deploy(template))
 
 	start, load, last := time.Now(), s.Replay(kit.Name, arrivals), arrivals[len(arrivals)-1].At
 	before, after := decisionAt(s, start.Add(warmup)), decisionAt(s, start.Add(last))
-	c.startup = medianStartup(s)
+	c.startup = time.Duration(after.Profile.StartupSeconds * float64(time.Second))
 	between := func(before, after explanation.Gain) figures {
 		return figures{
 			100 * (after.Waits.Waited - before.Waits.Waited) / (after.Waits.Requests - before.Waits.Requests),
@@ -111,15 +111,4 @@ func decisionAt(s *kit.Space, at time.Time) *explanation.Decision {
 	var service explain.Service
 	s.Check(json.Unmarshal(kit.Must(exec.Command("bin/headroom", "explain", kit.Name, "-n", s.Namespace, "-o", "json").Output()), &service))
 	return service.Revisions[0].Decision
-}
-
-func medianStartup(s *kit.Space) time.Duration {
-	var startups []time.Duration
-	for _, pod := range kit.Must(kube.List[corev1.Pod](s.Context(), s.Kube.CoreV1().Pods(s.Namespace), serving.RevisionLabelKey)) {
-		if ready := kube.Ready(pod); ready != nil {
-			startups = append(startups, ready.LastTransitionTime.Sub(pod.CreationTimestamp.Time))
-		}
-	}
-	slices.Sort(startups)
-	return startups[len(startups)/2]
 }
