@@ -77,3 +77,18 @@ func TestSplitAndFluidHaveTheQueuesOfSingleRequests(t *testing.T) {
 		}
 	}
 }
+
+func TestALargeLoadIsDividedWithTheVarianceOfChance(t *testing.T) {
+	var split Split
+	var variance float64
+	for range 1000 {
+		parts := split.Divide(Second{InFlight: 100, Arrivals: 1000, Duration: 0.1}, 0, 2)
+		variance += math.Pow(parts[0].Arrivals-500, 2) / 1000
+		if sum := parts[0].InFlight + parts[1].InFlight; math.Abs(sum-100) > 1e-6 {
+			t.Fatalf("The parts add up to %v", sum)
+		}
+	}
+	if variance < 200 || variance > 300 {
+		t.Errorf("The variance is %.0f, and that of 1,000 coins is 250", variance)
+	}
+}

@@ -6,7 +6,7 @@ import (
 	"slices"
 )
 
-// mostDrawn bounds the work of a second. Further requests are divided evenly, since chance matters little among so many.
+// mostDrawn bounds the work of a second.
 const mostDrawn = 128
 
 // Split divides a load among queues as an ingress does, which picks one at random for each request.
@@ -36,21 +36,23 @@ func (p *Split) Divide(s Second, first, queues int) []Second {
 		i := int(place * place * place * float64(len(p.running)))
 		p.running = slices.Delete(p.running, i, i+1)
 	}
-	for _, queue := range p.running {
-		p.parts[queue].InFlight += earlier
-	}
 	// Those that were not seen to arrive, as after a restart, come first.
-	unseen, drawn := int(min(running, mostDrawn))-len(p.running), int(min(s.Arrivals, mostDrawn))
-	for i := range unseen + drawn {
-		queue := first + int(p.draw()*float64(queues))
-		if p.running = append(p.running, queue); i < unseen {
-			p.parts[queue].InFlight += earlier
-		} else {
-			p.parts[queue].InFlight, p.parts[queue].Arrivals = p.parts[queue].InFlight+own, p.parts[queue].Arrivals+1
-		}
+	for len(p.running) < int(min(running, mostDrawn)) {
+		p.running = append(p.running, first+int(p.draw()*float64(queues)))
 	}
-	arrivals := s.Arrivals - float64(drawn)
-	even := earlier*max(running-mostDrawn, 0) + own*arrivals
+	// Each draw weighs so much that the parts vary as if all had been drawn, and the rest is divided evenly.
+	each := math.Sqrt(max(running/mostDrawn, 1))
+	for _, queue := range p.running {
+		p.parts[queue].InFlight += earlier * each
+	}
+	rest, arrivals := running-each*float64(len(p.running)), s.Arrivals
+	each = math.Sqrt(max(s.Arrivals/mostDrawn, 1))
+	for range int(min(s.Arrivals, mostDrawn)) {
+		queue := first + int(p.draw()*float64(queues))
+		part := &p.parts[queue]
+		p.running, part.InFlight, part.Arrivals, arrivals = append(p.running, queue), part.InFlight+own*each, part.Arrivals+each, arrivals-each
+	}
+	even := earlier*rest + own*arrivals
 	all := earlier*running + own*s.Arrivals
 	if all == 0 {
 		even, all = 1, 1 // What is too little for a whole request.

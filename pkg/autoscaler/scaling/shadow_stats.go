@@ -170,6 +170,10 @@ func (s *shadow) slotsOf(r *source, i, queues int, sharers float64) float64 {
 }
 
 func (s *shadow) report(now time.Time, name string, inFlight, arrivals float64) {
-	s.windows.Record(now, inFlight, arrivals)
+	if s.mode == settings.Stock {
+		s.windows.RecordOnly(s.owner.spec.ScalingMetric, now, inFlight, arrivals)
+	} else {
+		s.windows.Record(now, inFlight, arrivals)
+	}
 	s.scaler.Record(now, asmetrics.Stat{PodName: name, AverageConcurrentRequests: max(inFlight, 0), RequestCount: max(arrivals, 0)})
 }
