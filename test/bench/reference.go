@@ -8,6 +8,7 @@ import (
 
 	"github.com/headroom/headroom/internal/base/minheap"
 	"github.com/headroom/headroom/internal/podmodel"
+	"github.com/headroom/headroom/pkg/autoscaler/decide"
 	"github.com/headroom/headroom/test/internal/synthetic"
 )
 
@@ -33,7 +34,10 @@ func play(load synthetic.Load, startup time.Duration, pods func(second int) floa
 	for second := 0; second <= load.Seconds(); second++ {
 		now := float64(second)
 		if fleet.Advance(now); second%2 == 0 {
-			fleet.Resize(now, int32(max(math.Ceil(pods(second)), 1)))
+			before := fleet.Ready
+			if fleet.Resize(now, int32(max(math.Ceil(pods(second)), 1))); now >= warmup {
+				podSeconds += float64(before-fleet.Ready) * decide.DrainTime.Seconds()
+			}
 		}
 		for free = now; next < len(requests) && requests[next].Arrival < now+1; {
 			r := requests[next]
@@ -55,7 +59,7 @@ func play(load synthetic.Load, startup time.Duration, pods func(second int) floa
 			running.Pop()
 		}
 		if now >= warmup {
-			podSeconds += float64(fleet.Asked() + max(int32(running.Len())-fleet.Ready, 0))
+			podSeconds += float64(fleet.Asked())
 		}
 		if waited > mayWait*counted {
 			return cost{100, math.Inf(1)}

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/headroom/headroom/internal/base/plausible"
+	"github.com/headroom/headroom/pkg/autoscaler/decide/auto"
 	"github.com/headroom/headroom/pkg/autoscaler/signals"
 )
 
@@ -77,7 +78,7 @@ func (f *facts) startupTime() time.Duration {
 func leadFor(startup time.Duration) time.Duration { return startup + max(startup/4, leadMargin) }
 
 // DrainTime is how long a queue-proxy stays after its pod was told to stop, at the least.
-const DrainTime = 30 * time.Second
+const DrainTime = auto.DrainTime
 
 // drainTime is how long a busy pod takes to go.
 func (f *facts) drainTime() time.Duration { return max(DrainTime, min(f.Profile.Longest, f.Timeout)) }

@@ -16,6 +16,8 @@ import (
 const (
 	// reaction is the time from a rise to the creation of a pod: a report and a tick.
 	reaction = 3 * time.Second
+	// DrainTime is how long a queue-proxy stays after its pod was told to stop, at the least.
+	DrainTime = 30 * time.Second
 	// unknownStartup stands in until a pod has been seen to start.
 	unknownStartup = 30 * time.Second
 	// The recent past is half an hour, or ten start-ups if that is longer. All other spans are multiples of it.
@@ -113,7 +115,7 @@ func (l *Learner) SetQueues(queues int32) {
 }
 
 // lead is how long before a request a replica must be asked for, in seconds.
-func (l *Learner) lead() float64   { return max(l.startup+reaction-l.goal.Time, time.Second).Seconds() }
+func (l *Learner) lead() float64   { return (l.startup + reaction).Seconds() }
 func (l *Learner) memory() float64 { return max(shortestMemory, memoryInStartups*l.startup).Seconds() }
 func (l *Learner) asleep() bool    { return l.silence > l.memory() }
 
@@ -167,12 +169,17 @@ func (l *Learner) judge(s Sample, met float64) {
 		l.plan.due = min(l.plan.due, reaction.Seconds())
 	}
 	if !s.Excused {
-		l.feedback.observe(s, met > s.Capacity, l.plan.share, longMemory*l.memory())
+		l.feedback.observe(s, met > s.Capacity*l.stretch(), l.plan.share, longMemory*l.memory())
 	}
 }
 
 // Load returns the capacity that the present traffic needs, without a buffer.
-func (l *Learner) Load() float64 { return max(l.level(), l.urgent.most, l.last.Offered) }
+func (l *Learner) Load() float64 {
+	return max(l.level(), max(l.urgent.most, l.last.Offered)/l.stretch())
+}
+
+// stretch is the load that one slot can take if requests may wait for the Goal's Time.
+func (l *Learner) stretch() float64 { return 1 + l.goal.Time.Seconds()/l.last.Duration }
 
 func (l *Learner) level() float64 { return l.forecasts[usual].level }
 

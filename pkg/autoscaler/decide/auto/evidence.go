@@ -80,7 +80,7 @@ func (e *evidence) add(forecasts *forecasts, shortfalls [kinds]float64, arrivals
 	e.age, e.time = e.age+1, e.time+1
 	for kind, shortfall := range shortfalls {
 		asked := forecasts[kind].ahead
-		e.loads[kind], e.roots[kind] = e.loads[kind]+asked, e.roots[kind]+math.Sqrt(asked)
+		e.loads[kind], e.roots[kind] = e.loads[kind]+asked+forecasts[kind].draining, e.roots[kind]+math.Sqrt(asked)
 		if arrivals > 0 {
 			bin := math.Log((max(shortfall, lowestMargin)+binOffset)/(lowestMargin+binOffset)) / binWidth
 			e.present[kind][min(int(bin), bins-1)] += float32(arrivals)

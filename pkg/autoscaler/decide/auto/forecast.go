@@ -28,6 +28,8 @@ type forecast struct {
 	// ahead is the forecast, and lowest holds its last start-up time, negated.
 	ahead  float64
 	lowest recent
+	// draining is what the forecast has lately given up. A replica keeps its room while it drains, so a fall is followed no faster.
+	draining float64
 }
 
 // ready is the forecast for which replicas are ready now. They go at once but come late, so it is the lowest of a start-up time.
@@ -75,7 +77,8 @@ func (all *forecasts) follow(l *Learner, load float64) {
 			ahead = present + trend*lead/span
 			ahead += persistence * (load - ahead)
 		}
-		f.ahead = max(ahead, 0)
+		f.draining = max(f.ahead-max(ahead, 0), 0)
+		f.ahead = max(ahead, f.ahead-f.draining/DrainTime.Seconds())
 		f.lowest.add(-f.ahead, 1, lead)
 	}
 }

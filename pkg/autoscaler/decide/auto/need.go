@@ -52,8 +52,7 @@ func (l *Learner) Need(now time.Time) Need {
 		need.raise(l.forChance(forecast+slowed, 1), "auto: for requests that have become slower")
 	}
 	if rise := l.seasons.Ahead(now, l.startup+reaction); rise > 0 {
-		// A rise that is under way may outlast its season.
-		top, unforeseen := max(max(l.seasons.Base(), l.level())+rise, l.forChance(l.last.Offered, 1)), need.Total
+		top, unforeseen := max(l.seasons.Base(), l.level())+rise, need.Total
 		need.raise(top+seasonMargin*(l.forChance(l.level(), 1)-l.level())*l.correction(), "auto: for a rise that repeats")
 		need.Foreseen = need.Total - unforeseen
 	}

@@ -21,7 +21,7 @@ type Summary struct {
 	Margin float64 `json:"margin,omitempty"`
 	// FeedbackSeconds is how much of the long memory has been filled.
 	FeedbackSeconds float64 `json:"feedbackSeconds,omitempty"`
-	// Record is the highest load of the long memory, and Means the mean of each forecast.
+	// Record is the highest load of the long memory, and Means the mean capacity that each forecast has held.
 	Record float64     `json:"record,omitempty"`
 	Means  PerForecast `json:"means,omitzero"`
 	// Spreads has the spread of normal shortfalls that would have needed the same margin, without the recent past.
