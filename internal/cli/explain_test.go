@@ -251,7 +251,7 @@ func TestExplainSaysWhatAutoHasLearned(t *testing.T) {
 	})), "", "app")
 	if want := `
   Waited   an estimated 0.83% of the last hour's requests
-  Learned  a request takes 29.9 s, a start-up 4 min; by the waiting so far, 1.20 times the model's margin
+  Learned  a request takes 29.9 s, a start-up 4 min; 1.20 times as many requests have waited as it expected
   Season   of 60 min; next, the load rises by up to 61.2 on Mon at 15:00:00
 `; !strings.Contains(output, want) {
 		t.Errorf("%v; the output is\n%s", err, output)

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/headroom/headroom/internal/sim/recommend"
@@ -75,7 +76,8 @@ func (s *simulation) sides() (sides []simulator.Options) {
 
 // suggestsAuto reports whether Headroom would only repeat stock's row, so that a person is better served by auto.
 func (s *simulation) suggestsAuto() bool {
-	return !s.json && s.requestsOut == "" && s.RolloutAt == 0 && !slices.ContainsFunc(slices.Collect(maps.Keys(s.Settings)), settings.Known)
+	scales := func(name string) bool { return settings.Known(name) && !strings.HasPrefix(name, "scale-buffer-wait-") }
+	return !s.json && s.requestsOut == "" && s.RolloutAt == 0 && !slices.ContainsFunc(slices.Collect(maps.Keys(s.Settings)), scales)
 }
 
 // verdict says what a recommendation's figures are of, and what follows from them. The last of the runs are its picks.

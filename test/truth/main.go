@@ -71,7 +71,7 @@ func main() {
 
 func compare(s *kit.Space, arrivals []kit.Arrival, set kit.Settings) (c comparison) {
 	defer s.Delete()
-	s.AtRandom, set = true, set.With(kit.Settings{"min-scale": minScale, "window": "60s"})
+	s.AtRandom, set = true, set.With(kit.Settings{"min-scale": minScale, "window": "60s", "scale-buffer-wait-time": noticeable.String()})
 	template := kit.Sleeper(10*time.Second, set)
 	// With the default period, the kubelet rounds a start-up up to the next 10 s.
 	template.Spec.Containers[0].ReadinessProbe = &corev1.Probe{
@@ -99,7 +99,7 @@ func compare(s *kit.Space, arrivals []kit.Arrival, set kit.Settings) (c comparis
 		requests = append(requests, simulator.Request{Arrival: a.At.Seconds(), Duration: a.Work.Seconds()})
 	}
 	result := kit.Must(simulator.Run(requests, simulator.Options{
-		Startup: c.startup, Activators: activators, Concurrency: 1, Warmup: warmup, WaitTime: noticeable, Settings: set, Stock: set["scale-buffer"] == "",
+		Startup: c.startup, Activators: activators, Concurrency: 1, Warmup: warmup, Settings: set, Stock: set["scale-buffer"] == "",
 	}))
 	c.simulated = figures{result.WaitedPercent, result.MeanPods}
 	return c

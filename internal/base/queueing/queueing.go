@@ -46,6 +46,19 @@ func (s Second) Waited(slots float64) float64 {
 	return s.Arrivals * (lasting*long + (1-lasting)*short)
 }
 
+// WaitedLonger is Waited for those that waited for longer than a slot takes to serve so many requests, usually a fraction.
+// They are the ones for which the slots that came free meanwhile were too few.
+func (s Second) WaitedLonger(slots, served float64) float64 {
+	if served == 0 {
+		return s.Waited(slots)
+	}
+	// Two points stand for the Poisson distribution of that number. They have its mean, its variance and its skew.
+	freed := slots * served
+	deviation := math.Sqrt(freed + 0.25)
+	few, many := s.Waited(slots+freed+0.5-deviation), s.Waited(slots+freed+0.5+deviation)
+	return few + (many-few)*(deviation-0.5)/(2*deviation)
+}
+
 // Waiting returns the mean length of the queue for so many slots, which is also the seconds that requests spent in it.
 func (s Second) Waiting(slots float64) float64 {
 	if slots-s.InFlight > 5*math.Sqrt(s.InFlight)+3 {
@@ -118,21 +131,21 @@ func (r Irregularity) Value() float64 {
 }
 
 // Blind returns the share of requests that wait if each goes to a pod at random, as they do past the activator.
-// A pod has so many slots, and so many requests in flight on average.
-func Blind(inFlight, slots float64) float64 {
+// A pod has so many slots, and so many requests in flight on average. Served is as for WaitedLonger.
+func Blind(inFlight, slots, served float64) float64 {
 	if inFlight <= 0 {
 		return 0
 	}
 	if slots == 1 {
-		return inFlight / (1 + inFlight) // Its utilisation, in an M/M/1 queue.
+		return inFlight / (1 + inFlight) * math.Exp(-served/(1+inFlight)) // As in an M/M/1 queue.
 	}
-	return mathext.GammaIncReg(slots, inFlight)
+	return mathext.GammaIncReg(slots*(1+served), inFlight)
 }
 
 // BlindWaiting returns the mean length of the queue at such a pod.
 func BlindWaiting(inFlight, slots float64) float64 {
 	if slots == 1 {
-		return inFlight * Blind(inFlight, 1) * (1 + 0.25) / 2 // By Pollaczek and Khinchine, for durations that vary by half.
+		return inFlight * Blind(inFlight, 1, 0) * (1 + 0.25) / 2 // By Pollaczek and Khinchine, for durations that vary by half.
 	}
 	waiting, _ := beyond(inFlight, inFlight, slots)
 	return waiting

@@ -7,14 +7,14 @@ import (
 	"testing"
 )
 
-// play runs one queue. It returns the percentage that waited, and the estimate from its seconds.
-func play(slots int, duration float64, gap, work func() float64) (waited, estimated float64) {
+// play runs one queue. It returns the percentage that waited for over so many durations, and the estimate from its seconds.
+func play(slots int, duration, patience float64, gap, work func() float64) (waited, estimated float64) {
 	// In an hour of slow requests so few wait that chance alone moves their share by a fifth.
 	length := 3600 * math.Ceil(min(10*duration, 10))
 	free, seconds, requests := make([]float64, slots), make([]Second, int(length)), 0.0
 	for at := 0.0; at < length; at += gap() {
 		slot := slices.Index(free, slices.Min(free))
-		if free[slot] > at {
+		if free[slot] > at+patience*duration {
 			waited++
 		}
 		free[slot] = max(free[slot], at) + duration*work()
@@ -29,7 +29,7 @@ func play(slots int, duration float64, gap, work func() float64) (waited, estima
 		s.Before, s.Duration = seconds[i].InFlight, duration
 		irregularity.Observe(s)
 		s.Irregularity = irregularity.Value()
-		estimated += s.Waited(float64(slots))
+		estimated += s.WaitedLonger(float64(slots), patience)
 	}
 	return 100 * waited / requests, 100 * estimated / requests
 }
@@ -47,9 +47,23 @@ func TestTheEstimateIsWithinAFactorOfTheTruth(t *testing.T) {
 				load  float64
 				slots int
 			}{{1.5, 4}, {4.5, 7}, {4.5, 11}, {30.2, 40}} {
-				waited, estimated := play(c.slots, duration, func() float64 { return draw.gap() * duration / c.load }, draw.work)
+				waited, estimated := play(c.slots, duration, 0, func() float64 { return draw.gap() * duration / c.load }, draw.work)
 				if math.Abs(waited-estimated) > 0.3 && max(waited, estimated) > 1.5*min(waited, estimated) {
 					t.Errorf("%s, %v s, %+v: %.2f%% waited, and the estimate is %.2f%%", name, duration, c, waited, estimated)
+				}
+			}
+		}
+	}
+}
+
+func TestShortWaitsAreLeftOutOfTheEstimate(t *testing.T) {
+	for _, duration := range []float64{0.3, 4, 25} {
+		for _, patience := range []float64{0.03, 0.3, 1} {
+			for load, slots := range map[float64]int{1: 2, 5: 7, 30: 34} {
+				random := rand.New(rand.NewPCG(1, 0))
+				waited, estimated := play(slots, duration, patience, func() float64 { return random.ExpFloat64() * duration / load }, random.ExpFloat64)
+				if math.Abs(waited-estimated) > 0.3 && max(waited, estimated) > 1.5*min(waited, estimated) {
+					t.Errorf("%v s, %d slots: %.2f%% waited for over %v durations, and the estimate is %.2f%%", duration, slots, waited, patience, estimated)
 				}
 			}
 		}

@@ -209,7 +209,7 @@ func (t *text) learned(a *explanation.Auto) {
 	if a.ServiceSeconds > 0 {
 		takes = fmt.Sprintf("a request takes %s, ", span(a.ServiceSeconds))
 	}
-	t.note("Learned", "%sa start-up %s; by the waiting so far, %.2f times the model's margin", takes, span(a.StartupSeconds), a.Margin)
+	t.note("Learned", "%sa start-up %s; %.2f times as many requests have waited as it expected", takes, span(a.StartupSeconds), a.Margin)
 	for _, s := range a.Seasons {
 		t.note("Season", "of %s; next, the load rises by up to %.3g on %s", span(s.PeriodSeconds), s.Rise, s.Next.Local().Format("Mon at "+time.TimeOnly))
 	}

@@ -61,7 +61,6 @@ func (c Cluster) Contradictions(a settings.Annotations) (problems []settings.Pro
 	if size, set := origins["scale-buffer"]; set && !s.Buffer.Auto {
 		value := cmp.Or(size.Value, "0") // A default that is locked has no text.
 		report("scale-buffer-wait-percentage", "it is for scale-buffer: auto, and that is %q", value)
-		report("scale-buffer-wait-time", "it is for scale-buffer: auto, and that is %q", value)
 		if counted {
 			report("scale-buffer-min", "it bounds a percentage or auto, and scale-buffer is %q", value)
 		}

@@ -103,7 +103,7 @@ type Auto struct {
 	// ServiceSeconds is 0 until a request has ended.
 	ServiceSeconds float64 `json:"serviceSeconds,omitempty"`
 	StartupSeconds float64 `json:"startupSeconds"`
-	// Margin is the factor by which the requests that waited have corrected the margin.
+	// Margin is how many times as many requests have waited as were expected to. Above 1 it widens the margin.
 	Margin  float64  `json:"margin"`
 	Seasons []Season `json:"seasons,omitempty"`
 }

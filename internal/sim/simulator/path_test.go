@@ -68,9 +68,11 @@ func TestTimeouts(t *testing.T) {
 }
 
 func TestShortWaitsDoNotCount(t *testing.T) {
-	got := run(t, []simulator.Request{{0, 3}, {0, 3}, {0, 3}}, simulator.Options{WaitTime: 3 * time.Second, Settings: set{"max-scale": "1"}})
-	if got.Waited != 1 || got.WaitedSeconds != 9 {
-		t.Errorf("got %+v", got)
+	for _, stock := range []bool{false, true} {
+		o := simulator.Options{Stock: stock, Settings: set{"max-scale": "1", "scale-buffer-wait-time": "3s"}}
+		if got := run(t, []simulator.Request{{0, 3}, {0, 3}, {0, 3}}, o); got.Waited != 1 || got.WaitedSeconds != 9 {
+			t.Errorf("stock %v: %+v", stock, got)
+		}
 	}
 }
 

@@ -123,7 +123,7 @@ func (s *service) endWait(request int, at float64, how fate) {
 	if wait > 0 {
 		s.waits = append(s.waits, wait)
 	}
-	if how >= expired || wait > s.Options.WaitTime.Seconds() {
+	if how >= expired || wait > s.serving.settings.Buffer.WaitTime.Seconds() {
 		result.Waited++
 	}
 	switch how {

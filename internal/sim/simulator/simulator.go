@@ -38,8 +38,6 @@ type Options struct {
 	Activators int
 	// Timeout is the Revision's timeoutSeconds, which counts from a request's arrival. 0 is none.
 	Timeout time.Duration
-	// WaitTime is the longest wait that does not count in Waited.
-	WaitTime time.Duration
 	// Concurrency is the containerConcurrency. 0 is no limit.
 	Concurrency int
 	// Settings are autoscaling annotations, Knative's or Headroom's, without their prefix.
@@ -59,7 +57,7 @@ type Options struct {
 // Result is the outcome of a replay. Its figures leave out the warm-up, and end at the last arrival.
 type Result struct {
 	Requests int `json:"requests"`
-	// Waited counts the requests that waited for longer than the WaitTime, or never began.
+	// Waited counts the requests that waited for longer than scale-buffer-wait-time, or never began.
 	Waited int `json:"waited"`
 	// Refused are those among them that got 503, at max-fibers or from a pod whose own queue was full.
 	Refused int `json:"refused"`
@@ -134,8 +132,6 @@ func (o Options) check(span float64) error {
 		return fmt.Errorf("the number of activators must be from 1 to %d", mostActivators)
 	case o.Timeout < 0:
 		return errors.New("the timeout must be 0s (none) or more")
-	case o.WaitTime < 0:
-		return errors.New("the wait that does not count must be 0s or more")
 	case o.Warmup < 0 || o.Warmup > length:
 		return fmt.Errorf("the warm-up of %v must be within the trace, whose arrivals span %v", o.Warmup, length.Round(time.Millisecond))
 	case o.RolloutAt < 0 || o.RolloutAt > length:

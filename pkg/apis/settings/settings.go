@@ -102,7 +102,7 @@ type Buffer struct {
 	// Auto sizes the buffer so that about WaitPercent of the requests wait.
 	Auto        bool
 	WaitPercent float64
-	// WaitTime is how long a request may wait before it counts as one of those.
+	// WaitTime is how long a request may wait before it counts as waiting: for Auto, and in all figures.
 	WaitTime time.Duration
 	// Min is the least that a percentage or Auto comes to.
 	Min int32

@@ -71,5 +71,5 @@ func (f *facts) wantsOneQueue() bool {
 	} else if rev.Settings.Buffer.Auto {
 		each = spec.TotalValue
 	}
-	return queueing.Blind(each, slots)*f.storedProfile.Usual.Seconds()/slots > hop.Seconds()
+	return queueing.Blind(each, slots, 0)*f.storedProfile.Usual.Seconds()/slots > hop.Seconds()
 }

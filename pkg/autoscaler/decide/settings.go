@@ -10,10 +10,10 @@ import (
 // HasFibers reports whether a Revision's pods are gateways to fibers.
 func HasFibers(s settings.Settings) bool { return s.Fibers.Template != "" }
 
-// InForce returns the settings that decide. Unless the mode is active, all that is left is what keeps a fiber Revision's homes.
+// InForce returns the settings that decide. Unless the mode is active, all that is left is what keeps a fiber Revision's homes, and which waits count.
 func InForce(s settings.Settings) settings.Settings {
 	if s.Mode != settings.Active {
-		s.Buffer, s.Inherit, s.Floors, s.Queue = settings.Buffer{}, settings.Inherit{}, settings.Floors{}, settings.Divided
+		s.Buffer, s.Inherit, s.Floors, s.Queue = settings.Buffer{WaitTime: s.Buffer.WaitTime}, settings.Inherit{}, settings.Floors{}, settings.Divided
 	}
 	return s
 }

@@ -208,6 +208,7 @@ func (s *Surroundings) ForMeter(spec *scaling.DeciderSpec) signals.Revision {
 		Replicas: rev.Replicas, ReadyPods: rev.Pods.Ready, Concurrency: rev.Concurrency,
 		Capacity: float64(rev.Pods.Ready) * spec.TotalValue, Startup: rev.Pods.Startup, Timeout: s.Timeout, StableWindow: spec.StableWindow,
 		Initialized: rev.Initialized, Reachable: spec.Reachable, Scraped: spec.TargetBurstCapacity != -1, WantsSeconds: rev.Settings.Buffer.Auto,
+		WaitTime: rev.Settings.Buffer.WaitTime,
 	}
 	switch {
 	case rev.Pool != nil:

@@ -29,7 +29,9 @@ type Revision struct {
 	// Startup is that of its ready replicas, or 0 if it is known of none.
 	Startup time.Duration
 	// Timeout is how long a request may take, or 0 if that is not known.
-	Timeout      time.Duration
+	Timeout time.Duration
+	// WaitTime is the longest wait that does not count.
+	WaitTime     time.Duration
 	StableWindow time.Duration
 	// Initialized means that it has been Ready.
 	Initialized bool

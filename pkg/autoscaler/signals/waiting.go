@@ -18,12 +18,12 @@ const (
 	recentWaits = time.Hour
 )
 
-// Waits estimates how many requests found no free replica. Its JSON is a format to keep.
+// Waits estimates how many requests found no free replica within the WaitTime. Its JSON is a format to keep.
 type Waits struct {
 	// Requests and Waited count from when this autoscaler took the Revision up, or its mode last changed.
 	Requests float64 `json:"requests"`
 	Waited   float64 `json:"waited"`
-	// Seconds is how long they have waited, in sum.
+	// Seconds is how long requests have waited in sum, short waits too.
 	Seconds float64 `json:"seconds,omitempty"`
 	// Percent is for about the last hour.
 	Percent float64 `json:"percent"`
@@ -68,11 +68,13 @@ func (w *waits) observe(r, before report, all float64, rev *Revision, usual time
 	second := queueing.Second{InFlight: r.inFlight, Before: before.inFlight, Arrivals: r.arrivals, Duration: (w.busy + 1) / (w.served + 1)}
 	w.irregularity.Observe(second)
 	second.Irregularity = w.irregularity.Value()
-	waited, seconds := w.estimate(second, r.name, all-r.inFlight, rev)
 	duration := cmp.Or(usual.Seconds(), second.Duration)
+	patience := rev.WaitTime.Seconds() / duration
+	waited, seconds := w.estimate(second, r.name, all-r.inFlight, patience, rev)
 	seconds += w.strays.follow(r.at, rev, float64(len(w.queues)), all, duration)
 	if r.name != Scraper && r.arrivals > 0 {
-		waited += (1 - waited/r.arrivals) * w.strays.meet(r.arrivals, float64(rev.ReadyPods)*float64(rev.Concurrency)-all+r.arrivals/2, duration)
+		met := w.strays.meet(r.arrivals, float64(rev.ReadyPods)*float64(rev.Concurrency)-all+r.arrivals/2, duration)
+		waited += (1 - waited/r.arrivals) * met * math.Exp(-patience/Residual)
 	}
 	if seconds > 0 {
 		w.total.Seconds += seconds
@@ -105,16 +107,18 @@ func (w *waits) noteQueue(r report) {
 }
 
 // estimate returns how many of a second's arrivals waited, and the seconds that its requests did. It knows how
-// requests reach the replicas. Others is the requests in flight with the other reporters.
-func (w *waits) estimate(s queueing.Second, reporter string, others float64, rev *Revision) (waited, seconds float64) {
+// requests reach the replicas. Others is the requests in flight with the other reporters, and patience the WaitTime in durations of a request.
+func (w *waits) estimate(s queueing.Second, reporter string, others, patience float64, rev *Revision) (waited, seconds float64) {
 	pods, limit, queues := float64(rev.ReadyPods), float64(rev.Concurrency), float64(len(w.queues))
 	// A part of the others compete for the same slots.
 	at := func(slots, part float64) (waited, seconds float64) {
 		shared := s
 		shared.InFlight, shared.Before = s.InFlight+part*others, s.Before+part*others
-		return shared.Waited(slots), shared.Waiting(slots) * s.InFlight / max(shared.InFlight, s.InFlight, 1e-9)
+		return shared.WaitedLonger(slots, patience), shared.Waiting(slots) * s.InFlight / max(shared.InFlight, s.InFlight, 1e-9)
 	}
 	switch {
+	case pods == 0 && reporter != Scraper && rev.Startup > 0 && rev.Startup < rev.WaitTime:
+		return 0, s.InFlight
 	case pods == 0 && reporter != Scraper:
 		return s.Arrivals, s.InFlight
 	case rev.HasFibers:
@@ -125,7 +129,7 @@ func (w *waits) estimate(s queueing.Second, reporter string, others float64, rev
 		return at(pods*limit, 1)
 	case reporter == Scraper || rev.Blind:
 		each := max(s.InFlight+others, s.InFlight, 1e-9) / pods
-		return s.Arrivals * queueing.Blind(each, limit), queueing.BlindWaiting(each, limit) * s.InFlight / each
+		return s.Arrivals * queueing.Blind(each, limit, patience), queueing.BlindWaiting(each, limit) * s.InFlight / each
 	case pods < queues:
 		return at(limit, (queues/pods-1)/(queues-1))
 	}
