@@ -35,14 +35,15 @@ func TestOnlyWaitingThatABufferCouldPreventRaisesTheMargin(t *testing.T) {
 		for step := range int32(900) {
 			s, now := serving(10, values), epoch.Add(time.Duration(step)*10*time.Second)
 			s.measure(9, now)
-			s.Revision.Concurrency, s.Seconds = 1, slices.Repeat([]signals.Second{{InFlight: 9, Arrivals: 9, Waited: 0.5, Offered: 9, Duration: 1, Timed: true, Capacity: 10}}, 10)
+			// The load is well within the capacity, so it does not explain the waiting.
+			s.Revision.Concurrency, s.Seconds = 1, slices.Repeat([]signals.Second{{InFlight: 9, Arrivals: 9, Waited: 0.5, Offered: 9, Duration: 1, Timed: true, Capacity: 20}}, 10)
 			if c.change != nil {
 				c.change(&s, step)
 			}
 			decision, memory = Decide(s, memory, now)
 		}
 		if margin := decision.State.Learned.Margin; c.rises && margin < 2 || !c.rises && margin != 1 {
-			t.Errorf("%s: the margin is %v times the model's", name, margin)
+			t.Errorf("%s: %v times as many are taken to have waited as expected", name, margin)
 		}
 	}
 }

@@ -82,11 +82,11 @@ func TestSteadyLoadGetsItsSquareRoot(t *testing.T) {
 func TestShortWaitsThatDoNotCountNeedLess(t *testing.T) {
 	c := newClocked()
 	c.serve(3600, byChance(100))
-	// An M/M/c queue with this load keeps 1% from waiting over 0.2 s with 118, and over 2 s with 105.
-	for wait, pods := range map[time.Duration]float64{200 * time.Millisecond: 118, 2 * time.Second: 105} {
+	// With these counts, 1.2% to 0.3% of this load wait for so long in an M/M/c queue.
+	for wait, pods := range map[time.Duration][2]float64{200 * time.Millisecond: {117, 121}, 2 * time.Second: {104, 105}} {
 		c.SetGoal(Goal{Share: 0.01, Time: wait})
-		if need := c.planned(); c.Need(c.now).Total < pods || math.Abs(need.Total-pods) > 3 {
-			t.Errorf("with a wait of %v the need is %v, want about %v", wait, need.Total, pods)
+		if need := math.Ceil(c.Need(c.now).Total); need < pods[0] || need > pods[1] {
+			t.Errorf("with a wait of %v the need is %v, want %v", wait, need, pods)
 		}
 	}
 }

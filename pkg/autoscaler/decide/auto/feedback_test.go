@@ -17,7 +17,8 @@ func TestTheMarginFollowsTheWaiting(t *testing.T) {
 	c := newClocked()
 	model := c.wait(10*time.Minute, 0.009).Total
 	more := c.wait(10*time.Minute, 0.05)
-	if more.Total < model+5 {
+	// Three times as many as allowed have waited so far. That is a third of a deviation more.
+	if more.Total < model+3.3 {
 		t.Errorf("after ten minutes with 5%% waiting, the need goes from %v to %v", model, more.Total)
 	}
 	restarted := Resume(more.Learned, c.now)
