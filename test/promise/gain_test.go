@@ -72,9 +72,10 @@ func ifStock(t *Timeline) Gain { return t.IfStock }
 func holdAgainstStock(t *testing.T, s Scenario) {
 	t.Parallel()
 	var stock, estimate fares
+	waitTime, _ := time.ParseDuration(s.Services[0].Settings["scale-buffer-wait-time"])
 	for s.Seed = *firstSeed; s.Seed < *firstSeed+draws; s.Seed++ {
 		theirs, ours := virtual.PlayStock(t, s).Services[app], virtual.PlayHeadroom(t, s).Services[app]
-		stock.add(Gain{Waited: float64(theirs.WaitedOver(0)), Seconds: theirs.Waiting().Seconds(), PodHours: theirs.PodSeconds(s.Length) / 3600}, len(theirs.Requests), s.Length)
+		stock.add(Gain{Waited: float64(theirs.WaitedOver(waitTime)), Seconds: theirs.Waiting().Seconds(), PodHours: theirs.PodSeconds(s.Length) / 3600}, len(theirs.Requests), s.Length)
 		estimate.add(sumOver(ours, ifStock), len(ours.Requests), s.Length)
 	}
 	t.Logf("Stock: %v. If stock: %v.", &stock, &estimate)
@@ -124,6 +125,7 @@ func TestIfStockInOtherStories(t *testing.T) {
 		"max-scale":          {Template: Template{Settings: Settings{"scale-buffer": "4", "max-scale": "9"}}, Load: random(3, 2*second)},
 		"full nodes":         {gpus: 9, Template: Template{GPUs: 1, Settings: Settings{"scale-buffer": "4"}}, Load: random(3, 2*second)},
 		"auto":               {Template: Template{Settings: Settings{"scale-buffer": "auto"}}, Load: random(5, 2*second)},
+		"short waits":        {always: true, Template: Template{Settings: Settings{"scale-buffer": "auto", "scale-buffer-wait-time": "1s", "max-scale": "40"}}, Load: random(5, 2*second)},
 		"concurrency 4":      {Template: Template{Concurrency: 4, Settings: Settings{"scale-buffer": "2"}}, Load: random(10, 2*second)},
 		"past the activator": {Template: Template{Settings: Settings{"scale-buffer": "4", "target-burst-capacity": "0"}}, Load: random(5, 2*second)},
 		"a restart":          {Template: Template{Settings: Settings{"scale-buffer": "4"}}, Load: random(5, 2*second), story: []Event{at(3*minute, Restart{Down: 5 * second})}},

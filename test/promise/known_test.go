@@ -10,13 +10,6 @@ import (
 	. "github.com/headroom/headroom/test/internal/scenario" //nolint:revive // The stories read better without a prefix.
 )
 
-// knownHarm has the causes for which named scenarios fail.
-var knownHarm = map[string][]string{
-	"auto, and metrics stop": {autoOversizes},
-}
-
-const autoOversizes = "auto keeps more than chance needs, as when it takes the first load for a burst"
-
 func alone(t Template, load Load, length time.Duration, story ...Event) Scenario {
 	return Scenario{Services: []Service{{Name: app, Template: t, Load: load}}, Story: story, Length: length}
 }
@@ -154,14 +147,5 @@ var causes = []cause{
 			})
 		},
 		story: alone(Template{Startup: 2 * second, Settings: Settings{"scale-on": "no_such_gauge=1"}}, steady(4), 10*minute, at(0, Restart{Down: 5 * second}), at(0, SetLoad{On: app, Load: steady(0.5)})),
-	},
-	{
-		name: autoOversizes, checks: []Check{Cost},
-		explains: func(h harm) bool {
-			// Among pods it costs one, or 15% of many.
-			little := h.Excess <= max(h.Headroom.End.Seconds(), 0.15*h.Headroom.Services[h.service.Name].PodSeconds(h.Headroom.End))
-			return h.service.HasFibers() && h.service.Settings["scale-buffer"] == "auto" || little && h.ever(because("auto"))
-		},
-		story: alone(Template{Startup: 2 * second, Settings: Settings{"scale-buffer": "auto"}}, Load{PerSecond: 1, Work: 10 * time.Millisecond}, minute),
 	},
 }

@@ -48,6 +48,7 @@ var backlogs = map[string]Scenario{
 	"a model that starts in minutes wakes to a queue": expecting(
 		alone(Template{Startup: 3 * minute, Settings: Settings{"max-scale": "200"}}, steady(1), 15*minute, at(minute, SetLoad{On: app}), at(6*minute, SetLoad{On: app, Load: steady(1)})),
 		wasAtZero(1, 6*minute-second), asksAtMost(1, 20), waitsUnder(1.15)),
+	"auto takes a first, small load for no burst": alone(Template{Startup: 2 * second, Settings: Settings{"scale-buffer": "auto"}}, Load{PerSecond: 1, Work: 10 * time.Millisecond}, minute),
 	"auto learns nothing from the queue of a Service's first requests": expecting(
 		alone(Template{Startup: 25 * second, Settings: Settings{"scale-buffer": "auto", "scale-buffer-idle": "release"}}, Load{}, 40*minute, at(0, SetLoad{On: app, Load: quick})),
 		func(t Trial) error {

@@ -27,11 +27,6 @@ func beside(t *testing.T, play func(*testing.T, scenario.Scenario) scenario.Tria
 
 // A named story is written for its own draw, so nothing in it passes for chance.
 func TestNamed(t *testing.T) {
-	for name := range knownHarm {
-		if _, exists := named[name]; !exists {
-			t.Errorf("No scenario is named %q", name)
-		}
-	}
 	for _, name := range slices.Sorted(maps.Keys(named)) {
 		t.Run(name, func(t *testing.T) {
 			if t.Parallel(); named[name].Length > 2*minute {
@@ -47,8 +42,8 @@ func TestNamed(t *testing.T) {
 					got = append(got, causeOf(trial, f))
 				}
 			}
-			if got = slices.Compact(slices.Sorted(slices.Values(got))); !slices.Equal(got, knownHarm[name]) {
-				t.Errorf("It fails for %q, and is known to for %q.\n\n%v", got, knownHarm[name], trial)
+			if got = slices.Compact(slices.Sorted(slices.Values(got))); len(got) > 0 {
+				t.Errorf("It fails for %q.\n\n%v", got, trial)
 			} else if *show {
 				t.Log(trial)
 			}

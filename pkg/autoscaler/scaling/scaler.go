@@ -175,7 +175,7 @@ func (s *Scaler) decide(now time.Time, measured signals.Signals) {
 	if s.imagined && s.around.Revision.Settings.Mode == settings.Stock {
 		var report decide.Report
 		report, s.memory = decide.Account(s.snapshot(measured), s.memory, now)
-		s.report = &report
+		s.report, s.claim = &report, ledger.Claim{} // One from its first decision would keep it from rest.
 		return
 	}
 	s.keepFiberKPAs(now)
