@@ -29,10 +29,10 @@ func (s *strays) follow(now time.Time, rev *Revision, activators, inFlight, dura
 	} else {
 		s.unnoticed, s.behind = 0, 0
 	}
-	if before, after := float64(s.pods), float64(rev.ReadyPods); after > before && before > 0 && activators > 1 && !rev.OneQueue && !rev.Blind && !rev.HasFibers {
-		// Pods change hands at the border between two shares, and among those that are left over. A fall mostly gives them back.
-		moved := min((activators-1)*(after-before+1)/3, before*(1-1/activators))
-		s.unnoticed += moved * max(min(inFlight/before, float64(rev.Concurrency))-(s.unnoticed+s.behind)/before, 0)
+	if before, after := float64(s.pods), float64(rev.ReadyPods); after != before && before > 0 && activators > 1 && !rev.OneQueue && !rev.Blind && !rev.HasFibers {
+		// Pods change hands at the border between two shares, and among those that are left over. A fall gives them back.
+		moved := math.Copysign(min((activators-1)*(math.Abs(after-before)+1)/3, before*(1-1/activators)), after-before)
+		s.unnoticed = max(s.unnoticed+moved*max(min(inFlight/before, float64(rev.Concurrency))-(s.unnoticed+s.behind)/before, 0), 0)
 	}
 	s.at, s.pods = now, rev.ReadyPods
 	return waited
