@@ -79,6 +79,9 @@ func (s *simulation) conditions() string {
 		}
 	}
 	text += fmt.Sprintf(", warm-up %v", s.Warmup)
+	if waitTime := s.Settings[settings.WaitTimeName]; waitTime != "" {
+		text += ", waits of up to " + waitTime + " do not count"
+	}
 	if s.RolloutAt > 0 {
 		text += fmt.Sprintf(", rollout at %v", s.RolloutAt)
 	}

@@ -94,7 +94,9 @@ func boundClaim(c ledger.Claim) ledger.Claim {
 
 func boundSummary(s auto.Summary) auto.Summary {
 	s.Level, s.Rise, s.Peak, s.Record = plausible.Load(s.Level), plausible.Load(s.Rise), plausible.Load(s.Peak), plausible.Load(s.Record)
-	s.ServiceSeconds = plausible.Within(s.ServiceSeconds, longestService)
+	if s.ServiceSeconds = plausible.Within(s.ServiceSeconds, longestService); s.ServiceSeconds < time.Microsecond.Seconds() {
+		s.ServiceSeconds = 0 // Unknown, since a load is divided by it.
+	}
 	s.StartupSeconds = plausible.Within(s.StartupSeconds, plausible.LongestStartup.Seconds())
 	s.Margin, s.Queues = plausible.Within(s.Margin, auto.MostMargin), plausible.Within(s.Queues, mostActivators)
 	s.FeedbackSeconds = plausible.Within(s.FeedbackSeconds, longestMemory.Seconds())

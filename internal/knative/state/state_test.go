@@ -28,6 +28,13 @@ func TestAForgedProfileIsBounded(t *testing.T) {
 	}
 }
 
+func TestADurationTooShortToDivideByIsUnknown(t *testing.T) {
+	got, _ := Stored.Read(map[string]string{Stored.Key: `{"version":1,"value":{"learned":{"level":4,"serviceSeconds":1e-320}}}`})
+	if got.Learned.Level != 4 || got.Learned.ServiceSeconds != 0 {
+		t.Errorf("it was read as %+v", got.Learned)
+	}
+}
+
 func roundTrip[T any](t *testing.T, a Annotation[T], text string) {
 	t.Helper()
 	value, ok := a.Read(map[string]string{a.Key: text})

@@ -88,6 +88,17 @@ func TestEverySettingIsTriedOnItsSide(t *testing.T) {
 	}
 }
 
+func TestStockIsTunedForTheSameWaits(t *testing.T) {
+	o := simulator.Options{Startup: 30 * time.Second, Concurrency: 1, Stock: true, Settings: map[string]string{"scale-buffer-wait-time": "1m"}}
+	advice, err := Recommend(every(4*time.Minute, 12*time.Minute, one), o, 1, func() {})
+	if err != nil {
+		t.Fatal(err)
+	}
+	if pick := advice.Picks[0]; pick.Waited > 0 || pick.MeanPods > 0.8 {
+		t.Errorf("%v lets %d wait on %.1f pods, where each request could wake one", pick.Settings, pick.Waited, pick.MeanPods)
+	}
+}
+
 func TestSchedulesFollowWhatRepeats(t *testing.T) {
 	office := func(at time.Duration) int {
 		if at%day >= 9*time.Hour && at%day < 17*time.Hour && at < 5*day {

@@ -76,7 +76,9 @@ func (s *search) run(open []*family) error {
 func (s *search) try(f *family) (Trial, error) {
 	o := s.base
 	o.Stock, o.Settings = f.stock, merged(s.base.Settings, f.fixed, f.steps[f.next])
-	maps.DeleteFunc(o.Settings, func(name, value string) bool { return value == "" || f.stock && settings.Known(name) })
+	maps.DeleteFunc(o.Settings, func(name, value string) bool {
+		return value == "" || f.stock && settings.Known(name) && name != settings.WaitTimeName
+	})
 	result, err := simulator.Run(s.requests, o)
 	if err != nil {
 		return Trial{}, err

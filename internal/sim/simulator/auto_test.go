@@ -70,3 +70,29 @@ func TestSkippedSilenceStillCostsItsPods(t *testing.T) {
 		}
 	}
 }
+
+func TestABatchThatMayWaitIsNoReasonToKeepPods(t *testing.T) {
+	requests := slices.Concat(atRandom(0.1, 30, 0, 1800), even(50, 30, 1800, 1806), atRandom(0.1, 30, 1806, 3600))
+	for waitTime, keeps := range map[string]bool{"0s": true, "1h": false} {
+		o := simulator.Options{Warmup: 40 * time.Minute, Settings: set{"scale-buffer": "auto", "scale-buffer-wait-time": waitTime}}
+		if got := run(t, requests, o); got.MeanPods > 10 != keeps {
+			t.Errorf("%s: %.1f pods for a load of 3", waitTime, got.MeanPods)
+		}
+	}
+}
+
+func TestNoPodIsSavedByAWaitThatCannotBeHad(t *testing.T) {
+	requests := atRandom(2, 10, 0, 1800)
+	for name, o := range map[string]simulator.Options{
+		"a soft target":   {Concurrency: 100, Settings: set{"target": "2"}},
+		"the metric rps":  {Settings: set{"metric": "rps", "target": "0.1"}},
+		"a short timeout": {Timeout: 10 * time.Second, Settings: set{}},
+	} {
+		o.Warmup, o.Settings["scale-buffer"] = 10*time.Minute, "auto"
+		strict := run(t, requests, o)
+		o.Settings["scale-buffer-wait-time"] = "1m"
+		if got := run(t, requests, o); got.MeanPods < 0.9*strict.MeanPods {
+			t.Errorf("%s: %.1f pods, and %.1f without the setting", name, got.MeanPods, strict.MeanPods)
+		}
+	}
+}

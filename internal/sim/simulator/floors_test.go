@@ -54,6 +54,12 @@ func TestLampyrsLimitRisesBeforeAWindow(t *testing.T) {
 	}
 }
 
+func TestMinScaleIsNamedAsTheReason(t *testing.T) {
+	if got := run(t, even(1, 1, 0, 100), simulator.Options{Settings: set{"min-scale": "9"}}); !strings.HasSuffix(got.FinalReason, "(min-scale)") {
+		t.Error(got.FinalReason)
+	}
+}
+
 func TestOtherFloors(t *testing.T) {
 	for name, c := range map[string]struct {
 		simulator.Options

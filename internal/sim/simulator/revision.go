@@ -20,6 +20,7 @@ import (
 
 	"github.com/headroom/headroom/pkg/apis/headroom/v1alpha1"
 	"github.com/headroom/headroom/pkg/apis/settings"
+	"github.com/headroom/headroom/pkg/autoscaler/decide/inherit"
 	"github.com/headroom/headroom/pkg/autoscaler/ledger"
 	"github.com/headroom/headroom/pkg/autoscaler/ledger/nodes"
 	"github.com/headroom/headroom/pkg/autoscaler/scaling"
@@ -40,6 +41,8 @@ type revision struct {
 	config   *autoscalerconfig.Config
 	spec     knscaling.DeciderSpec
 	settings settings.Settings
+	// allTraffic is what a Route that names only this Revision has.
+	allTraffic inherit.Shares
 
 	minScale, maxScale int32
 	retention          time.Duration
@@ -68,6 +71,7 @@ func (s *service) addRevision(pods int32) error {
 		v.key.Name = fmt.Sprintf("service-%06d", len(r.services)) // The book of nodes knows it by that.
 		r.gpus.claims[v.key] = &v.claim
 	}
+	v.allTraffic = inherit.Shares{v.key.Name: 1}
 	v.nextClone, v.proxiedAt, v.scraper.name, v.claimant = math.Inf(-1), math.Inf(-1), signals.Scraper, ledger.NewClaimant(v.key.Name)
 	v.config, _ = asconfig.NewConfigFromMap(nil)
 	v.pa = &autoscalingv1alpha1.PodAutoscaler{ObjectMeta: metav1.ObjectMeta{Name: v.key.Name, Annotations: s.annotations}}

@@ -79,11 +79,11 @@ func (w world) state() decide.Revision {
 }
 
 func (w world) traffic() inherit.Traffic {
-	t, revisions := inherit.Traffic{Revision: w.key.Name}, w.service.revisions
-	if len(revisions) == 1 || w.revision == revisions[0] {
+	revisions := w.service.revisions
+	t := inherit.Traffic{Revision: w.key.Name, Routes: []inherit.Route{{Spec: revisions[len(revisions)-1].allTraffic, Status: w.service.serving.allTraffic, Ready: true}}}
+	if w.revision == revisions[0] {
 		return t
 	}
-	t.Routes = []inherit.Route{{Spec: inherit.Shares{w.key.Name: 1}, Status: inherit.Shares{w.service.serving.key.Name: 1}, Ready: true}}
 	t.Sources = map[string]inherit.Source{}
 	for _, v := range revisions {
 		if v.headroom != nil {

@@ -8,6 +8,9 @@ import (
 	"github.com/headroom/headroom/pkg/apis/headroom/v1alpha1"
 )
 
+// WaitTimeName is that of the one setting that also changes the figures of stock Knative.
+const WaitTimeName = "scale-buffer-wait-time"
+
 // setters lists every setting by its name, with the field that it sets and the values that it takes.
 func (s *Settings) setters() map[string]scalar.Setter {
 	isTrue, isFalse := either("true", true, "false", false), either("true", false, "false", true)
@@ -17,7 +20,7 @@ func (s *Settings) setters() map[string]scalar.Setter {
 
 		"scale-buffer":                 s.Buffer.setSize,
 		"scale-buffer-wait-percentage": scalar.Into(&s.Buffer.WaitPercent, percentage(0.01, 50)),
-		"scale-buffer-wait-time":       scalar.Into(&s.Buffer.WaitTime, parseWaitTime),
+		WaitTimeName:                   scalar.Into(&s.Buffer.WaitTime, parseWaitTime),
 		"scale-buffer-min":             scalar.Into(&s.Buffer.Min, parseCount),
 		"scale-buffer-max":             scalar.Into(&s.Buffer.Max, parseCount),
 		"scale-buffer-idle":            scalar.Into(&s.Buffer.ReleaseWhenIdle, either("keep", false, "release", true)),

@@ -4,6 +4,8 @@ import (
 	"math"
 	"time"
 
+	"knative.dev/serving/pkg/apis/autoscaling"
+
 	"github.com/headroom/headroom/internal/base/round"
 	"github.com/headroom/headroom/pkg/autoscaler/decide/auto"
 	"github.com/headroom/headroom/pkg/autoscaler/decide/buffer"
@@ -33,8 +35,20 @@ type learning struct {
 
 func (l learning) on() bool { return l.learner != nil }
 
-func (f *facts) goal() auto.Goal {
-	return auto.Goal{Share: f.Revision.Settings.Buffer.WaitPercent / 100, Time: f.Revision.Settings.Buffer.WaitTime}
+func (f *facts) goal(r *replicas) auto.Goal {
+	goal := auto.Goal{Share: f.Revision.Settings.Buffer.WaitPercent / 100}
+	if f.queuesAtCapacity(r) {
+		goal.Time = f.Revision.Settings.Buffer.WaitTime
+	}
+	if f.Timeout > 0 {
+		goal.Time = min(goal.Time, max(f.Timeout-f.Profile.Longest, 0)) // A longer wait would end in a failure.
+	}
+	return goal
+}
+
+// queuesAtCapacity is false for a soft target. That is exceeded unseen, so it is no reason to have less that none waits, or that some may.
+func (f *facts) queuesAtCapacity(r *replicas) bool {
+	return r.areFibers || r.metric == autoscaling.Concurrency && float64(f.Revision.Concurrency) == r.capacity
 }
 
 // follow starts or ends the learning as the settings say, and brings it up to date.
@@ -49,7 +63,7 @@ func (l learning) follow(f *facts) learning {
 		}
 	}
 	learner := *l.learner
-	learner.SetGoal(f.goal())
+	learner.SetGoal(f.goal(&r))
 	learner.SetStartup(f.Profile.Startup)
 	if f.path.Activators > 0 {
 		learner.SetQueues(min(f.path.Activators, max(f.Activators, 1)))
@@ -89,7 +103,8 @@ func (l learning) inherit(f *facts) learning {
 	}
 	if learned, known := f.move.plan.Learned(f.Traffic); known {
 		l.learner, l.taught = auto.New(learned, f.now), f.move.plan.Phase != inherit.Proving
-		l.learner.SetGoal(f.goal())
+		r := f.servers()
+		l.learner.SetGoal(f.goal(&r))
 		l.need = l.learner.Need(f.now)
 	}
 	return l

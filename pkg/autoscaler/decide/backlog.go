@@ -80,7 +80,7 @@ func (b backlog) follow(f *facts) backlog {
 	queue := f.InFlight - float64(r.ready)*each
 	if r.auto && f.Duration > 0 {
 		// Requests that will begin within scale-buffer-wait-time are no reason for more replicas.
-		queue -= float64(r.ready) * each * f.goal().Time.Seconds() / f.Duration.Seconds()
+		queue -= float64(r.ready) * each * f.goal(&r).Time.Seconds() / f.Duration.Seconds()
 	}
 	if queue <= 0 || each == 0 && r.ready > 0 {
 		b.replicas = 0

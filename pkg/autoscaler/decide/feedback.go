@@ -39,9 +39,7 @@ func (e *excuse) sample(f *facts, r *replicas, s signals.Second) auto.Sample {
 	if excused && s.Waited > s.Arrivals/2 {
 		e.renew(f) // The queue outlasts its cause.
 	}
-	// A soft target is exceeded unseen, so no waiting would be no reason to have less.
-	hardLimit := r.areFibers || r.metric == autoscaling.Concurrency && float64(f.Revision.Concurrency) == r.capacity
-	sample.Excused = excused || !hardLimit
+	sample.Excused = excused || !f.queuesAtCapacity(r)
 	if r.metric == autoscaling.RPS && r.buffered {
 		// The load is then counted as if each request took a second, and none queued.
 		sample.InFlight, sample.Offered, sample.Slowed, sample.Duration, sample.Capacity = s.Arrivals, s.Arrivals, 0, 1, math.Inf(1)

@@ -45,6 +45,8 @@ type waits struct {
 	busy, served float64
 	irregularity queueing.Irregularity
 	strays       strays
+	// podlessSince is when requests began to find no pod, or zero.
+	podlessSince time.Time
 }
 
 // queue is an activator, with the time and the total of requests when it last had one.
@@ -63,6 +65,11 @@ func (w *waits) observe(r, before report, all float64, rev *Revision, usual time
 	if r.name != Scraper {
 		w.noteQueue(r)
 	}
+	if rev.ReadyPods > 0 {
+		w.podlessSince = time.Time{}
+	} else if w.podlessSince.IsZero() {
+		w.podlessSince = r.at
+	}
 	keep := max(1-r.arrivals/stayMemory, 0.5)
 	w.busy, w.served = w.busy*keep+r.inFlight, w.served*keep+r.arrivals
 	second := queueing.Second{InFlight: r.inFlight, Before: before.inFlight, Arrivals: r.arrivals, Duration: (w.busy + 1) / (w.served + 1)}
@@ -70,7 +77,7 @@ func (w *waits) observe(r, before report, all float64, rev *Revision, usual time
 	second.Irregularity = w.irregularity.Value()
 	duration := cmp.Or(usual.Seconds(), second.Duration)
 	patience := rev.WaitTime.Seconds() / duration
-	waited, seconds := w.estimate(second, r.name, all-r.inFlight, patience, rev)
+	waited, seconds := w.estimate(second, r, all-r.inFlight, patience, rev)
 	seconds += w.strays.follow(r.at, rev, float64(len(w.queues)), all, duration)
 	if r.name != Scraper && r.arrivals > 0 {
 		met := w.strays.meet(r.arrivals, float64(rev.ReadyPods)*float64(rev.Concurrency)-all+r.arrivals/2, duration)
@@ -108,7 +115,7 @@ func (w *waits) noteQueue(r report) {
 
 // estimate returns how many of a second's arrivals waited, and the seconds that its requests did. It knows how
 // requests reach the replicas. Others is the requests in flight with the other reporters, and patience the WaitTime in durations of a request.
-func (w *waits) estimate(s queueing.Second, reporter string, others, patience float64, rev *Revision) (waited, seconds float64) {
+func (w *waits) estimate(s queueing.Second, r report, others, patience float64, rev *Revision) (waited, seconds float64) {
 	pods, limit, queues := float64(rev.ReadyPods), float64(rev.Concurrency), float64(len(w.queues))
 	// A part of the others compete for the same slots.
 	at := func(slots, part float64) (waited, seconds float64) {
@@ -117,9 +124,9 @@ func (w *waits) estimate(s queueing.Second, reporter string, others, patience fl
 		return shared.WaitedLonger(slots, patience), shared.Waiting(slots) * s.InFlight / max(shared.InFlight, s.InFlight, 1e-9)
 	}
 	switch {
-	case pods == 0 && reporter != Scraper && rev.Startup > 0 && rev.Startup < rev.WaitTime:
+	case pods == 0 && r.name != Scraper && rev.Startup > 0 && max(rev.Startup, r.at.Sub(w.podlessSince)) < rev.WaitTime:
 		return 0, s.InFlight
-	case pods == 0 && reporter != Scraper:
+	case pods == 0 && r.name != Scraper:
 		return s.Arrivals, s.InFlight
 	case rev.HasFibers:
 		return at(rev.Capacity, 1)
@@ -127,7 +134,7 @@ func (w *waits) estimate(s queueing.Second, reporter string, others, patience fl
 		return 0, 0
 	case pods == 1 || rev.OneQueue:
 		return at(pods*limit, 1)
-	case reporter == Scraper || rev.Blind:
+	case r.name == Scraper || rev.Blind:
 		each := max(s.InFlight+others, s.InFlight, 1e-9) / pods
 		return s.Arrivals * queueing.Blind(each, limit, patience), queueing.BlindWaiting(each, limit) * s.InFlight / each
 	case pods < queues:

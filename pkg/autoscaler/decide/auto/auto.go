@@ -156,7 +156,7 @@ func (l *Learner) Observe(s Sample) {
 func (l *Learner) judge(s Sample, met float64) {
 	var shortfalls [kinds]float64
 	for kind := range shortfalls {
-		shortfalls[kind] = deviations(l.forecasts[kind].ready(), met)
+		shortfalls[kind] = l.shortfall(l.forecasts[kind].ready(), met)
 	}
 	// A burst begins an era, so that it does not count as two.
 	burst := shortfalls[usual] > noChance
@@ -171,6 +171,17 @@ func (l *Learner) judge(s Sample, met float64) {
 	if !s.Excused {
 		l.feedback.observe(s, met > s.Capacity*l.stretch(), l.plan.share, longMemory*l.memory())
 	}
+}
+
+// shortfall returns the margin that a forecast lacked. A burst needs no more than clears its queue within the Goal's Time.
+func (l *Learner) shortfall(ready, met float64) float64 {
+	whole := deviations(ready, met)
+	if l.goal.Time == 0 || whole <= l.plan.z {
+		return whole
+	}
+	// Its queue grows until replicas come. The patience is taken off every margin later.
+	cleared := deviations(ready, met/(1+l.goal.Time.Seconds()/max(l.last.Duration, l.lead()))) + l.patience(ready)
+	return min(whole, max(cleared, l.plan.z))
 }
 
 // Load returns the capacity that the present traffic needs, without a buffer.
