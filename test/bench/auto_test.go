@@ -2,6 +2,7 @@ package main
 
 import (
 	"math"
+	"slices"
 	"testing"
 	"time"
 
@@ -31,5 +32,14 @@ func TestWaitsThatDoNotCountSavePodsAndKeepTheShare(t *testing.T) {
 	got := r.replay(time.Hour, false, settings{"min-scale": "1", "scale-buffer": "auto", "scale-buffer-wait-time": "10s"})
 	if t.Logf("%v with 10 s, and %v without", got, strict); got.waitedPercent > 1.2 || got.waitedPercent < 0.4 || got.meanPods > 0.9*strict.meanPods {
 		t.Fail()
+	}
+}
+
+// In this draw a queue forms. Its requests then run late, and need their pods for that much longer.
+func TestAQueueOfLongRequestsDoesNotFeedItself(t *testing.T) {
+	loads := synthetic.All(2)
+	r := row{loads[slices.IndexFunc(loads, func(l synthetic.Load) bool { return l.Name == "long requests" })], 30 * time.Second}
+	if got := r.replay(r.Warmup, false, autoSettings); got.waitedPercent > 1.2 {
+		t.Error(got)
 	}
 }

@@ -117,7 +117,7 @@ func TestFiberHomes(t *testing.T) {
 func TestAutoOnTheBundledTraces(t *testing.T) {
 	o := simulator.Options{Warmup: 5 * time.Minute, Settings: set{"min-scale": "1", "scale-buffer": "auto"}}
 	for name, most := range map[string]simulator.Result{
-		"conv": {WaitedPercent: 0.71, MeanPods: 57.3, PeakPods: 71}, "code": {WaitedPercent: 1.16, MeanPods: 70.9, PeakPods: 104},
+		"conv": {WaitedPercent: 0.84, MeanPods: 57.0, PeakPods: 71}, "code": {WaitedPercent: 1.16, MeanPods: 70.9, PeakPods: 104},
 	} {
 		if got := run(t, bundled(t, name), o); got.WaitedPercent > most.WaitedPercent || got.MeanPods > most.MeanPods || got.PeakPods > most.PeakPods {
 			t.Errorf("%s: %.2f%% waited with %.1f pods, %d at the peak", name, got.WaitedPercent, got.MeanPods, got.PeakPods)

@@ -51,8 +51,8 @@ func (all *forecasts) begin(level, average float64) {
 // follow takes the next second's load.
 func (all *forecasts) follow(l *Learner, load float64) {
 	lead, memory, duration := l.lead(), l.memory(), l.last.Duration
-	// The requests that run now will partly still run then.
-	persistence := math.Exp(-lead / duration)
+	// The requests that are there now will partly still be then, those that a queue has made late too.
+	persistence, there := math.Exp(-lead/duration), load+max(l.last.InFlight-l.last.Offered, 0)
 	quicker, leeway := load, tether*math.Sqrt(load+1)
 	for kind := range all {
 		f, ahead := &all[kind], l.peak.most
@@ -75,7 +75,7 @@ func (all *forecasts) follow(l *Learner, load float64) {
 			pull := present - trend - f.level
 			f.level, f.lagging, quicker, leeway = f.level+pull, f.lagging+pull, present, tether*noise
 			ahead = present + trend*lead/span
-			ahead += persistence * (load - ahead)
+			ahead += persistence * (there - ahead)
 		}
 		f.draining = max(f.ahead-max(ahead, 0), 0)
 		f.ahead = max(ahead, f.ahead-f.draining/DrainTime.Seconds())

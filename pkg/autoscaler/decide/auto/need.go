@@ -53,6 +53,9 @@ func (l *Learner) Need(now time.Time) Need {
 	}
 	if rise := l.seasons.Ahead(now, l.startup+reaction); rise > 0 {
 		top, unforeseen := max(l.seasons.Base(), l.level())+rise, need.Total
+		if l.last.Offered > l.forChance(top, seasonMargin) {
+			top = l.forChance(l.last.Offered, 1) // This rise has outgrown its season.
+		}
 		need.raise(top+seasonMargin*(l.forChance(l.level(), 1)-l.level())*l.correction(), "auto: for a rise that repeats")
 		need.Foreseen = need.Total - unforeseen
 	}

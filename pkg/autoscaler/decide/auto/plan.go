@@ -7,8 +7,6 @@ import (
 )
 
 const (
-	// aim is the part of the allowed waiting that is planned for. The rest is for what has not been seen before.
-	aim = 0.95
 	// The first guess is that the load varies by chance alone, but with caution times the variance. It is worth so many independent looks.
 	caution, guessedLooks = 1.6, 200
 	// loyalty is how much cheaper another forecast must be to take over.
@@ -34,7 +32,7 @@ type plan struct {
 // choose returns the plan that would have been the cheapest so far.
 func (l *Learner) choose() plan {
 	correction := l.correction()
-	p := plan{share: min(aim*l.goal.Share/(knockOn*correction), 0.5), spreads: l.plan.spreads, of: l.evidence.past, due: spans[quick] * l.memory()}
+	p := plan{share: min(l.goal.Share/(knockOn*correction), 0.5), spreads: l.plan.spreads, of: l.evidence.past, due: spans[quick] * l.memory()}
 	p.z = -mathext.NormalQuantile(p.share)
 	level, z, cheapest := max(l.level(), negligible), max(p.z, 1), math.Inf(1)
 	// The less of the waiting that the evidence explains, the less it counts.
