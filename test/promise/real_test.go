@@ -57,8 +57,8 @@ func repeatable(s scenario.Scenario) scenario.Scenario {
 	for i, service := range s.Services {
 		// Stock's overshoot would ask for over 100 pods, which two cores cannot start.
 		settings := scenario.Settings{"max-scale": cmp.Or(service.Settings["max-scale"], "20")}
-		if service.PerSecond < 1 {
-			// In a panic window of one second, the phase of an even load would decide whether the story begins with one pod or two.
+		if service.Window() <= 10*time.Second {
+			// A panic window of one second is empty if the tick comes before that second's report, which is chance.
 			settings["panic-window-percentage"] = "40"
 		}
 		s.Services[i].Template = service.With(scenario.Template{Settings: settings})
