@@ -53,7 +53,7 @@ func TestAutoWithThreeActivators(t *testing.T) {
 	s := alone(t)
 	s.ScaleActivators(3)
 	s.AtRandom = true
-	revision := s.Deploy(kit.Sleeper(4*time.Second, kit.Settings{"scale-buffer": "auto", "window": "60s", "min-scale": "12"}))
+	revision := s.Deploy(kit.Sleeper(4*time.Second, kit.Settings{"scale-buffer": "auto", "window": "60s"}))
 	s.AwaitServing(revision)
 	var arrivals []kit.Arrival
 	random := rand.New(rand.NewPCG(1, 0))
@@ -70,10 +70,7 @@ func TestAutoWithThreeActivators(t *testing.T) {
 		return 0
 	}
 	load := s.Replay(kit.Name, arrivals)
-	// The load is to be steady. From one pod it would be a burst, which auto keeps pods for afterwards.
-	time.Sleep(warmup / 2)
-	s.Set(revision, kit.Settings{"min-scale": kit.Unset})
-	time.Sleep(warmup / 2)
+	time.Sleep(warmup)
 	start, before := time.Now(), estimate()
 	var pods, looks float64
 	for ; time.Since(start) < length; time.Sleep(time.Second) {

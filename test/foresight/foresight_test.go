@@ -10,7 +10,7 @@ import (
 	"testing"
 	"time"
 
-	. "github.com/headroom/headroom/test/internal/scenario" //nolint:revive,staticcheck // Scenarios read as in test/promise.
+	. "github.com/headroom/headroom/test/internal/scenario" //nolint:revive // Scenarios read as in test/promise.
 )
 
 var all = flag.Bool("all", false, "compare every case, not just a few")

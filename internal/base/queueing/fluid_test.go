@@ -83,7 +83,7 @@ func TestALargeLoadIsDividedWithTheVarianceOfChance(t *testing.T) {
 	var variance float64
 	for range 1000 {
 		parts := split.Divide(Second{InFlight: 100, Arrivals: 1000, Duration: 0.1}, 0, 2)
-		variance += math.Pow(parts[0].Arrivals-500, 2) / 1000
+		variance += (parts[0].Arrivals - 500) * (parts[0].Arrivals - 500) / 1000
 		if sum := parts[0].InFlight + parts[1].InFlight; math.Abs(sum-100) > 1e-6 {
 			t.Fatalf("The parts add up to %v", sum)
 		}
