@@ -31,7 +31,7 @@ var listed = []schema.GroupVersionKind{
 	corev1.SchemeGroupVersion.WithKind("ConfigMap"), corev1.SchemeGroupVersion.WithKind("Event"), corev1.SchemeGroupVersion.WithKind("LimitRange"),
 	corev1.SchemeGroupVersion.WithKind("Namespace"), corev1.SchemeGroupVersion.WithKind("Node"), corev1.SchemeGroupVersion.WithKind("Pod"),
 	corev1.SchemeGroupVersion.WithKind("ResourceQuota"), appsv1.SchemeGroupVersion.WithKind("Deployment"), nodev1.SchemeGroupVersion.WithKind("RuntimeClass"),
-	servingv1.SchemeGroupVersion.WithKind("Revision"), servingv1.SchemeGroupVersion.WithKind("Service"),
+	corev1.SchemeGroupVersion.WithKind("Endpoints"), servingv1.SchemeGroupVersion.WithKind("Revision"), servingv1.SchemeGroupVersion.WithKind("Service"),
 }
 
 var scheme = func() *runtime.Scheme {

@@ -140,6 +140,7 @@ func TestRouted(t *testing.T) {
 
 func TestNoHarmAllowsJustTheCostsOfThePromise(t *testing.T) {
 	auto := Settings{"scale-buffer": "auto", "scale-buffer-wait-percentage": "5"}
+	patient := Settings{"scale-buffer": "auto", "scale-buffer-wait-time": "2s"}
 	placeComes := func(after, waiting time.Duration) func(*Trial) {
 		return func(t *Trial) { lackAPlace(t.Headroom, after); wait(t.Headroom, 10, waiting) }
 	}
@@ -172,20 +173,22 @@ func TestNoHarmAllowsJustTheCostsOfThePromise(t *testing.T) {
 			lackAPlace(t.Headroom, 10*second)
 			wait(t.Headroom, 1, 0)[0] = Result{At: 105 * second, Failed: true}
 		}},
-		"a place comes after a release":  {change: placeComes(10*second, 10*second)},
-		"it comes later":                 {change: placeComes(11*second, 5*second), want: NoHarm},
-		"requests wait longer than that": {change: placeComes(10*second, 11*second), want: NoHarm},
-		"the user keeps the room":        {settings: Settings{"scale-buffer-yield": "false"}, change: placeComes(90*second, 90*second)},
-		"a queue clears a tenth later":   {change: clears(800 * time.Millisecond)},
-		"it clears later":                {change: clears(second), want: NoHarm},
-		"stock has overshot":             {change: stockHas(7)},
-		"it has only twice the pods":     {change: stockHas(6), want: NoHarm},
-		"a hang is not yet seen":         {change: hangs(25)},
-		"it should have been":            {change: hangs(40), want: NoHarm},
-		"auto's share waits":             {settings: auto, change: func(t *Trial) { wait(t.Headroom, 20, second) }},
-		"more do":                        {settings: auto, change: func(t *Trial) { wait(t.Headroom, 21, second) }, want: NoHarm},
-		"a Job waits for a release":      {change: job(10 * second)},
-		"it waits for longer":            {change: job(11 * second), want: NoHarm},
+		"a place comes after a release":       {change: placeComes(10*second, 10*second)},
+		"it comes later":                      {change: placeComes(11*second, 5*second), want: NoHarm},
+		"requests wait longer than that":      {change: placeComes(10*second, 11*second), want: NoHarm},
+		"the user keeps the room":             {settings: Settings{"scale-buffer-yield": "false"}, change: placeComes(90*second, 90*second)},
+		"a queue clears a tenth later":        {change: clears(800 * time.Millisecond)},
+		"it clears later":                     {change: clears(second), want: NoHarm},
+		"stock has overshot":                  {change: stockHas(7)},
+		"it has only twice the pods":          {change: stockHas(6), want: NoHarm},
+		"a hang is not yet seen":              {change: hangs(25)},
+		"it should have been":                 {change: hangs(40), want: NoHarm},
+		"auto's share waits":                  {settings: auto, change: func(t *Trial) { wait(t.Headroom, 20, second) }},
+		"all wait as long as auto lets them":  {settings: patient, change: func(t *Trial) { wait(t.Headroom, 100, 2*second) }},
+		"all wait longer than auto lets them": {settings: patient, change: func(t *Trial) { wait(t.Headroom, 100, 3*second) }, want: NoHarm},
+		"more do":                             {settings: auto, change: func(t *Trial) { wait(t.Headroom, 21, second) }, want: NoHarm},
+		"a Job waits for a release":           {change: job(10 * second)},
+		"it waits for longer":                 {change: job(11 * second), want: NoHarm},
 		"fibers fail beyond their demand's": {settings: Settings{"fiber-template": Zygote}, want: NoHarm, change: func(t *Trial) {
 			t.OnDemand = outcome()
 			t.Stock.Services[app].Requests[0].Failed, t.Headroom.Services[app].Requests[0].Failed = true, true

@@ -67,6 +67,11 @@ func Generate(seed uint64) Scenario {
 		d.addFloors(&s)
 		d.addSetUps(&s)
 		d.addSharing(&s)
+		for _, service := range s.Services {
+			if service.Settings["scale-buffer"] == "auto" {
+				d.maybe(service.Settings, 30, "scale-buffer-wait-time", "2s", "1m")
+			}
+		}
 	}
 	slices.SortStableFunc(s.Story, func(a, b Event) int { return cmp.Compare(a.At, b.At) })
 	allowForWork(&s)

@@ -240,6 +240,7 @@ func (c comparison) keptBack(at time.Duration) bool {
 }
 
 // waitingThatAutoMay is that of the share of requests which the user lets wait. With scale-buffer-max, that is all of them.
+// The others may wait for scale-buffer-wait-time.
 func (c comparison) waitingThatAutoMay(requests []Result) (seconds float64) {
 	share := largest(c.ever, func(f inForce) float64 {
 		switch b := f.ours.Buffer; {
@@ -254,7 +255,16 @@ func (c comparison) waitingThatAutoMay(requests []Result) (seconds float64) {
 	mayWait := int(math.Ceil(share * float64(len(requests))))
 	requests = slices.DeleteFunc(slices.Clone(requests), func(r Result) bool { return r.Failed })
 	slices.SortFunc(requests, func(a, b Result) int { return cmp.Compare(b.Waited, a.Waited) })
-	return c.lossOf(requests[:min(mayWait, len(requests))]).seconds
+	waitTime := largest(c.ever, func(f inForce) time.Duration {
+		if !f.ours.Buffer.Auto {
+			return 0
+		}
+		return f.ours.Buffer.WaitTime
+	})
+	for i := mayWait; i < len(requests); i++ {
+		requests[i].Waited = min(requests[i].Waited, waitTime)
+	}
+	return c.lossOf(requests).seconds
 }
 
 // JobsName stands for all Jobs where a Violation names a Service.
