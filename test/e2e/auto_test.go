@@ -29,9 +29,10 @@ func TestAutoRemembersBursts(t *testing.T) {
 	t.Log("The first burst:", burst(s))
 	s.Eventually(patience, func() error { return kit.Equal("having 6 pods", s.State(first).Pods >= 6, true) })
 	time.Sleep(25 * time.Second)
+	settled := time.Now()
 	wantPrompt(t, burst(s))
-	// The queue of the first burst was 15 requests long, and stock would have asked for 21 pods.
-	if most := s.MostAsked(first, time.Time{}); most > 16 {
+	// The first burst came before a request was timed, so its queue got stock's 21 pods. Those must not be remembered.
+	if most := s.MostAsked(first, settled); most > 16 {
 		t.Errorf("It asked for %d pods", most)
 	}
 

@@ -96,3 +96,14 @@ func TestNoPodIsSavedByAWaitThatCannotBeHad(t *testing.T) {
 		}
 	}
 }
+
+func TestAServiceThatHasOnlyShortBurstsLearnsThem(t *testing.T) {
+	var requests []simulator.Request
+	for _, at := range []float64{0, 38, 90, 150, 230} {
+		requests = append(requests, even(3, 1.9, at, at+6)...)
+	}
+	// The first shows how long a request takes, and the second how large a burst is.
+	if got := run(t, requests, simulator.Options{Startup: 5 * time.Second, Warmup: 90 * time.Second, Settings: auto}); got.Waited > 0 || got.MeanPods > 16 {
+		t.Errorf("%d wait, on %.1f pods", got.Waited, got.MeanPods)
+	}
+}

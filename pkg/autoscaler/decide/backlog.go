@@ -2,6 +2,8 @@ package decide
 
 import (
 	"cmp"
+	"math"
+	"slices"
 	"time"
 
 	"knative.dev/serving/pkg/apis/autoscaling"
@@ -87,7 +89,9 @@ func (b backlog) follow(f *facts) backlog {
 		return b
 	}
 	if b.queuedAt = f.now; !f.tellsQueueFromLoad() {
-		if b.replicas = r.stock; !f.Timed {
+		// A later queue has a rough duration to go by. Short bursts alone may take many to be timed well.
+		noneEnded := slices.ContainsFunc(f.Seconds, func(s signals.Second) bool { return math.IsInf(s.Duration, 1) })
+		if b.replicas = r.stock; !f.Timed && (noneEnded || f.blind()) {
 			b.blindAt = f.now
 		}
 		return b
