@@ -26,12 +26,14 @@ func TestAutoRemembersBursts(t *testing.T) {
 	template := kit.Sleeper(4*time.Second, kit.Settings{"scale-buffer": "auto"})
 	first := s.Deploy(template)
 	s.AwaitServing(first)
-	t.Log("The first burst:", burst(s))
+	t.Log("The first burst shows how long a request takes:", burst(s))
+	time.Sleep(15 * time.Second)
+	t.Log("The second shows how large a burst is:", burst(s))
 	s.Eventually(patience, func() error { return kit.Equal("having 6 pods", s.State(first).Pods >= 6, true) })
 	time.Sleep(25 * time.Second)
 	settled := time.Now()
 	wantPrompt(t, burst(s))
-	// The first burst came before a request was timed, so its queue got stock's 21 pods. Those must not be remembered.
+	// The first two came before requests were timed well, so their queues got stock's 21 pods. Those must not be remembered.
 	if most := s.MostAsked(first, settled); most > 16 {
 		t.Errorf("It asked for %d pods", most)
 	}

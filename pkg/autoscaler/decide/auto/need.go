@@ -42,7 +42,9 @@ func (l *Learner) Need(now time.Time) Need {
 	}
 	forecast, need := l.forecasts[usual].ahead, l.planned()
 	var rise float64
-	if l.keepsForRises = need.Reason == forRises; l.keepsForRises {
+	if l.keepsForRises = need.Reason == forRises; l.plan.kind == highest {
+		rise = need.Total - 1 // That size does not fall with the forecast, which is still high just after a burst.
+	} else if l.keepsForRises {
 		rise = need.Total - 1 - forecast
 	}
 	if need.Learned = l.summarize(rise, now); !need.Learned.Expires.IsZero() {
