@@ -9,8 +9,6 @@ import (
 	"github.com/headroom/headroom/test/internal/synthetic"
 )
 
-var autoSettings = settings{"min-scale": "1", "scale-buffer": "auto"}
-
 func TestTheRiseFromTheFirstPodIsNoBurst(t *testing.T) {
 	for _, startup := range []time.Duration{5 * time.Second, 30 * time.Second, 2 * time.Minute} {
 		for _, duration := range []float64{3, 30} {

@@ -20,6 +20,8 @@ import (
 
 type settings = map[string]string
 
+var autoSettings = settings{"min-scale": "1", "scale-buffer": "auto"}
+
 // row is a load with a start-up time. All requests wait in one queue, on stock too.
 type row struct {
 	synthetic.Load
@@ -87,9 +89,9 @@ func (r row) compare() {
 	if err != nil {
 		log.Fatal(err)
 	}
-	ours, tuned := settings{"min-scale": "1", "scale-buffer": "auto"}, advice.Picks[0].Settings
-	auto, untuned := r.replay(r.Warmup, false, ours), r.replay(r.Warmup, true, settings{"min-scale": "1"})
-	autoLater, stockLater := r.replay(advice.HeldOutFrom, false, ours), r.replay(advice.HeldOutFrom, true, tuned)
+	tuned := advice.Picks[0].Settings
+	auto, untuned := r.replay(r.Warmup, false, autoSettings), r.replay(r.Warmup, true, settings{"min-scale": "1"})
+	autoLater, stockLater := r.replay(advice.HeldOutFrom, false, autoSettings), r.replay(advice.HeldOutFrom, true, tuned)
 	references.Wait()
 
 	var missed []string

@@ -184,9 +184,9 @@ func TestNoHarmAllowsJustTheCostsOfThePromise(t *testing.T) {
 		"a hang is not yet seen":              {change: hangs(25)},
 		"it should have been":                 {change: hangs(40), want: NoHarm},
 		"auto's share waits":                  {settings: auto, change: func(t *Trial) { wait(t.Headroom, 20, second) }},
+		"more do":                             {settings: auto, change: func(t *Trial) { wait(t.Headroom, 21, second) }, want: NoHarm},
 		"all wait as long as auto lets them":  {settings: patient, change: func(t *Trial) { wait(t.Headroom, 100, 2*second) }},
 		"all wait longer than auto lets them": {settings: patient, change: func(t *Trial) { wait(t.Headroom, 100, 3*second) }, want: NoHarm},
-		"more do":                             {settings: auto, change: func(t *Trial) { wait(t.Headroom, 21, second) }, want: NoHarm},
 		"a Job waits for a release":           {change: job(10 * second)},
 		"it waits for longer":                 {change: job(11 * second), want: NoHarm},
 		"fibers fail beyond their demand's": {settings: Settings{"fiber-template": Zygote}, want: NoHarm, change: func(t *Trial) {
