@@ -3,6 +3,7 @@ package promise
 import (
 	"fmt"
 	"math"
+	"math/rand/v2"
 	"testing"
 	"time"
 
@@ -129,6 +130,32 @@ func TestASeasonOutlastsARestartAndARollout(t *testing.T) {
 		between, _ := timeline.Asked(round*period+2*minute, round*period+160*second)
 		if before := timeline.At(round*period + 200*second).ReadyPods; between > 7 || before < 15 {
 			t.Errorf("In round %d it has %d pods between the bursts, and %d ready for the next", round, between, before)
+		}
+	}
+}
+
+// Frequent bursts look like a noisy load, and rare ones like rises. Either way their pods are there for the next.
+func TestBurstsOutlastARestartAndARollout(t *testing.T) {
+	onlyFigures(t)
+	for _, startup := range []time.Duration{5 * second, 14 * second, 40 * second} {
+		for _, gap := range []time.Duration{30 * second, 50 * second, 2 * minute} {
+			t.Run(fmt.Sprint("gaps of about ", gap, ", start-up ", startup), func(t *testing.T) {
+				t.Parallel()
+				s := Scenario{Services: []Service{{Name: app, Template: Template{Startup: startup, Settings: Settings{"scale-buffer": "auto", "window": "10s"}}}}}
+				burst := func(begin time.Duration) {
+					s.Story = append(s.Story, at(begin, SetLoad{On: app, Load: Load{PerSecond: 3, Work: 1900 * time.Millisecond}}), at(begin+6*second, SetLoad{On: app}))
+				}
+				var restart time.Duration
+				for begin, draws := time.Duration(0), rand.New(rand.NewPCG(*firstSeed, 0)); begin < 12*minute; begin += gap/2 + time.Duration(draws.Int64N(int64(gap))) {
+					burst(begin)
+					restart = begin + 25*second
+				}
+				s.Story, s.Length = append(s.Story, at(restart, Restart{Down: 2 * second}), at(restart+25*second, Deploy{On: app})), restart+minute+2*startup
+				revisions := virtual.PlayHeadroom(t, s).Services[app].Revisions
+				if before, after := revisions[0].At(restart).ReadyPods, revisions[1].At(s.Length).ReadyPods; after < 6 || after > 10 {
+					t.Errorf("It had %d pods for bursts of 6, and its successor has %d", before, after)
+				}
+			})
 		}
 	}
 }

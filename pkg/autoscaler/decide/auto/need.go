@@ -41,13 +41,8 @@ func (l *Learner) Need(now time.Time) Need {
 		l.plan = l.choose()
 	}
 	forecast, need := l.forecasts[usual].ahead, l.planned()
-	var rise float64
-	if l.keepsForRises = need.Reason == forRises; l.plan.kind == highest {
-		rise = need.Total - 1 // That size does not fall with the forecast, which is still high just after a burst.
-	} else if l.keepsForRises {
-		rise = need.Total - 1 - forecast
-	}
-	if need.Learned = l.summarize(rise, now); !need.Learned.Expires.IsZero() {
+	l.keepsForRises = need.Reason == forRises
+	if need.Learned = l.summarize(l.rise(need.Total), now); !need.Learned.Expires.IsZero() {
 		need.raise(min(forecast+l.prior.Rise, l.prior.Peak)+1, forRises)
 	}
 	if slowed := l.slowdown.most; slowed > 0 {
@@ -63,6 +58,19 @@ func (l *Learner) Need(now time.Time) Need {
 	}
 	need.Total = max(need.Total, l.Load())
 	return need
+}
+
+// rise returns what a Learner that lacks the recent evidence has to add to its forecast, to keep a planned capacity. It is 0 if chance explains that.
+func (l *Learner) rise(planned float64) float64 {
+	// The calm is that of a start-up ago: just after a burst, the forecast is high enough to explain it.
+	calm := l.forecasts[usual].ready()
+	if planned <= l.forChance(calm, math.Sqrt(caution)) {
+		return 0
+	}
+	if l.plan.kind < flat {
+		calm = l.forecasts[usual].ahead
+	}
+	return planned - 1 - calm
 }
 
 // planned returns the chosen forecast with its margin.
