@@ -52,7 +52,8 @@ func (all *forecasts) begin(level, average float64) {
 func (all *forecasts) follow(l *Learner, load float64) {
 	lead, memory, duration := l.lead(), l.memory(), l.last.Duration
 	// The requests that are there now will partly still be then, those that a queue has made late too.
-	persistence, there := math.Exp(-lead/duration), load+max(l.last.InFlight-l.last.Offered, 0)
+	// A replica stays for its drain, so it is not worth following the load more closely than that.
+	persistence, there := math.Exp(-max(lead, DrainTime.Seconds())/duration), load+max(l.last.InFlight-l.last.Offered, 0)
 	quicker, leeway := load, tether*math.Sqrt(load+1)
 	for kind := range all {
 		f, ahead := &all[kind], l.peak.most
