@@ -5,6 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os"
+	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -109,7 +112,7 @@ func (s *simulation) prepare(command *cobra.Command, args []string) error {
 		if !ok {
 			return fmt.Errorf("--set %q must be NAME=VALUE", pair)
 		}
-		s.Settings[strings.TrimPrefix(strings.TrimSpace(name), settings.Prefix)] = value
+		s.Settings[strings.TrimPrefix(strings.TrimPrefix(strings.TrimSpace(name), settings.Prefix), settings.LevelPrefix)] = value
 	}
 	if err := s.source.check(command, args); err != nil {
 		return err
@@ -181,16 +184,17 @@ func (s *simulation) checkPool(command *cobra.Command) error {
 	return nil
 }
 
-// checkOutputs keeps a slip of the hand from overwriting the trace.
+// checkOutputs keeps a slip of the hand from overwriting the trace, or from wasting a long search.
 func (s *simulation) checkOutputs() error {
 	if s.report != "" && s.report == s.requestsOut {
 		return errors.New("--report and --requests-out name the same file")
 	}
-	for _, read := range s.source.paths {
-		for _, path := range []string{s.report, s.requestsOut} {
-			if sameFile(read, path) {
-				return fmt.Errorf("%s is the trace, and would be overwritten", path)
-			}
+	for _, path := range []string{s.report, s.requestsOut} {
+		if _, err := os.Stat(filepath.Dir(path)); err != nil {
+			return fmt.Errorf("%s cannot be written: %w", path, err)
+		}
+		if slices.ContainsFunc(s.source.paths, func(read string) bool { return sameFile(read, path) }) {
+			return fmt.Errorf("%s is the trace, and would be overwritten", path)
 		}
 	}
 	return nil

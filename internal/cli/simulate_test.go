@@ -75,6 +75,9 @@ func TestReportIsSelfContainedAndEscaped(t *testing.T) {
 	if _, err := execute(New("headroom"), "", "simulate", "--trace", trace, "--report", trace); err == nil || !strings.Contains(err.Error(), "would be overwritten") {
 		t.Errorf("a report over the trace gives %v", err)
 	}
+	if output, err := execute(New("headroom"), "", "simulate", "--trace", trace, "--report", page+"/a.html"); err == nil || strings.Contains(output, "Stock") {
+		t.Errorf("A report in no folder gives %v, after:\n%s", err, output)
+	}
 	_, err := execute(New("headroom"), "", "simulate", "--trace", trace, "--report", page)
 	html, _ := os.ReadFile(page)
 	wantMatch(t, string(html), err, `&lt;b&gt;\.csv(?s:.*?<img [^>]*src="data:image/svg){3}`)
@@ -88,7 +91,7 @@ func TestSimulateModelsTheClusterThatTheFlagsDescribe(t *testing.T) {
 	waited := func(flags string) float64 {
 		return simulateJSON[map[string]any](t, steady, counted+"--stock "+flags)["waited_seconds"].(float64)
 	}
-	const fixed = "--set min-scale=6 --set max-scale=6 "
+	const fixed = "--set min-scale=6 --set max-scale=6 --set headroom.dev/scale-buffer=0 "
 	if one, two, usual := waited(fixed+"--activators 1"), waited(fixed+"--activators 2"), waited(fixed); two <= one || usual != two {
 		t.Errorf("requests wait %.0f s behind one activator, %.0f s behind two, and %.0f s by default", one, two, usual)
 	}

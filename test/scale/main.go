@@ -48,6 +48,7 @@ func main() {
 		c.Fatalf("-namespaces and -steady must be positive")
 	}
 	if *profiles != "" {
+		c.Check(os.MkdirAll(*profiles, 0o750))
 		c.Configure("config-observability", map[string]any{"runtime-profiling": "enabled"})
 	}
 	go serveQueueProxies(c)
