@@ -52,7 +52,7 @@ func oneRequest(to On, at, work time.Duration) []Event {
 }
 
 func TestGrid(t *testing.T) {
-	few := []string{"5s/3 pods/4 activators/stock", "5s/3 pods/4 activators/buffer divided"}
+	few := []string{"5s/3 pods/4 activators/stock", "10m0s/3 pods/4 activators/auto", "5s/3 pods/4 activators/buffer divided"}
 	for _, work := range []time.Duration{100 * time.Millisecond, 5 * time.Second, 10 * time.Minute} {
 		for _, pods := range []int{3, 15, 60} {
 			for _, activators := range []int{1, 2, 4} {

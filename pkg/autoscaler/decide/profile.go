@@ -23,8 +23,11 @@ func (s *Surroundings) KnownProfile() signals.Profile {
 
 // KnownProfile returns the stored Profile. A State from a release without Profiles has the duration that auto had learned.
 func (s State) KnownProfile() signals.Profile {
+	if s.Profile != (signals.Profile{}) {
+		return s.Profile // Where that has no duration yet, auto's is only a first impression.
+	}
 	learned := time.Duration(min(s.Learned.ServiceSeconds, plausible.LongestRequest.Seconds()) * float64(time.Second))
-	return s.Profile.Or(signals.Profile{Usual: learned, Longest: learned})
+	return signals.Profile{Usual: learned, Longest: learned}
 }
 
 // storedProfile is the Profile in the State. Each change costs a write, so it follows the measured one only in leaps.

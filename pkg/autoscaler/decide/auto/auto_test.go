@@ -163,3 +163,13 @@ func TestWhatIsHandedOnExpires(t *testing.T) {
 	}
 	c.want(t, 0.01, 9, 12)
 }
+
+func TestTheFirstLoadIsNoBurstHoweverLateItComes(t *testing.T) {
+	for _, wait := range []int{0, 180, 1200} {
+		c := newClocked()
+		c.serve(wait, steady(0))
+		c.serve(5, steady(90))
+		c.serve(600, byChance(40))
+		c.want(t, 0.01, 50, 66)
+	}
+}
