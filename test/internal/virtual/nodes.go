@@ -16,7 +16,7 @@ import (
 // These are the test cluster's. Its node starts many pods side by side, each the slower the more there are.
 const (
 	fastestStart    = 800 * time.Millisecond
-	startsPerSecond = 3
+	startsPerSecond = 4
 	podsPerNode     = 250
 )
 
