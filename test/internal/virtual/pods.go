@@ -172,6 +172,8 @@ func (c *cluster) putPods(r *revision) {
 		var object corev1.Pod
 		if old := c.podObject(p); old != nil {
 			object = *old
+		} else if r.deployment == nil {
+			continue // The Revision was deleted in the step that made the pod.
 		} else {
 			object = newPodObject(p)
 		}
