@@ -4,6 +4,8 @@ go 1.25.0
 
 require (
 	github.com/agnivade/levenshtein v1.2.2
+	github.com/andybalholm/crlf v0.0.0-20171020200849-670099aa064f
+	github.com/araddon/dateparse v0.0.0-20210429162001-6b43995a97de
 	github.com/breml/rootcerts v0.3.9
 	github.com/evanphx/json-patch/v5 v5.9.11
 	github.com/go-jose/go-jose/v4 v4.1.3

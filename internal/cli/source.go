@@ -32,7 +32,7 @@ type source struct {
 }
 
 // fileFlags have a meaning only for a file.
-var fileFlags = []string{"where", "group-by", "time-column", "duration-column", "count-column", "rate-column", "time-unit", "duration-unit", "time-layout", "decimal-mark"}
+var fileFlags = []string{"where", "group-by", "time-column", "duration-column", "count-column", "rate-column", "context-token-column", "generated-token-column", "time-unit", "duration-unit", "time-layout", "decimal-mark"}
 
 func (s *source) addFlags(command *cobra.Command) {
 	s.reading = trace.DefaultOptions()
@@ -49,7 +49,7 @@ func (s *source) addFlags(command *cobra.Command) {
 	f.StringArrayVar(&s.where, "where", nil, "keep only the rows with `FIELD=VALUE`, such as authority=app.example.com; may be repeated")
 	f.Func("group-by", "the `COLUMN` that names each row's Service, to replay them all as a pool", once(&s.reading.GroupBy, "only one column can name the Service"))
 	f.StringVar(&s.reading.TimeColumn, "time-column", "", "the column of arrivals (default time, timestamp, arrival or start_time)")
-	f.StringVar(&s.reading.DurationColumn, "duration-column", "", "the column of durations (default a service time, else duration or latency, else ContextTokens and GeneratedTokens)")
+	f.StringVar(&s.reading.DurationColumn, "duration-column", "", "the column of durations (default a service time, else duration or latency, else tokens)")
 	f.Func("count-column", "the `COLUMN` that counts the requests since the row before", once(&s.reading.CountColumn, oneSeries))
 	f.Func("rate-column", "the `COLUMN` of requests a second", once(&s.reading.RateColumn, oneSeries))
 	f.DurationVar(&s.reading.Duration, "duration", 0, "how long every request takes, whatever the source says")
@@ -57,12 +57,15 @@ func (s *source) addFlags(command *cobra.Command) {
 	f.StringVar(&s.durationUnit, "duration-unit", "", "the same for durations")
 	f.StringVar(&s.reading.TimeLayout, "time-layout", "", `how 2 January 2006, 15:04:05 is written, such as "02/01/2006 15:04:05"`)
 	f.StringVar(&s.decimalMark, "decimal-mark", "", `"." or "," (default as the file shows)`)
+	f.StringVar(&s.reading.ContextTokenColumn, "context-token-column", "", "the column that counts a request's input tokens, from which its duration follows")
+	f.StringVar(&s.reading.GeneratedTokenColumn, "generated-token-column", "", "the same for its output tokens")
 	f.DurationVar(&s.reading.ContextTokenCost, "context-token-cost", s.reading.ContextTokenCost, "the time that a context token takes")
 	f.DurationVar(&s.reading.GeneratedTokenCost, "generated-token-cost", s.reading.GeneratedTokenCost, "the time that a generated token takes")
 	f.IntVar(&s.multiply, "multiply", 1, "replay each request so many times, spread over a second")
 	command.MarkFlagsMutuallyExclusive("trace", "bundled", "prometheus")
 	command.MarkFlagsMutuallyExclusive("count-column", "rate-column")
-	command.MarkFlagsMutuallyExclusive("duration", "duration-column")
+	command.MarkFlagsMutuallyExclusive("duration", "duration-column", "context-token-column")
+	command.MarkFlagsMutuallyExclusive("duration", "duration-column", "generated-token-column")
 	for _, name := range fileFlags {
 		command.MarkFlagsMutuallyExclusive("prometheus", name)
 	}

@@ -120,10 +120,10 @@ func (c *client) readService(ctx context.Context, q Query, series string) (*trac
 		if counts[at] > 0 {
 			duration := q.Duration.Seconds() + sums[at]/counts[at]*h.unit.Seconds()
 			// A request is counted when it ends.
-			samples = append(samples, trace.Sample{End: at.Time().Sub(q.From).Seconds() - duration, Requests: counts[at] * step.Seconds(), Duration: duration})
+			samples = append(samples, trace.Sample{End: at.Time().Sub(q.From).Seconds() - duration, Length: step.Seconds(), Requests: counts[at] * step.Seconds(), Duration: duration})
 		}
 	}
-	requests, err := trace.Draw(samples, step.Seconds(), series)
+	requests, err := trace.Draw(samples, series)
 	if err != nil {
 		return nil, fmt.Errorf("%s_count: %w", h.name, err)
 	}

@@ -12,13 +12,22 @@ import (
 
 // The usual names of columns, as normal writes them, the most fitting first.
 var (
-	timeNames = []string{"time", "timestamp", "arrival", "starttime", "@timestamp", "datetime", "ts", normal(loggedAt)}
+	timeNames = []string{
+		"time", "timestamp", "arrival", "starttime", "@timestamp", "datetime", "ts", "arrivedat", "timelocal", "timeiso8601", "timegenerated", "timestamputc", "edgestarttimestamp",
+		normal(loggedAt),
+	}
 	// serviceNames are for a duration that leaves out the wait in the proxy that logged it.
-	serviceNames = []string{"servicetime", "upstreamservicetime", "xenvoyupstreamservicetime", "upstreamresponsetime"}
+	serviceNames = []string{
+		"servicetime", "upstreamservicetime", "xenvoyupstreamservicetime", "upstreamresponsetime", "originduration", "originresponseduration", "targetprocessingtime",
+	}
 	// totalNames are for one that includes that wait.
-	totalNames = []string{"duration", "elapsed", "responsetime", "requesttime", "latency", "httprequest.latency"}
-	hostNames  = []string{"authority", ":authority"}
-	agentNames = []string{"useragent", "httprequest.useragent"}
+	totalNames     = []string{"duration", "elapsed", "responsetime", "requesttime", "latency", "httprequest.latency"}
+	contextNames   = []string{"contexttokens", "inputtokens", "prompttokens", "requesttokens", "inputlength", "numprefilltokens", "usage.prompttokens", "usage.inputtokens"}
+	generatedNames = []string{"generatedtokens", "outputtokens", "completiontokens", "responsetokens", "outputlength", "numdecodetokens", "usage.completiontokens", "usage.outputtokens"}
+	hostNames      = []string{"authority", ":authority", "host", "httphost", "vhost", "requesthost", "request.host", "clientrequesthost", "proxyupstreamname", "resource.labels.servicename"}
+	agentNames     = []string{"useragent", "httpuseragent", "httprequest.useragent"}
+	// metricNames are for a column that says what each row measures.
+	metricNames = []string{"metric", "metricname", "field"}
 )
 
 var (
@@ -72,17 +81,25 @@ func (c column) found() bool { return c.name != "" }
 
 // columns are those of a file that are read.
 type columns struct {
-	time     column
-	duration column
+	format format
+	// date is set where the time may be only that of the day.
+	date, time column
+	duration   column
 	// total is set where the duration is a service time. It is used for a row without one, as when no server answered.
 	total column
 	// These count tokens, in a file without durations.
 	context, generated column
-	// load has the counts or the rates.
+	// load has the counts or the rates, and others are all the columns that may then name a series.
 	load                 column
+	isRate               bool
+	others               []column
 	host, agent, cluster column
-	service              column
-	where                []condition
+	service, metric      column
+	// remark is where JMeter says that a row is the sum of several requests.
+	remark column
+	where  []condition
+	// byEnd means that the time is that of the request's end.
+	byEnd bool
 	// queued means that the duration is known to include waiting.
 	queued bool
 }
@@ -136,81 +153,103 @@ func (f *finder) find(given string, usual ...string) column {
 
 // choose reports whether the names are a header, and then takes its columns.
 func (t *table) choose(names []string) (bool, error) {
-	o, f, c := t.options, newFinder(names), &columns{}
-	envoy := slices.Contains(f.whole, "starttime") && slices.ContainsFunc(f.whole, func(name string) bool {
-		return slices.Contains([]string{"responseflags", "upstreamhost", "upstreamcluster", "upstreamservicetime", "xenvoyupstreamservicetime"}, name) ||
-			name == "responsecode" && t.isLog
-	})
-	if envoy {
-		o.TimeColumn = cmp.Or(o.TimeColumn, "start_time") // A log collector may have added a time of its own.
-	}
+	o, f := t.options, newFinder(names)
+	c := t.filter(f)
 	// In a file with both timestamp and time_ms, the latter is more likely a duration. So a name without a unit comes first.
+	usualTime := c.format.time
 	if i := slices.IndexFunc(timeNames, func(name string) bool { return slices.Contains(f.whole, name) }); i >= 0 {
-		o.TimeColumn = cmp.Or(o.TimeColumn, timeNames[i])
+		usualTime = cmp.Or(usualTime, timeNames[i])
 	}
-	c.time = f.find(o.TimeColumn, timeNames...)
-	c.time.unit = cmp.Or(o.TimeUnit, c.time.unit)
-	if load := cmp.Or(o.CountColumn, o.RateColumn); load != "" {
-		if c.load = f.find(load); !c.load.found() {
+	if c.time = f.find(cmp.Or(o.TimeColumn, usualTime), timeNames...); normal(c.time.name) == normal(usualTime) {
+		c.time.unit, c.byEnd = cmp.Or(c.time.unit, c.format.timeUnit), c.format.byEnd
+	}
+	c.time.unit, c.byEnd = cmp.Or(o.TimeUnit, c.time.unit), c.byEnd || c.time.name == loggedAt
+	if load := cmp.Or(o.CountColumn, o.RateColumn, c.format.rate); load != "" {
+		if c.load, c.isRate = f.find(load), o.CountColumn == ""; !c.load.found() {
 			return false, nil
 		}
 	}
 	// In a log, only the duration tells a request from the other lines.
-	if !c.time.found() || (o.Duration == 0 || t.isLog) && !c.chooseDuration(f, o, envoy) {
+	if !c.time.found() || (o.Duration == 0 || t.isLog) && !c.chooseDuration(f, o) {
 		return false, nil
 	}
 	if f.err != nil {
 		return false, f.err
 	}
-	c.host, c.agent, c.cluster = f.find("", hostNames...), f.find("", agentNames...), f.find("", "upstreamcluster")
-	for _, name := range slices.Sorted(maps.Keys(o.Where)) {
-		c.where = append(c.where, condition{c.field(f, name), o.Where[name]})
-	}
+	c.date, c.metric, c.remark = f.find("", "date", "day"), f.find("", metricNames...), f.find("", "responsemessage")
+	c.agent, c.cluster = f.find("", agentNames...), f.find("", "upstreamcluster")
 	if o.GroupBy != "" {
 		c.service = c.field(f, o.GroupBy)
+	}
+	for i, name := range f.names {
+		if c.load.found() && !slices.Contains([]string{c.date.name, c.time.name, c.load.name, c.duration.name}, name) {
+			c.others = append(c.others, column{name: name, position: i})
+		}
 	}
 	t.columns, t.names = c, f.names
 	return true, nil
 }
 
+// filter returns the columns that say whether a row is wanted.
+func (t *table) filter(f *finder) *columns {
+	o, c := t.options, &columns{format: formatOf(f.whole, t.isLog), host: f.find("", hostNames...)}
+	where := map[string]string{}
+	if o.CountColumn+o.RateColumn == "" {
+		for name, value := range c.format.only {
+			where[normal(name)] = value
+		}
+	}
+	for name, value := range o.Where {
+		where[normal(name)] = value
+	}
+	for _, name := range slices.Sorted(maps.Keys(where)) {
+		c.where = append(c.where, condition{c.field(f, name), where[name]})
+	}
+	return c
+}
+
 // field finds a column that the user has named. The host goes by any of its names.
 func (c *columns) field(f *finder, name string) column {
 	field := f.find(name)
-	if !field.found() && slices.Contains(append(hostNames, "host"), normal(name)) {
+	if !field.found() && slices.Contains(hostNames, normal(name)) {
 		return c.host
 	}
 	return field
 }
 
-func (c *columns) chooseDuration(f *finder, o Options, envoy bool) bool {
-	if c.duration = f.find(o.DurationColumn, serviceNames...); o.DurationColumn == "" {
-		if c.total = f.find("", totalNames...); !c.duration.found() {
-			c.duration, c.total = c.total, column{}
+func (c *columns) chooseDuration(f *finder, o Options) bool {
+	if o.ContextTokenColumn+o.GeneratedTokenColumn == "" {
+		named := cmp.Or(o.DurationColumn, c.format.duration)
+		if c.duration = f.find(named, serviceNames...); named == "" {
+			if c.total = f.find("", totalNames...); !c.duration.found() {
+				c.duration, c.total = c.total, column{}
+			}
+			stem, _ := splitUnit(c.duration.name)
+			c.queued = slices.Contains(totalNames, stem) && (c.format.queues || stem != "duration")
 		}
-		stem, _ := splitUnit(c.duration.name)
-		c.queued = slices.Contains(totalNames, stem) && (envoy || stem != "duration")
-	}
-	for _, each := range []*column{&c.duration, &c.total} {
-		if each.unit = cmp.Or(o.DurationUnit, each.unit); envoy {
-			each.unit = cmp.Or(each.unit, time.Millisecond)
+		for _, each := range []*column{&c.duration, &c.total} {
+			each.unit = cmp.Or(o.DurationUnit, each.unit, c.format.durationUnit)
+		}
+		if c.duration.found() || named != "" {
+			return c.duration.found()
 		}
 	}
-	if c.duration.found() || o.DurationColumn != "" {
-		return c.duration.found()
-	}
-	c.context, c.generated = f.find("", "contexttokens"), f.find("", "generatedtokens")
+	c.context, c.generated = f.find(o.ContextTokenColumn, contextNames...), f.find(o.GeneratedTokenColumn, generatedNames...)
 	return c.context.found() && c.generated.found()
 }
 
 func (t *table) noHeader(found []string) error {
 	o, found := t.options, found[:min(len(found), 12)]
-	when, load := cmp.Or(o.TimeColumn, "time"), cmp.Or(o.CountColumn, o.RateColumn)
-	switch f := newFinder(found); {
+	f := newFinder(found)
+	when, load := cmp.Or(o.TimeColumn, "time"), cmp.Or(o.CountColumn, o.RateColumn, formatOf(f.whole, t.isLog).rate)
+	switch {
+	case o.ContextTokenColumn+o.GeneratedTokenColumn != "":
+		return fmt.Errorf("found no columns for the time and for both kinds of tokens, only %.40q: name them with --time-column, --context-token-column and --generated-token-column", found)
 	case load != "" && o.Duration == 0 && o.DurationColumn == "" && f.find(load).found() && f.find(o.TimeColumn, timeNames...).found():
 		return fmt.Errorf("the column %.80q does not say how long a request takes: give that with --duration, or name a column of means with --duration-column", load)
 	case load != "":
 		return fmt.Errorf("found no columns %q and %q, only %.80q", when, load, found)
 	}
 	return fmt.Errorf("found no columns %q and %q, only %.40q: name yours with --time-column and --duration-column, or add a header. "+
-		"If a row counts requests, name that column with --count-column or --rate-column", when, cmp.Or(o.DurationColumn, "duration"), found)
+		"If a row counts requests, name that column with --count-column or --rate-column; if it counts tokens, with --context-token-column and --generated-token-column", when, cmp.Or(o.DurationColumn, "duration"), found)
 }

@@ -33,12 +33,12 @@ var (
 
 var errNoCounts = fmt.Errorf("the counts add up to %w", ErrEmpty)
 
-// Sample is the load of the step that ends at a time, in seconds. Its Requests need not be whole.
-type Sample struct{ End, Requests, Duration float64 }
+// Sample is the load of a step, whose End and Length are in seconds. Its Requests need not be whole.
+type Sample struct{ End, Length, Requests, Duration float64 }
 
 // Draw returns so many requests as the samples have, at random times within each step. Series with different names
 // get different times: with the same ones, their bursts would fall together.
-func Draw(samples []Sample, step float64, series string) ([]simulator.Request, error) {
+func Draw(samples []Sample, series string) ([]simulator.Request, error) {
 	total := 0.0
 	for _, s := range samples {
 		total += s.Requests
@@ -51,7 +51,7 @@ func Draw(samples []Sample, step float64, series string) ([]simulator.Request, e
 	random, requests, due := rand.New(rand.NewPCG(Seed, stream(series))), make([]simulator.Request, 0, int(total)+1), 0.5
 	for _, s := range samples {
 		for due += s.Requests; due >= 1; due-- {
-			requests = append(requests, simulator.Request{Arrival: s.End - step*random.Float64(), Duration: s.Duration})
+			requests = append(requests, simulator.Request{Arrival: s.End - s.Length*random.Float64(), Duration: s.Duration})
 		}
 	}
 	sort(requests)
@@ -66,7 +66,7 @@ func (t *table) load(value string, c column) (float64, error) {
 	if parts == nil {
 		parts = []string{value, value, "", ""}
 	}
-	number, isRate := 0.0, t.options.RateColumn != ""
+	number, isRate := 0.0, t.columns.isRate
 	var err error
 	if !isRate && parts[2] == "" && strings.Contains(parts[1], ",") && !t.numbers.commaIsUsual && !t.numbers.sawComma && t.numbers.mark == 0 {
 		number, err = t.numbers.whole(parts[1])
@@ -86,37 +86,56 @@ func (t *table) load(value string, c column) (float64, error) {
 	return number * multiples[parts[2]], err
 }
 
-// drawInto draws the requests of a file whose rows are counts or rates. Rows of one time, as of several pods, add up.
+// drawInto draws the requests of a file whose rows are counts or rates. Its series, as of several pods, add up.
 func (t *table) drawInto(trace *Trace) error {
-	samples := make([]Sample, len(t.rows))
+	rows := make([]labelled, len(t.rows))
+	times := make([]Sample, len(rows))
 	for i, row := range t.rows {
-		samples[i] = Sample{row.Arrival, t.loads[i], row.Duration}
+		rows[i], times[i].End = labelled{Sample{End: row.Arrival, Requests: t.loads[i], Duration: row.Duration}, t.labels[i]}, row.Arrival
 	}
-	series := byService(t.services, samples)
-	if sortSamples(samples); series == nil {
-		series = map[string][]Sample{"": slices.Clone(samples)}
+	slices.SortFunc(times, compareSamples)
+	services := byService(t.services, rows)
+	if services == nil {
+		services = map[string][]labelled{"": rows}
 	}
-	names := slices.Sorted(maps.Keys(series))
-	var inTurn []Sample
+	series := map[string][][]Sample{}
 	var ownGaps []float64
-	for _, name := range names {
-		sortSamples(series[name])
-		inTurn, ownGaps = append(inTurn, series[name]...), append(ownGaps, gaps(series[name])...)
+	for name, own := range services {
+		if isTotal(name) && len(services) > 1 {
+			continue
+		}
+		series[name] = seriesOf(own)
+		for _, samples := range series[name] {
+			ownGaps = append(ownGaps, gaps(samples)...)
+		}
 	}
-	step := usualStep(ownGaps, gaps(samples))
+	step := usualStep(ownGaps, gaps(times))
 	if step == 0 {
 		return errors.New("counts and rates need rows at two times at least, to tell how long a row lasts")
 	}
-	t.warnOfCounts(trace, samples, inTurn, step)
 
+	var all []Sample
 	drawn := map[string][]simulator.Request{}
 	trace.Drawn, trace.Requests = true, nil
-	for _, name := range names {
-		own, inThisFile := slices.DeleteFunc(series[name], lacksValue), name+strings.Repeat("+", t.earlier.files)
-		if t.options.RateColumn != "" {
-			ratesToCounts(own, step, inThisFile)
+	for _, name := range slices.Sorted(maps.Keys(series)) {
+		var own []Sample
+		inThisFile := name + strings.Repeat("+", t.earlier.files)
+		source := rand.NewPCG(Seed, stream(inThisFile)+1)
+		for _, samples := range series[name] {
+			for i := range samples {
+				samples[i].Length = step
+			}
+			if t.columns.isRate {
+				bridge(samples, ownStep(samples, step), times[0].End, times[len(times)-1].End)
+			}
+			samples = slices.DeleteFunc(samples, func(s Sample) bool { return math.IsNaN(s.Requests) })
+			if all = append(all, samples...); t.columns.isRate {
+				ratesToCounts(samples, source)
+			}
+			own = append(own, samples...)
 		}
-		requests, err := Draw(own, step, inThisFile)
+		slices.SortStableFunc(own, compareSamples)
+		requests, err := Draw(own, inThisFile)
 		if errors.Is(err, ErrEmpty) {
 			continue
 		} else if err != nil || t.earlier.requests+len(trace.Requests)+len(requests) > MostRequests {
@@ -129,27 +148,35 @@ func (t *table) drawInto(trace *Trace) error {
 	} else if t.services != nil {
 		trace.Services = drawn
 	}
+	t.warnOfCounts(trace, all, times[len(times)-1].End-times[0].End+step, step)
 	return nil
 }
 
-func sortSamples(samples []Sample) {
-	slices.SortFunc(samples, func(a, b Sample) int {
-		return cmp.Or(cmp.Compare(a.End, b.End), cmp.Compare(a.Requests, b.Requests), cmp.Compare(a.Duration, b.Duration))
-	})
+// ownStep returns that of a series that is sampled less often than the others, and else the usual one.
+func ownStep(samples []Sample, usual float64) float64 {
+	const fewest = 4
+	if own := gaps(samples); len(own) >= fewest {
+		return cmp.Or(evenStep(own), usual)
+	}
+	return usual
 }
 
-func lacksValue(s Sample) bool { return math.IsNaN(s.Requests) }
-
-// warnOfCounts takes all samples in order of time, and the same with one Service after the other.
-func (t *table) warnOfCounts(trace *Trace, samples, inTurn []Sample, step float64) {
-	steps := int(math.Round((samples[len(samples)-1].End-samples[0].End)/step)) + 1
-	samples = slices.DeleteFunc(samples, lacksValue)
-	if missing := steps - len(gaps(samples)) - 1; missing > 0 {
-		trace.warn("%d of %s of %v have no value, and count as idle", missing, words.Count(steps, "step"), span(step))
+// warnOfCounts takes the samples that have a value, one series after the other, and the time that the file spans.
+func (t *table) warnOfCounts(trace *Trace, samples []Sample, length, step float64) {
+	name, cumulative := t.columns.load.name, looksLikeTotals(samples)
+	slices.SortFunc(samples, func(a, b Sample) int { return cmp.Compare(a.End-a.Length, b.End-b.Length) })
+	idle, until := length, math.Inf(-1)
+	for _, s := range samples {
+		idle, until = idle-max(s.End-max(s.End-s.Length, until), 0), max(until, s.End)
 	}
-	if name := t.columns.load.name; t.options.CountColumn != "" && looksLikeTotals(slices.DeleteFunc(inTurn, lacksValue)) {
+	if missing := int(math.Round(idle / step)); missing > 0 {
+		trace.warn("%d of %s of %v have no value, and count as idle", missing, words.Count(int(math.Round(length/step)), "step"), span(step))
+	}
+	switch {
+	case t.columns.isRate:
+	case cumulative:
 		trace.warn("%.40q hardly ever falls, like a counter's total. --count-column takes the requests of each step, as increase() gives them", name)
-	} else if t.options.CountColumn != "" && (perSecond.MatchString(name) && step != 1 || perMinute.MatchString(name) && step != 60 || perHour.MatchString(name) && step != 3600) {
+	case perSecond.MatchString(name) && step != 1 || perMinute.MatchString(name) && step != 60 || perHour.MatchString(name) && step != 3600:
 		trace.warn("%.40q is named like a rate, but was read as the requests in %v: set --rate-column in place of --count-column", name, span(step))
 	}
 }
@@ -167,46 +194,21 @@ func looksLikeTotals(samples []Sample) bool {
 	return rises >= 9*max(falls, 1)
 }
 
-// gaps returns the times from one sample to the next that are above 0.
-func gaps(samples []Sample) (all []float64) {
-	for i := 1; i < len(samples); i++ {
-		if gap := toMicroseconds(samples[i].End - samples[i-1].End); gap > 0 {
-			all = append(all, gap)
-		}
-	}
-	return all
-}
-
-// usualStep returns how long a row lasts, or 0 if all have one time. It takes the gaps between each Service's own rows,
-// and those between any rows. Where idle steps are left out, most of a Service's own gaps can be several steps.
-func usualStep(own, overall []float64) float64 {
-	usual := median(own)
-	if len(overall) == 0 || usual > 0 && own[len(own)/20] > 0.9*usual && own[len(own)*9/10] < 1.1*usual {
-		return usual
-	}
-	slices.Sort(overall)
-	// A rare short gap is a stray row.
-	shortest := overall[len(overall)/20]
-	if slices.ContainsFunc(overall[len(overall)/20:], func(gap float64) bool { return math.Abs(math.Remainder(gap, shortest)) > shortest/100 }) {
-		return cmp.Or(usual, median(overall))
-	}
-	return shortest
-}
-
 // ratesToCounts turns rates into the requests of each step. A rate over a long window is smoother than real arrivals,
 // so too few requests would wait. If the counts vary less than chance would make them, each is drawn anew around its value.
-func ratesToCounts(samples []Sample, step float64, series string) {
-	var total, changes float64
-	for i := range samples {
-		samples[i].Requests *= step
+func ratesToCounts(samples []Sample, source rand.Source) {
+	var total, changes, before float64
+	for i, s := range samples {
+		if i > 0 {
+			changes += math.Pow((s.Requests-before)*s.Length, 2)
+		}
+		before, samples[i].Requests = s.Requests, s.Requests*s.Length
 		total += samples[i].Requests
-		changes += math.Pow(samples[i].Requests-samples[max(i-1, 0)].Requests, 2)
 	}
 	// By chance alone, the squared changes would come to twice the total.
 	if changes >= total || total > MostRequests {
 		return
 	}
-	source := rand.NewPCG(Seed, stream(series)+1)
 	for i, s := range samples {
 		if s.Requests > 0 {
 			samples[i].Requests = distuv.Poisson{Lambda: s.Requests, Src: source}.Rand()

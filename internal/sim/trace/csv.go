@@ -57,7 +57,7 @@ func (t *table) findHeader(text *bufio.Reader) (header, error) {
 	if first == "" {
 		return header{}, errors.New("the trace is empty")
 	} else if widest == nil {
-		return header{}, fmt.Errorf("the trace is no table, and no log in a default format of Envoy, Istio or queue-proxy. It begins with %.200q", first)
+		return header{}, fmt.Errorf("the trace is no table, and no log in a default format of Envoy, Istio, nginx, Traefik, AWS or queue-proxy. It begins with %.200q", first)
 	}
 	return header{}, t.noHeader(widest)
 }
@@ -70,21 +70,26 @@ func (t *table) readCSV(text *bufio.Reader) error {
 	// Spreadsheets separate with semicolons where the comma is the decimal mark.
 	t.numbers.commaIsUsual = h.separator == ';'
 	var row []string
-	rows, cell := csvReader(text, h.separator), func(c column) string {
+	// The reader would keep a row of any length. It reads ahead by up to its buffer.
+	window := &io.LimitedReader{R: text}
+	rows, cell := csvReader(window, h.separator), func(c column) string {
 		if c.position < len(row) {
 			return row[c.position]
 		}
 		return ""
 	}
-	for {
-		row, err = rows.Read()
-		if bad := new(csv.ParseError); errors.As(err, &bad) {
+	for line := 0; ; {
+		window.N = longestLine + 4096
+		if row, err = rows.Read(); window.N == 0 {
+			return atLine(h.line+line+1, errLongLine)
+		} else if bad := new(csv.ParseError); errors.As(err, &bad) {
 			return atLine(h.line+bad.StartLine, bad.Err)
 		} else if errors.Is(err, io.EOF) {
 			return nil
 		} else if err != nil {
 			return err
 		}
+		line, _ = rows.FieldPos(0)
 		filled := len(row)
 		for filled > 0 && strings.TrimSpace(row[filled-1]) == "" {
 			filled--
@@ -99,7 +104,6 @@ func (t *table) readCSV(text *bufio.Reader) error {
 			err = t.add(cell)
 		}
 		if err != nil {
-			line, _ := rows.FieldPos(0)
 			return atLine(h.line+line, err)
 		}
 	}

@@ -4,43 +4,29 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"regexp"
 	"strings"
 	"time"
+
+	"github.com/araddon/dateparse"
 
 	"github.com/headroom/headroom/internal/sim/simulator"
 )
 
-var errNoDate = errors.New("is no number or known form of date: set --time-layout")
+var (
+	errNoDate = errors.New("is no number or known form of date: set --time-layout")
 
-// layout is one form of date. Its two readings differ only for the likes of 03/04/2026.
-type layout struct{ monthFirst, dayFirst string }
-
-// knownLayouts returns each form of day with each form of clock and zone. The libraries that guess a layout will not
-// do: araddon/dateparse and KarpelesLab/strtotime refuse a third or more of these, and misread others without an error.
-func knownLayouts() (all []layout) {
-	days := []string{"2006-01-02T", "2006-1-2 ", "2006/1/2 ", "2006.1.2 ", "2.1.2006 ", "2.1.06 ", "2/Jan/2006:"}
-	for _, day := range []string{
-		"2 Jan 2006", "2-Jan-2006", "2-Jan-06", "2 January 2006", "Jan 2, 2006", "Jan 2 2006", "January 2, 2006", "Mon, 2 Jan 2006",
-		"1/2/2006", "1/2/06", "1-2-2006",
-	} {
-		days = append(days, day+" ", day+", ")
-	}
-	swap := strings.NewReplacer("1/2/", "2/1/", "1-2-", "2-1-")
-	for _, day := range days {
-		for _, clock := range []string{"15:04:05", "3:04:05 PM", "15:04", "3:04 PM"} {
-			for _, zone := range []string{"", "Z07:00", "Z0700", "Z07", " Z07:00", " Z0700", " UTC", " GMT", " Z0700 MST"} {
-				all = append(all, layout{day + clock + zone, swap.Replace(day) + clock + zone})
-			}
-		}
-	}
-	return append(all, layout{"20060102T150405Z0700", "20060102T150405Z0700"}, layout{"20060102T150405", "20060102T150405"})
-}
+	numericDay = regexp.MustCompile(`^(\d{1,4})([./-])(\d\d?)[./-](\d{1,4}),? (.*)`)
+	// dateparse takes the offset in 3:04 PM +01:00 for a month.
+	offsetAfterPM = regexp.MustCompile(`[AP]M ?[+-]`)
+)
 
 // dates reads the dates of one file. Only the time between them matters, so one without a zone is taken as UTC.
 type dates struct {
-	// layouts has the last one that matched in front, since most files have only one or two.
-	layouts []layout
-	seen    bool
+	// layout is the user's, or else that of the last date with one reading, which saves the time to find it.
+	layout string
+	given  bool
+	seen   bool
 	// origin is the first date, from which the others are counted.
 	origin time.Time
 	// dayFirst holds each row's time as read with the day before the month, or NaN where that is impossible.
@@ -49,38 +35,46 @@ type dates struct {
 	ambiguous string
 }
 
-func newDates(given string) dates {
-	if given != "" {
-		return dates{layouts: []layout{{given, given}}}
-	}
-	return dates{layouts: knownLayouts()}
-}
-
 // parse returns the seconds from the first date, read with the month before the day, or NaN if only the other order is possible.
 func (d *dates) parse(text string) (float64, error) {
 	text = strings.ToUpper(text)
-	for i, l := range d.layouts {
-		monthFirst := d.read(l.monthFirst, text)
-		dayFirst := monthFirst
-		if l.dayFirst != l.monthFirst {
-			dayFirst = d.read(l.dayFirst, text)
-		}
-		if math.IsNaN(monthFirst) && math.IsNaN(dayFirst) {
-			continue
-		}
-		if monthFirst != dayFirst {
-			d.ambiguous = text
-		}
-		copy(d.layouts[1:], d.layouts[:i])
-		d.layouts[0], d.dayFirst = l, append(d.dayFirst, dayFirst)
-		return monthFirst, nil
+	monthFirst := d.since(time.Parse(d.layout, text))
+	dayFirst := monthFirst
+	if math.IsNaN(monthFirst) && !d.given && !offsetAfterPM.MatchString(text) {
+		monthFirst, dayFirst = d.readings(text)
 	}
-	return 0, errNoDate
+	if math.IsNaN(monthFirst) && math.IsNaN(dayFirst) {
+		return 0, errNoDate
+	} else if monthFirst != dayFirst {
+		d.ambiguous = text
+	}
+	d.dayFirst = append(d.dayFirst, dayFirst)
+	return monthFirst, nil
 }
 
-func (d *dates) read(layout, text string) float64 {
-	at, err := time.Parse(layout, text)
-	if err != nil {
+// readings differ only for the likes of 03/04/2026. With points, the day comes first.
+func (d *dates) readings(text string) (monthFirst, dayFirst float64) {
+	read := func(text string) float64 { return d.since(dateparse.ParseIn(text, time.UTC)) }
+	day := numericDay.FindStringSubmatch(text)
+	if day == nil || len(day[1]) == 4 && day[2] != "." {
+		d.layout, _ = dateparse.ParseFormat(text)
+		only := read(text)
+		return only, only
+	}
+	inOrder := func(first, second string) float64 { return read(first + "/" + second + "/" + day[4] + " " + day[5]) }
+	switch {
+	case len(day[1]) == 4:
+		dayFirst = inOrder(day[1], day[3])
+	case day[2] == ".":
+		dayFirst = inOrder(day[3], day[1])
+	default:
+		return inOrder(day[1], day[3]), inOrder(day[3], day[1])
+	}
+	return dayFirst, dayFirst
+}
+
+func (d *dates) since(at time.Time, err error) float64 {
+	if err != nil || at.Year() == 0 && !d.given {
 		return math.NaN()
 	}
 	if !d.seen {

@@ -27,8 +27,11 @@ func (t *table) warnOfOmissions(trace *Trace) {
 	if t.leftOut.probes > 0 {
 		trace.warn("left out %s, of probes or of connections without a request", words.Count(t.leftOut.probes, "line"))
 	}
+	if t.leftOut.totals > 0 {
+		trace.warn("left out %s with the total of others", words.Count(t.leftOut.totals, "row"))
+	}
 	if len(t.hosts) > 1 && t.options.GroupBy == "" {
-		trace.warn("the requests go to several hosts, such as %.80q, and are replayed as one Service's: pick one with --where authority=HOST, or replay each with --group-by authority", t.hosts)
+		trace.warn("the requests go to several hosts, such as %.80q, and are replayed as one Service's: pick one with --where %.40s=HOST, or replay each with --group-by %.40[2]s", t.hosts, t.columns.host.name)
 	}
 	if t.inbound != "" && t.outbound {
 		trace.warn("the log has inbound and outbound lines, so a request may count twice: pick one side, as with --where %.80q", "upstream_cluster="+t.inbound)

@@ -54,20 +54,27 @@ func (t *table) addObject(content []byte) error {
 	if err := row.flatten(content, ""); err != nil {
 		return fmt.Errorf("it is not one JSON object: %w", err)
 	}
-	if found, err := t.addFields(row); found || err != nil {
+	if found, err := t.addFields(row); found || err != nil || t.isLog {
 		return err
 	}
 	return t.noHeader(slices.Sorted(maps.Keys(row)))
 }
 
-// addFields reports whether the row has the wanted columns. It looks for them anew only if it lacks the last row's.
+// addFields reports whether the row has the wanted columns, or is not wanted. It looks for them anew only if it lacks the last row's.
 func (t *table) addFields(row fields) (bool, error) {
+	cell := func(c column) string { return row[c.name] }
 	if t.columns == nil || !t.columns.allIn(row) || t.options.GroupBy != "" && !t.columns.service.found() {
-		if found, err := t.choose(slices.Sorted(maps.Keys(row))); !found {
+		names := slices.Sorted(maps.Keys(row))
+		if found, err := t.choose(names); err != nil || t.isLog && !found {
 			return false, err
+		} else if !found {
+			if len(names) > len(t.names) && t.columns == nil {
+				t.names = names
+			}
+			return !t.matches(t.filter(newFinder(names)), cell), nil
 		}
 	}
-	return true, t.add(func(c column) string { return row[c.name] })
+	return true, t.add(cell)
 }
 
 // flatten adds an object's fields, and names a nested one as in httpRequest.latency. Each level is parsed anew, so the depth is limited.

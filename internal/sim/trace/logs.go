@@ -3,6 +3,7 @@ package trace
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"errors"
 	"maps"
 	"regexp"
@@ -20,9 +21,20 @@ var (
 	envoyLine = regexp.MustCompile(`^\[(?P<start_time>\d[^\]]+)\] "(?P<method>\S+) (?P<path>.*?) (?P<protocol>\S+)" (?P<response_code>\d+|-) (?P<response_flags>\S+) (?:.*? )??` +
 		`(?P<bytes_received>\d+) (?P<bytes_sent>\d+) (?P<duration>\d+|-) (?P<upstream_service_time>\d+|-) ` +
 		`"(?P<x_forwarded_for>[^"]*)" "(?P<user_agent>.*?)" "(?P<request_id>[^"]*)" "(?P<authority>[^"]*)" "(?P<upstream_host>[^"]*)"(?: (?P<upstream_cluster>\S+))?`)
+	// combinedLine matches the format of nginx and Apache, with what ingress-nginx or Traefik adds to it.
+	combinedLine = regexp.MustCompile(`^(?P<remote_addr>\S+) (?:- \[\S+\] )?\S+ \S+ \[(?P<time_local>\d[^\]]+)\] "(?P<method>[^ "]*) ?(?P<path>[^"]*?)(?: HTTP/[\d.]+)?" (?P<status>\d+|-) \S+(?: "[^"]*" "(?P<user_agent>[^"]*)")?` +
+		`(?: \d+ (?P<request_time>[\d.]+) \[(?P<proxy_upstream_name>[^\]]*)\] \[[^\]]*\] ` + tries(`\S+`) + ` ` + tries(`[\d-]+`) + ` (?P<upstream_response_time>` + tries(`[\d.-]+`) + `) ` +
+		`| \d+ "(?P<router>[^"]*)" "[^"]*" (?P<request_time>\d+ms))?`)
+	// balancerLine matches the log of an Application Load Balancer of AWS. It has -1 for a request that reached no target.
+	balancerLine = regexp.MustCompile(`^(?:https?|h2|grpcs|wss?) (?P<time>\d\S+) \S+ \S+ \S+ \S+ (?:(?P<target_processing_time>[\d.]+)|-1) \S+ (?P<status>\S+) \S+ \d+ \d+ ` +
+		`"(?P<method>\S+) \w+://(?P<host>[^/ ]*)(?P<path>\S*) [^"]*" "(?P<user_agent>[^"]*)"`)
+	textLines = []*regexp.Regexp{envoyLine, combinedLine, balancerLine}
 	// queue-proxy's default template escapes text for JavaScript, whose \' is no JSON.
 	scriptEscapes = strings.NewReplacer(`\\`, `\\`, `\'`, `'`)
 )
+
+// tries matches a value for each server that nginx has tried.
+func tries(value string) string { return value + `(?:(?:,| :) ` + value + `)*` }
 
 func splitPrefix(line []byte) (stamp, body []byte) {
 	prefix := kubectlPrefix.FindSubmatch(line)
@@ -32,12 +44,13 @@ func splitPrefix(line []byte) (stamp, body []byte) {
 // isLog reports whether the head of a file has a line of an access log. A proxy writes other lines too, above all at its start.
 func isLog(head []byte) bool {
 	for line := range bytes.Lines(head) {
-		if !bytes.ContainsAny(line, "{[") {
+		if !bytes.ContainsRune(line, '"') {
 			continue
 		}
 		stamp, body := splitPrefix(line)
 		has := func(name string) bool { return bytes.Contains(body, []byte(`"`+name+`"`)) }
-		if bytes.HasPrefix(body, []byte("{")) && (stamp != nil || has("httpRequest") || has("start_time") && has("response_code")) || envoyLine.Match(body) {
+		if bytes.HasPrefix(body, []byte("{")) && (stamp != nil || has("httpRequest") || has("start_time") && has("response_code") || has("upstream_response_time") || has("StartUTC")) ||
+			slices.ContainsFunc(textLines, func(format *regexp.Regexp) bool { return format.Match(body) }) {
 			return true
 		}
 	}
@@ -74,7 +87,7 @@ func (t *table) readLog(text *bufio.Reader) error {
 	return t.noHeader(slices.Sorted(maps.Keys(widest)))
 }
 
-// logFields returns nil for a line that is neither JSON nor Envoy's text.
+// logFields returns nil for a line that is neither JSON nor in a known text format.
 func logFields(body []byte) fields {
 	row := fields{}
 	if bytes.HasPrefix(body, []byte("{")) {
@@ -83,14 +96,20 @@ func logFields(body []byte) fields {
 		}
 		return row
 	}
-	match := envoyLine.FindStringSubmatch(string(body))
-	if match == nil {
-		return nil
+	for _, format := range textLines {
+		match := format.FindStringSubmatch(string(body))
+		if match == nil {
+			continue
+		}
+		for i, name := range format.SubexpNames()[1:] {
+			row[name] = cmp.Or(match[i+1], row[name])
+		}
+		if value, timed := row["target_processing_time"]; timed && value == "" {
+			return nil
+		}
+		return row
 	}
-	for i, name := range envoyLine.SubexpNames()[1:] {
-		row[name] = match[i+1]
-	}
-	return row
+	return nil
 }
 
 // isProbe tells the checks of Kubernetes and Knative, which the autoscaler does not count, by their user agent.

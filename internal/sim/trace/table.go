@@ -32,15 +32,16 @@ type table struct {
 	// plain means that the times are numbers, not dates.
 	plain bool
 	// rows are requests, unless loads has a count or a rate for each.
-	rows  []simulator.Request
-	loads []float64
+	rows   []simulator.Request
+	loads  []float64
+	labels []label
 	// lead holds what to take off each row's time. A log may date a request by its end, and then that is its duration.
 	lead []float64
 	// services has the numbers of each Service's rows. Without GroupBy it is nil.
 	services map[string][]int32
 
-	leftOut struct{ lines, firstLine, probes, elsewhere int }
-	hosts   examples
+	leftOut        struct{ lines, firstLine, probes, totals, elsewhere int }
+	hosts, metrics examples
 	// others are values for which Where has left a row out.
 	others examples
 	// inbound is the upstream_cluster of a line that a receiving Istio sidecar has logged, if any.
@@ -63,12 +64,12 @@ func (e *examples) add(value string) {
 }
 
 func newTable(o Options, earlier tally) *table {
-	return &table{options: o, earlier: earlier, numbers: numbers{mark: o.DecimalMark}, dates: newDates(o.TimeLayout)}
+	return &table{options: o, earlier: earlier, numbers: numbers{mark: o.DecimalMark}, dates: dates{layout: o.TimeLayout, given: o.TimeLayout != ""}}
 }
 
 // absent knows how logs and exports write that there is no value.
 func absent(value string) bool {
-	return len(value) <= len("undefined") && slices.Contains([]string{"", "-", "null", "undefined", "nan"}, strings.ToLower(value))
+	return len(value) <= len("undefined") && slices.Contains([]string{"", "-", "null", "undefined", "nan", "n/a"}, strings.ToLower(value))
 }
 
 // withoutPort lets one name a host whatever port its clients sent.
@@ -79,9 +80,8 @@ func withoutPort(host string) string {
 	return host
 }
 
-// wanted reports whether a row is one of the Service's requests.
-func (t *table) wanted(cell func(column) string) bool {
-	c := t.columns
+// matches reports whether a row meets the conditions of some columns.
+func (t *table) matches(c *columns, cell func(column) string) bool {
 	for _, w := range c.where {
 		if !w.found() {
 			t.leftOut.elsewhere++
@@ -93,11 +93,28 @@ func (t *table) wanted(cell func(column) string) bool {
 			return false
 		}
 	}
-	if c.agent.found() && isProbe(cell(c.agent)) || t.isLog && c.host.found() && absent(cell(c.host)) {
+	return true
+}
+
+// wanted reports whether a row is one of the Service's requests.
+func (t *table) wanted(cell func(column) string) bool {
+	c := t.columns
+	if !t.matches(c, cell) {
+		return false
+	}
+	if isTotal(strings.TrimSpace(cell(c.time))) || c.remark.found() && strings.HasPrefix(cell(c.remark), "Number of samples in transaction") {
+		t.leftOut.totals++
+		return false
+	}
+	if c.metric.found() && c.metric != c.service {
+		name, _, _ := strings.Cut(cell(c.metric), "{")
+		t.metrics.add(strings.TrimSpace(name))
+	}
+	if c.agent.found() && isProbe(cell(c.agent)) || t.isLog && c.format.queues && c.host.found() && absent(cell(c.host)) {
 		t.leftOut.probes++
 		return false
 	}
-	if c.host.found() {
+	if c.host.found() && !c.load.found() && !absent(cell(c.host)) {
 		t.hosts.add(withoutPort(cell(c.host)))
 	}
 	if c.cluster.found() {
@@ -122,20 +139,26 @@ func (t *table) add(cell func(column) string) error {
 		return err
 	}
 	c, r := t.columns, cells{cell: cell}
-	row := simulator.Request{Arrival: r.read(c.time, t.arrival)}
+	row := simulator.Request{Arrival: r.read(c.time, func(value string, when column) (float64, error) {
+		if c.date.found() && timeOfDay.MatchString(value) && strings.ContainsAny(cell(c.date), "-./ ") {
+			value = strings.TrimSpace(cell(c.date)) + " " + value
+		}
+		return t.arrival(value, when)
+	})}
 	idle := false
 	if c.load.found() {
 		load := math.NaN()
 		if !absent(strings.TrimSpace(cell(c.load))) {
 			load = r.amount(c.load, t.load)
 		}
-		t.loads, idle = append(t.loads, load), !(load > 0)
+		t.loads, t.labels, idle = append(t.loads, load), append(t.labels, c.labelOf(cell)), !(load > 0)
 	}
+	totalsBefore := t.totalSeconds
 	if !idle {
 		row.Duration = t.duration(&r)
 	}
-	if t.rows = append(t.rows, row); c.time.name == loggedAt {
-		t.lead = append(append(t.lead, make([]float64, len(t.rows)-1-len(t.lead))...), row.Duration)
+	if t.rows = append(t.rows, row); c.byEnd && !c.load.found() {
+		t.lead = append(append(t.lead, make([]float64, len(t.rows)-1-len(t.lead))...), max(row.Duration, t.totalSeconds-totalsBefore))
 	}
 	return r.err
 }
@@ -151,6 +174,8 @@ func (t *table) duration(r *cells) float64 {
 		if t.totalSeconds += total; absent(strings.TrimSpace(r.cell(c.duration))) {
 			return total
 		}
+	case t.isLog && absent(strings.TrimSpace(r.cell(c.duration))):
+		r.fail(c.duration, errors.New("is no duration: give the time that a request takes with --duration"))
 	}
 	return r.amount(t.columns.duration, t.seconds)
 }
@@ -187,6 +212,12 @@ func (r *cells) fail(c column, err error) {
 func (t *table) tokens(value string, _ column) (float64, error) { return t.numbers.whole(value) }
 
 func (t *table) seconds(value string, c column) (float64, error) {
+	// nginx lists the time of each server that it has tried. The last has answered.
+	if i := max(strings.LastIndex(value, ", "), strings.LastIndex(value, ": ")); i > 0 {
+		if value = value[i+2:]; absent(value) {
+			return 0, nil
+		}
+	}
 	last := value[len(value)-1]
 	t.unitless = t.unitless || c.unit == 0 && last >= '0' && last <= '9' && !strings.Contains(value, ":")
 	return t.numbers.seconds(value, c.unit)
@@ -220,6 +251,9 @@ func (t *table) finish() (*Trace, error) {
 	if len(t.services) == 1 && t.services[unnamed] != nil {
 		return nil, fmt.Errorf("--group-by names %.40q, which no row has a value for; the fields are %.40q", t.options.GroupBy, t.names[:min(len(t.names), 30)])
 	}
+	if len(t.metrics) > 1 {
+		return nil, fmt.Errorf("the rows are of several metrics, such as %.60q: pick one, as with --where %.100q", t.metrics, t.columns.metric.name+"="+t.metrics[0])
+	}
 	if t.plain && t.columns.time.unit == 0 && looksLikeDays(t.rows) {
 		return nil, errors.New("the times look like a spreadsheet's dates, which count days: set --time-unit to d, or to s if they are seconds")
 	}
@@ -229,6 +263,9 @@ func (t *table) finish() (*Trace, error) {
 	}
 	if err := t.dates.settle(t.rows); err != nil {
 		return nil, err
+	}
+	if t.columns.format.known() && t.loads == nil {
+		spreadOverSeconds(t.rows)
 	}
 	for i, lead := range t.lead {
 		t.rows[i].Arrival -= lead
@@ -265,6 +302,22 @@ func (t *table) noRequests() error {
 		return fmt.Errorf("--where names %.40q, but the fields are %.40q", slices.Sorted(maps.Keys(t.options.Where)), t.names[:min(len(t.names), 30)])
 	}
 	return fmt.Errorf("%w matches --where; the trace has values such as %.80q", ErrEmpty, t.others)
+}
+
+// spreadOverSeconds is for a log whose clock has only whole seconds. Its requests did not come all at once.
+func spreadOverSeconds(rows []simulator.Request) {
+	inSecond := map[float64]float64{}
+	for _, row := range rows {
+		if row.Arrival != math.Floor(row.Arrival) {
+			return
+		}
+		inSecond[row.Arrival]++
+	}
+	seen := map[float64]float64{}
+	for i, row := range rows {
+		rows[i].Arrival += seen[row.Arrival] / inSecond[row.Arrival]
+		seen[row.Arrival]++
+	}
 }
 
 // looksLikeDays reports whether the times, as days since 1900, are a few weeks of this century, with fractions finer than milliseconds.

@@ -16,8 +16,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/andybalholm/crlf"
 	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/runes"
 	"golang.org/x/text/transform"
 
 	"github.com/headroom/headroom/internal/sim/simulator"
@@ -68,23 +68,15 @@ type Options struct {
 	TimeLayout string
 	// DecimalMark is '.' or ',', or 0 to go by the file.
 	DecimalMark byte
-	// With no duration column, these turn the token counts of the Azure LLM traces into durations.
-	ContextTokenCost, GeneratedTokenCost time.Duration
+	// ContextTokenColumn and GeneratedTokenColumn count tokens, whose costs then give the durations. So do the usual such columns, in a file without durations.
+	ContextTokenColumn, GeneratedTokenColumn string
+	ContextTokenCost, GeneratedTokenCost     time.Duration
 }
 
 // DefaultOptions returns the costs per token that the docs' figures assume.
 func DefaultOptions() Options {
 	return Options{ContextTokenCost: 200 * time.Microsecond, GeneratedTokenCost: 30 * time.Millisecond}
 }
-
-// returnsToLineFeeds is for Excel's "CSV (Macintosh)", whose lines end in a lone CR. It cannot be applied to every file,
-// as a library for line ends would: paste and awk leave a lone CR within each row when they add a column to a Windows file.
-var returnsToLineFeeds = runes.Map(func(r rune) rune {
-	if r == '\r' {
-		return '\n'
-	}
-	return r
-})
 
 // Read takes CSV, JSON or an access log, plain or in gzip.
 func Read(source io.Reader, o Options) (*Trace, error) { return new(tally).read(source, o) }
@@ -105,16 +97,13 @@ func (sofar *tally) read(source io.Reader, o Options) (*Trace, error) {
 		}
 	}
 	limited := &io.LimitedReader{R: source, N: MostBytes + 1 - sofar.bytes}
-	text := bufio.NewReaderSize(transform.NewReader(limited, unicode.BOMOverride(transform.Nop)), longestLine)
+	text := bufio.NewReaderSize(transform.NewReader(limited, transform.Chain(unicode.BOMOverride(transform.Nop), new(crlf.Normalize))), longestLine)
 	head, err := text.Peek(longestLine)
-	if bytes.ContainsRune(head, '\r') && !bytes.ContainsRune(bytes.TrimSpace(head), '\n') {
-		text = bufio.NewReaderSize(transform.NewReader(text, returnsToLineFeeds), longestLine)
-		head, err = text.Peek(longestLine)
-	}
 	t, isText := newTable(o, *sofar), strings.HasPrefix(http.DetectContentType(head), "text/")
 	switch head = bytes.TrimSpace(head); {
 	case err != nil && !errors.Is(err, io.EOF):
 	case spreadJSON.Match(head):
+		t.isLog = bytes.Contains(head, []byte(`"httpRequest"`))
 		err = t.readJSONValues(text, head[0] == '[')
 	case isLog(head):
 		err = t.readLog(text)
