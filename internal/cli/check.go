@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -80,35 +79,33 @@ func readManifests(set *manifest.Set, root string, stdin io.Reader) {
 		set.Read("standard input", stdin, true)
 		return
 	}
-	read := func(path string) error {
+	read := func(path string) {
 		file, err := os.Open(path)
 		if err != nil {
-			return err
+			set.Fail(path, errors.Unwrap(err))
+			return
 		}
 		defer file.Close()
 		set.Read(path, file, path == root)
+	}
+	if info, err := os.Stat(root); err != nil || !info.IsDir() {
+		read(root)
+		return
+	}
+	found := false
+	_ = fs.WalkDir(os.DirFS(root), ".", func(path string, entry fs.DirEntry, err error) error { // It notes each error, and goes on.
+		switch {
+		case err != nil:
+			set.Fail(filepath.Join(root, path), errors.Unwrap(err))
+		case entry.IsDir() && path != "." && (strings.HasPrefix(entry.Name(), ".") || entry.Name() == "node_modules"):
+			return fs.SkipDir
+		case !entry.IsDir() && slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(filepath.Ext(path))):
+			found = true
+			read(filepath.Join(root, path))
+		}
 		return nil
-	}
-	info, err := os.Stat(root)
-	if err == nil && !info.IsDir() {
-		err = read(root)
-	} else if err == nil {
-		found := errors.New("the folder has no .yaml, .yml or .json file")
-		err = fs.WalkDir(os.DirFS(root), ".", func(path string, entry fs.DirEntry, err error) error {
-			switch {
-			case err != nil:
-				return err
-			case entry.IsDir() && path != "." && strings.HasPrefix(entry.Name(), "."):
-				return fs.SkipDir
-			case entry.IsDir() || !slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(filepath.Ext(path))):
-				return nil
-			}
-			found = nil
-			return read(filepath.Join(root, path))
-		})
-		err = cmp.Or(err, found)
-	}
-	if err != nil {
-		set.Fail(root, err)
+	})
+	if !found {
+		set.Fail(root, errors.New("the folder has no .yaml, .yml or .json file"))
 	}
 }

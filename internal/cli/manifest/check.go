@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -19,29 +20,42 @@ const autoscalerConfig, fibersConfig = asconfig.ConfigName, homeconfig.Name
 
 // Check returns all problems, in the order of files and lines.
 func (s *Set) Check() []Problem {
-	cluster, namespaces := annotations.AnyCluster(), map[string]map[string]string{}
-	var homes *homeconfig.Config
-	for _, o := range s.objects {
-		switch {
-		case o.configures == autoscalerConfig:
-			cluster = annotations.ClusterWith(o.values.texts())
-		case o.configures == fibersConfig:
-			if config, err := homeConfig(o.values.texts()); err == nil {
-				homes = &config
-			}
-		case o.kind == "Namespace":
-			namespaces[o.name] = o.values.texts()
+	// The objects that others draw on, by what they configure or by their kind and name.
+	sources := map[string][]*object{}
+	for i := range s.objects {
+		o := &s.objects[i]
+		if s.patches[filepath.Clean(o.file)] {
+			o.values = patched(nil, o.values)
 		}
+		key := cmp.Or(o.configures, o.kind+"/"+o.name)
+		sources[key] = append(sources[key], o)
 	}
-	problems := slices.Clone(s.problems)
+	type scope struct {
+		cluster annotations.Cluster
+		homes   *homeconfig.Config
+	}
+	scopes, problems := map[string]scope{}, slices.Clone(s.problems)
 	for _, o := range s.objects {
-		flaws := slices.Clone(o.flaws)
-		add := func(in values, found []settings.Problem) {
+		in, known := scopes[filepath.Dir(o.file)]
+		if !known {
+			in.cluster = annotations.AnyCluster()
+			if data := inForce(o.file, sources[autoscalerConfig]); data != nil {
+				in.cluster = annotations.ClusterWith(data)
+			}
+			if data := inForce(o.file, sources[fibersConfig]); data != nil {
+				if config, err := homeConfig(data); err == nil {
+					in.homes = &config
+				}
+			}
+			scopes[filepath.Dir(o.file)] = in
+		}
+		cluster, flaws := in.cluster, slices.Clone(o.flaws)
+		add := func(own values, found []settings.Problem) {
 			for _, p := range found {
-				flaws = append(flaws, flaw{cmp.Or(in[p.Key].Line, o.values[p.Key].Line), p.Message})
+				flaws = append(flaws, flaw{cmp.Or(own[p.Key].Line, o.values[p.Key].Line), p.Message})
 			}
 		}
-		levels := settings.Annotations{Namespace: namespaces[o.namespace]}
+		levels := settings.Annotations{Namespace: inForce(o.file, sources["Namespace/"+o.namespace])}
 		if o.kind == "Service" {
 			levels.Service = o.values.texts()
 			// "off" is no number, but is allowed here: on Lampyr it turns the autoscaling off.
@@ -49,13 +63,28 @@ func (s *Set) Check() []Problem {
 				return key == settings.LevelPrefix+"max-fibers" && strings.EqualFold(value, "off")
 			})
 		}
-		add(o.values, o.checkOwn(cluster, levels))
-		for _, template := range o.templates {
-			levels.Revision = template.texts()
-			add(template, o.pointToSource(template, slices.Concat(template.checkTypes(settings.Prefix), cluster.Check(levels), cluster.Contradictions(levels))))
+		texts := o.values.texts()
+		if o.configures != "" && overlayOf(o.file) != nil {
+			whole := inForce(o.file, sources[o.configures])
+			maps.DeleteFunc(whole, func(key, _ string) bool { _, own := texts[key]; return own })
+			maps.Copy(texts, whole)
+		}
+		add(o.values, o.checkOwn(cluster, levels, texts))
+		for _, own := range o.templates {
+			check := func(template values) []settings.Problem {
+				levels.Revision = template.texts()
+				return o.pointToSource(template, slices.Concat(template.checkTypes(settings.Prefix), cluster.Check(levels), cluster.Contradictions(levels)))
+			}
+			if s.patches[filepath.Clean(o.file)] {
+				base := s.baseOf(&o, sources[o.kind+"/"+o.name])
+				ofBase := check(base)
+				add(own, slices.DeleteFunc(check(patched(base, own)), func(p settings.Problem) bool { return slices.Contains(ofBase, p) }))
+			} else {
+				add(own, check(own))
+			}
 			if fibers := cluster.Settings(levels).Fibers; fibers.Template != "" {
-				for _, piece := range s.missing(o.namespace, fibers, homes) {
-					flaws = append(flaws, flaw{template[settings.Prefix+"fiber-template"].Line, "for its fibers, " + piece})
+				for _, piece := range s.missing(o.file, o.namespace, fibers, in.homes) {
+					flaws = append(flaws, flaw{own[settings.Prefix+"fiber-template"].Line, "for its fibers, " + piece})
 				}
 			}
 		}
@@ -71,9 +100,17 @@ func (s *Set) Check() []Problem {
 	return problems
 }
 
-// checkOwn checks the values that are in no template.
-func (o object) checkOwn(cluster annotations.Cluster, levels settings.Annotations) []settings.Problem {
-	texts := o.values.texts()
+// baseOf returns the template that a patch changes, if that is beyond doubt.
+func (s *Set) baseOf(patch *object, namesakes []*object) values {
+	bases := slices.DeleteFunc(slices.Clone(namesakes), func(o *object) bool { return s.patches[filepath.Clean(o.file)] || nearness(patch.file, o.file) < 0 })
+	if len(bases) != 1 || len(bases[0].templates) != 1 {
+		return nil
+	}
+	return bases[0].templates[0]
+}
+
+// checkOwn checks the values that are in no template. Their texts include those that an overlay leaves to its base.
+func (o object) checkOwn(cluster annotations.Cluster, levels settings.Annotations, texts map[string]string) []settings.Problem {
 	var problems []settings.Problem
 	switch {
 	case o.kind == "Namespace":

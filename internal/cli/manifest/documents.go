@@ -3,11 +3,51 @@ package manifest
 import (
 	"bytes"
 	"encoding/json"
+	"fmt"
 	"maps"
 	"slices"
 
 	"go.yaml.in/yaml/v3"
 )
+
+const (
+	// largestFile is far above any manifest: the API server takes no object of more than 3 MiB.
+	largestFile = 32 << 20
+	// mostValues bounds the memory, since the parser keeps 150 bytes for a key or a value that may take two in the file.
+	mostValues = 1_500_000
+)
+
+// checkSize counts the marks that can begin a value, without parsing.
+func checkSize(content []byte) error {
+	if len(content) > largestFile {
+		return fmt.Errorf("it is larger than %d MiB", largestFile>>20)
+	}
+	count := 0
+	for i, c := range content {
+		if c == ',' || c == '[' || c == '{' || (c == ':' || c == '-' || c == '?') && (i+1 == len(content) || content[i+1] <= ' ') {
+			count++
+		}
+	}
+	if count > mostValues {
+		return fmt.Errorf("it has more than the limit of %.1f million values: check it in parts", mostValues/1e6)
+	}
+	return nil
+}
+
+// divideLargeMaps rewrites a large map as a merge of small ones. The decoder compares each of a map's keys with every other.
+func divideLargeMaps(node *yaml.Node) {
+	const most = 2 * 128
+	for _, child := range node.Content {
+		divideLargeMaps(child)
+	}
+	if node.Kind == yaml.MappingNode && len(node.Content) > most {
+		parts := &yaml.Node{Kind: yaml.SequenceNode}
+		for part := range slices.Chunk(node.Content, most) {
+			parts.Content = append(parts.Content, &yaml.Node{Kind: yaml.MappingNode, Content: part})
+		}
+		node.Content = []*yaml.Node{{Kind: yaml.ScalarNode, Tag: "!!merge", Value: "<<"}, parts}
+	}
+}
 
 // documents returns a function that gives a file's next document, and io.EOF after the last. The YAML parser refuses
 // some valid JSON, such as the escape \/. So JSON is parsed as JSON, and its nodes have no line numbers.

@@ -16,6 +16,7 @@ import (
 
 // prerequisite is a GrantPolicy, Namespace, ResourceQuota or Secret, with the fields that decide whether fiberd will make homes.
 type prerequisite struct {
+	file     string
 	Kind     string
 	Metadata struct {
 		Name, Namespace string
@@ -30,8 +31,8 @@ type prerequisite struct {
 }
 
 // notePrerequisite keeps a manifest if it is of one of those kinds.
-func (s *Set) notePrerequisite(group, kind string, node *yaml.Node) {
-	var p prerequisite
+func (s *Set) notePrerequisite(file, group, kind string, node *yaml.Node) {
+	p := prerequisite{file: file}
 	wanted := group == "fiberd.io" && kind == "GrantPolicy" || group == "v1" && (kind == "Namespace" || kind == "ResourceQuota" || kind == "Secret")
 	// A manifest that cannot be read says nothing. But in a policy, a value that is no list counts as an empty list.
 	if wanted && (node.Decode(&p) == nil || kind == "GrantPolicy") {
@@ -40,11 +41,12 @@ func (s *Set) notePrerequisite(group, kind string, node *yaml.Node) {
 }
 
 // missing returns what a fiber Revision in a namespace lacks. Config is nil if the manifests have no usable config-fibers.
-func (s *Set) missing(namespace string, f settings.Fibers, config *homeconfig.Config) []string {
+func (s *Set) missing(file, namespace string, f settings.Fibers, config *homeconfig.Config) []string {
 	size, lacksSealKey := f.HomeSize(), false
 	setup := checklist.Setup{Template: f.Template, Homes: (f.Max + size - 1) / size, Config: config}
 	for _, p := range s.prerequisites {
 		switch m := p.Metadata; {
+		case nearness(file, p.file) < 0:
 		case p.Kind == "GrantPolicy" && m.Name == fiberd.PolicyName:
 			setup.Policy = &p.Spec.Policy
 		case p.Kind == "Namespace" && m.Name == namespace:

@@ -1,12 +1,14 @@
 package manifest
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
+	"knative.dev/pkg/kmap"
 	"knative.dev/serving/pkg/apis/autoscaling"
 
 	"github.com/headroom/headroom/pkg/apis/settings"
@@ -16,6 +18,15 @@ const inferenceService = "InferenceService"
 
 // componentNames are the parts of an InferenceService. KServe makes a Knative Service of each.
 var componentNames = []string{"predictor", "transformer", "explainer"}
+
+// writtenByKServe are the annotations that KServe makes of a component's fields. They win over any spelling of the user's.
+var writtenByKServe = []struct {
+	keys             kmap.KeyPriority
+	field, otherwise string
+}{
+	{autoscaling.MinScaleAnnotation, "minReplicas", "1"}, {autoscaling.MaxScaleAnnotation, "maxReplicas", ""},
+	{autoscaling.TargetAnnotation, "scaleTarget", ""}, {autoscaling.MetricAnnotation, "scaleMetric", ""},
+}
 
 // readInferenceService gives the object a template for each component: the object's annotations with the component's on top.
 func (o *object) readInferenceService(own values, node *yaml.Node) error {
@@ -36,21 +47,29 @@ func (o *object) readInferenceService(own values, node *yaml.Node) error {
 		if !present && name != "predictor" {
 			continue
 		}
-		var component struct {
-			Annotations values
-			MinReplicas yaml.Node `yaml:"minReplicas"`
-			MaxReplicas yaml.Node `yaml:"maxReplicas"`
-		}
-		if err := node.Decode(&component); err != nil {
+		var component values
+		var of struct{ Annotations values }
+		if err := cmp.Or(node.Decode(&component), node.Decode(&of)); err != nil {
 			return err
 		}
-		template := values{autoscaling.MinScaleAnnotationKey: {Kind: yaml.ScalarNode, Tag: "!!str", Value: "1"}}
+		template := values{}
 		maps.Copy(template, own)
-		maps.Copy(template, component.Annotations)
-		for key, count := range map[string]yaml.Node{autoscaling.MinScaleAnnotationKey: component.MinReplicas, autoscaling.MaxScaleAnnotationKey: component.MaxReplicas} {
-			if count = resolve(count); count.Kind == yaml.ScalarNode && count.ShortTag() != "!!null" {
-				template[key] = yaml.Node{Kind: yaml.ScalarNode, Tag: "!!str", Value: count.Value, Line: count.Line}
+		maps.Copy(template, of.Annotations)
+		for _, written := range writtenByKServe {
+			value := resolve(component[written.field])
+			if value.Kind != yaml.ScalarNode || value.ShortTag() == "!!null" || written.field == "maxReplicas" && value.Value == "0" {
+				if value = (yaml.Node{Value: written.otherwise}); value.Value == "" {
+					continue
+				}
 			}
+			for _, key := range written.keys {
+				if given, set := template[key]; set && resolve(given).Value != value.Value {
+					o.flaws = append(o.flaws, flaw{given.Line, fmt.Sprintf("%s has no effect, since KServe sets %s to %.40q: set the %s's %s",
+						key, strings.TrimPrefix(written.keys.Key(), settings.Prefix), value.Value, name, written.field)})
+				}
+				delete(template, key)
+			}
+			template[written.keys.Key()] = yaml.Node{Kind: yaml.ScalarNode, Tag: "!!str", Value: value.Value, Line: value.Line}
 		}
 		o.templates = append(o.templates, template)
 		for key, value := range template {

@@ -2,21 +2,22 @@
 package manifest
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"io"
 	"maps"
+	"path/filepath"
 	"slices"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 
 	"github.com/headroom/headroom/internal/kube"
 	"github.com/headroom/headroom/pkg/apis/settings"
 )
-
-// largestFile is far above any manifest: the API server takes no object of more than 3 MiB.
-const largestFile = 32 << 20
 
 // Problem is one finding. Line is 0 where it concerns the whole file. Its JSON is a format to keep.
 type Problem struct {
@@ -38,7 +39,9 @@ type Set struct {
 	objects       []object
 	prerequisites []prerequisite
 	problems      []Problem
-	skipped       int
+	// patches are the files that a kustomization lays over other manifests.
+	patches map[string]bool
+	skipped int
 }
 
 // object is a manifest of a kind that is checked. Its values stay nodes, which know their lines and types.
@@ -77,7 +80,7 @@ var errNoObject = errors.New("this is no Kubernetes object, which has apiVersion
 // Checked returns how many objects of the checked kinds were read.
 func (s *Set) Checked() int { return len(s.objects) }
 
-// Skipped returns how many objects of other kinds were read.
+// Skipped returns how many objects of other kinds were read, and how many files in a folder are no manifests.
 func (s *Set) Skipped() int { return s.skipped }
 
 // Fail notes a file that cannot be read.
@@ -88,28 +91,80 @@ func (s *Set) Fail(file string, err error) {
 // Read adds a file of YAML or JSON documents. A file that the user has named must hold manifests.
 // One that was only found in a folder may hold anything else, which is skipped.
 func (s *Set) Read(file string, r io.Reader, named bool) {
-	content, err := io.ReadAll(io.LimitReader(r, largestFile+1))
-	if err == nil && len(content) > largestFile {
-		err = fmt.Errorf("it is larger than %d MiB", largestFile>>20)
+	content, err := io.ReadAll(io.LimitReader(transform.NewReader(r, unicode.BOMOverride(transform.Nop)), largestFile+1))
+	has := func(text string) bool { return bytes.Contains(content, []byte(text)) }
+	if err != nil {
+		s.Fail(file, err)
+		return
 	}
-	empty := true
-	for next := documents(content); err == nil; {
-		var document *yaml.Node
-		if document, err = next(); err != nil || document.ShortTag() == "!!null" {
+	if base := filepath.Base(file); strings.EqualFold(strings.TrimSuffix(base, filepath.Ext(base)), "kustomization") {
+		s.notePatches(file, content)
+	}
+	before := *s
+	// A chart's template may pass for YAML, but its values are not the ones that will be applied.
+	inChart := has("{{") && slices.Contains(folders(file), "templates")
+	if named || !inChart {
+		err = s.addAll(file, content, named)
+	}
+	switch {
+	case !named && (inChart || err != nil && (has("{{") || !has("apiVersion"))):
+		*s = before
+		s.skipped++
+	case err != nil && has("{{"):
+		s.Fail(file, fmt.Errorf("%w; if it is a template, check what helm template makes of it", err))
+	case err != nil:
+		s.Fail(file, err)
+	}
+}
+
+// addAll returns what keeps it from reading on.
+func (s *Set) addAll(file string, content []byte, named bool) error {
+	if err := checkSize(content); err != nil {
+		return err
+	}
+	for next, empty := documents(content), true; ; {
+		document, err := next()
+		switch {
+		case errors.Is(err, io.EOF) && empty && named:
+			return errors.New("it has no manifest") // Most likely the command that was to fill a pipe has failed.
+		case errors.Is(err, io.EOF):
+			return nil
+		case err != nil:
+			return err
+		case document.ShortTag() == "!!null":
 			continue
 		}
 		empty = false
+		divideLargeMaps(document)
 		if err := s.add(file, document, true); errors.Is(err, errNoObject) && !named {
 			s.skipped++
 		} else if err != nil {
 			s.Fail(file, err)
 		}
 	}
-	if !errors.Is(err, io.EOF) {
-		s.Fail(file, err)
-	} else if empty && named {
-		// Most likely the command that was to fill a pipe has failed.
-		s.Fail(file, errors.New("it has no manifest"))
+}
+
+// notePatches takes a kustomization. What is wrong with that is for Kustomize to say.
+func (s *Set) notePatches(file string, content []byte) {
+	var k struct {
+		Patches []struct{ Path string }
+		Merged  []string `yaml:"patchesStrategicMerge"`
+	}
+	if checkSize(content) != nil {
+		return
+	}
+	if document, err := documents(content)(); err == nil {
+		divideLargeMaps(document)
+		_ = document.Decode(&k)
+	}
+	for _, patch := range k.Patches {
+		k.Merged = append(k.Merged, patch.Path)
+	}
+	if s.patches == nil {
+		s.patches = map[string]bool{}
+	}
+	for _, path := range k.Merged {
+		s.patches[filepath.Join(filepath.Dir(file), path)] = true
 	}
 }
 
@@ -125,7 +180,7 @@ func (s *Set) add(file string, node *yaml.Node, outermost bool) error {
 		}
 	}
 	group, _, _ := strings.Cut(header.APIVersion, "/")
-	s.notePrerequisite(group, header.Kind, node)
+	s.notePrerequisite(file, group, header.Kind, node)
 	switch kind := header.Kind; {
 	case kind == "" || group == "":
 		return fmt.Errorf("line %d: %w", max(node.Line, 1), errNoObject)

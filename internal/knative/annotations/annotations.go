@@ -2,17 +2,18 @@
 package annotations
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
 	"slices"
 	"strings"
 
-	"github.com/agnivade/levenshtein"
 	"knative.dev/serving/pkg/apis/autoscaling"
 	asconfig "knative.dev/serving/pkg/autoscaler/config"
 	"knative.dev/serving/pkg/autoscaler/config/autoscalerconfig"
 
+	"github.com/headroom/headroom/internal/base/words"
 	"github.com/headroom/headroom/internal/knative/state"
 	"github.com/headroom/headroom/pkg/apis/settings"
 )
@@ -24,6 +25,31 @@ var knativeKeys = slices.Concat[[]string](
 	autoscaling.ScaleToZeroPodRetentionPeriodAnnotation, autoscaling.TargetAnnotation, autoscaling.TargetBurstCapacityAnnotation,
 	autoscaling.TargetUtilizationPercentageAnnotation, autoscaling.WindowAnnotation,
 )
+
+// knativeConfigKeys are those of config-autoscaler.
+var knativeConfigKeys = strings.Fields(`pod-autoscaler-class enable-scale-to-zero allow-zero-initial-scale max-scale-up-rate max-scale-down-rate
+	container-concurrency-target-percentage container-concurrency-target-default requests-per-second-target-default target-burst-capacity
+	panic-window-percentage activator-capacity panic-threshold-percentage initial-scale min-scale max-scale max-scale-limit stable-window
+	scale-down-delay scale-to-zero-grace-period scale-to-zero-pod-retention-period`)
+
+// configKeyFor has the keys of config-autoscaler whose annotations are named otherwise.
+var configKeyFor = map[string]string{
+	"window": "stable-window", "class": "pod-autoscaler-class", "target": "container-concurrency-target-default",
+	"target-utilization-percentage": "container-concurrency-target-percentage",
+}
+
+// didYouMean returns the end of a message that names the known key nearest to an unknown one, or "" if none is near.
+func didYouMean(key string, known []string) string {
+	if meant := words.Nearest(key, known); meant != "" {
+		return ": did you mean " + meant + "?"
+	}
+	return ""
+}
+
+// class returns that of the autoscaler which scales a Revision.
+func (c Cluster) class(annotations map[string]string) string {
+	return cmp.Or(autoscaling.ClassAnnotation.Value(annotations), c.knative.PodAutoscalerClass)
+}
 
 // Cluster is the config-autoscaler that annotations are checked against.
 type Cluster struct {
@@ -67,6 +93,17 @@ func unapplied(problems []settings.Problem) []settings.Problem {
 // CheckConfigMap returns what is wrong with the data of config-autoscaler. Knative tells only of its first problem, and of no key.
 func CheckConfigMap(data map[string]string) []settings.Problem {
 	_, problems := settings.FromConfigMap(data)
+	reported := map[string]bool{}
+	for _, problem := range problems {
+		reported[problem.Key] = true
+	}
+	for _, key := range slices.Sorted(maps.Keys(data)) {
+		if name := strings.TrimPrefix(key, settings.Prefix); !reported[key] && !settings.Known(key) && !slices.Contains(knativeConfigKeys, key) {
+			if hint := didYouMean(cmp.Or(configKeyFor[name], name), knativeConfigKeys); hint != "" {
+				problems = append(problems, settings.Problem{Key: key, Message: fmt.Sprintf("%.120q is no key of Knative or Headroom%s", key, hint)})
+			}
+		}
+	}
 	if _, err := asconfig.NewConfigFromMap(data); err != nil {
 		problems = append(problems, settings.Problem{Message: strings.Join(strings.Fields(err.Error()), " ")})
 	}
@@ -100,13 +137,10 @@ func (c Cluster) Check(a settings.Annotations) []settings.Problem {
 		if !ours || settings.Known(name) || slices.Contains(knativeKeys, key) || reported[key] {
 			continue
 		}
-		message := fmt.Sprintf("%.120q is no annotation of Knative or Headroom", key)
-		if i := slices.IndexFunc(knativeKeys, func(known string) bool {
-			return len(key) < 2*len(known) && levenshtein.ComputeDistance(strings.ToLower(key), known) <= 2
-		}); i >= 0 {
-			message += ": did you mean " + knativeKeys[i] + "?"
+		// Another autoscaler has annotations of its own under this prefix, as KEDA's has.
+		if hint := didYouMean(key, knativeKeys); hint != "" || c.class(annotations) == autoscaling.KPA {
+			problems = append(problems, settings.Problem{Key: key, Message: fmt.Sprintf("%.120q is no annotation of Knative or Headroom%s", key, hint)})
 		}
-		problems = append(problems, settings.Problem{Key: key, Message: message})
 	}
 	if err := autoscaling.ValidateAnnotations(context.Background(), c.knative, annotations); err != nil {
 		for _, one := range err.WrappedErrors() {

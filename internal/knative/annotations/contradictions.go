@@ -28,7 +28,7 @@ func (c Cluster) Contradictions(a settings.Annotations) (problems []settings.Pro
 			problems = append(problems, settings.Problem{Key: prefix + name, Message: fmt.Sprintf("%s: %.80q: ", prefix+name, origin.Value) + fmt.Sprintf(format, args...)})
 		}
 	}
-	if class := autoscaling.ClassAnnotation.Value(a.Revision); class == autoscaling.HPA {
+	if class := c.class(a.Revision); class != autoscaling.KPA {
 		for _, name := range slices.Sorted(maps.Keys(origins)) {
 			if name != "scaler-mode" {
 				report(name, "Headroom leaves the class %s alone", class)

@@ -1,9 +1,12 @@
 package settings
 
 import (
+	"slices"
 	"strings"
 
 	"github.com/agnivade/levenshtein"
+
+	"github.com/headroom/headroom/internal/base/words"
 )
 
 var separators = strings.NewReplacer("-", "", "_", "", ".", "", " ", "")
@@ -24,15 +27,8 @@ func nearest(key, prefix string, candidates ...string) string {
 	if !ours || len(name) > longestName {
 		return ""
 	}
-	name = separators.Replace(name)
-	meant, fewest := "", mostEdits+1
-	for _, candidate := range candidates {
-		if prefix != Prefix && revisionOnly(candidate) {
-			continue
-		}
-		if edits := levenshtein.ComputeDistance(name, separators.Replace(candidate)); edits < fewest {
-			meant, fewest = candidate, edits
-		}
+	if prefix != Prefix {
+		candidates = slices.DeleteFunc(slices.Clone(candidates), revisionOnly)
 	}
-	return meant
+	return words.Nearest(name, candidates)
 }
