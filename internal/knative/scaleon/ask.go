@@ -8,10 +8,10 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"math"
 	"net"
 	"net/http"
 	"net/url"
+	"regexp"
 	"strconv"
 	"sync"
 	"syscall"
@@ -38,11 +38,14 @@ var transport = &http.Transport{
 	MaxIdleConnsPerHost: 1, IdleConnTimeout: 2 * period, DisableCompression: true, MaxResponseHeaderBytes: longestHeader,
 }
 
+// metricsPath is the only kind of text from a pod that an error repeats.
+var metricsPath = regexp.MustCompile(`^[\w.~/-]{0,60}(metrics|prometheus)[\w.~/-]{0,60}$`)
+
 var errFormat = errors.New("the answer is not in Prometheus' text format")
 
 var buffers = sync.Pool{New: func() any { return new([longestLine]byte) }}
 
-// answer is one gauge of one pod. Its error is shown to the tenant, and so repeats nothing of what was sent.
+// answer is one gauge of one pod. Its error is shown to the tenant, and so does not repeat what was sent.
 type answer struct {
 	number float64
 	err    error
@@ -62,7 +65,7 @@ func ask(ctx context.Context, open scrape.OpenMetrics, pod *corev1.Pod, endpoint
 	answers := make([]answer, len(wanted))
 	for i, gauge := range wanted {
 		if answers[i].err = err; err == nil {
-			answers[i].number, answers[i].err = sum(families[gauge.Name])
+			answers[i].number, answers[i].err = valueOf(gauge, families[gauge.Name])
 		}
 		if answers[i].err != nil {
 			answers[i].err = fmt.Errorf("at :%d%s, %w", endpoint.Port, endpoint.Path, answers[i].err)
@@ -94,6 +97,9 @@ func openOverHTTP(ctx context.Context, pod *corev1.Pod, endpoint settings.Endpoi
 		return nil, errors.New("no answer in HTTP came")
 	case response.StatusCode != http.StatusOK:
 		_ = response.Body.Close()
+		if to, err := response.Location(); err == nil && to.Host == address.Host && metricsPath.MatchString(to.Path) {
+			return nil, fmt.Errorf("it redirects to %s, which is not followed: set scale-on-endpoint to :%d%[1]s", to.Path, endpoint.Port)
+		}
 		return nil, fmt.Errorf("the answer has the status %d", response.StatusCode)
 	}
 	return response.Body, nil
@@ -150,21 +156,4 @@ func concerns(line []byte, wanted []settings.Gauge) bool {
 		}
 	}
 	return false
-}
-
-// sum adds up a gauge's series, as of a pod with several engines.
-func sum(family *dto.MetricFamily) (total float64, err error) {
-	if family == nil {
-		return 0, errors.New("there is no such gauge")
-	}
-	if kind := family.GetType(); kind != dto.MetricType_GAUGE && kind != dto.MetricType_UNTYPED {
-		return 0, fmt.Errorf("its type is %v, not GAUGE", kind)
-	}
-	for _, series := range family.GetMetric() {
-		number := series.GetGauge().GetValue() + series.GetUntyped().GetValue()
-		if total += number; !(number >= 0 && total <= math.MaxInt64) {
-			return 0, errors.New("its value is negative, vast or no number")
-		}
-	}
-	return total, nil
 }

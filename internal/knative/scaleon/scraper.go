@@ -75,7 +75,7 @@ func (s *Scraper) Read(pods []*corev1.Pod, floors settings.Floors, now time.Time
 	defer s.mu.Unlock()
 	for n, pod := range pods {
 		t := s.targets[pod.UID]
-		if t == nil || t.endpoint != floors.Endpoint || !slices.EqualFunc(t.gauges, wanted, sameName) {
+		if t == nil || t.endpoint != floors.Endpoint || !slices.EqualFunc(t.gauges, wanted, sameSeries) {
 			t = &target{gauges: wanted, endpoint: floors.Endpoint}
 			s.targets[pod.UID] = t
 			go s.follow(pod.UID, t, phase(pod, n))
@@ -97,7 +97,9 @@ func (s *Scraper) Read(pods []*corev1.Pod, floors settings.Floors, now time.Time
 	return all
 }
 
-func sameName(a, b settings.Gauge) bool { return a.Name == b.Name }
+func sameSeries(a, b settings.Gauge) bool {
+	return a.Name == b.Name && slices.Equal(a.Labels, b.Labels) && (a.Target == b.Target || a.IsShare() == b.IsShare())
+}
 
 func (s *Scraper) follow(uid types.UID, t *target, phase time.Duration) {
 	untilNext := func() time.Duration { return time.Until(time.Now().Add(-phase).Truncate(period).Add(period + phase)) }

@@ -80,6 +80,9 @@ func TestAnswers(t *testing.T) {
 			}
 			http.Redirect(w, r, "/secret", http.StatusFound)
 		}, "the status 302"},
+		"a redirect to a folder": {func(w http.ResponseWriter, r *http.Request) {
+			http.Redirect(w, r, "/metrics/?secret", http.StatusTemporaryRedirect)
+		}, "redirects to /metrics/, which"},
 		"cut short": {func(w http.ResponseWriter, _ *http.Request) {
 			w.Header().Set("Content-Length", "1000")
 			_, _ = io.WriteString(w, name+" 1")
@@ -88,6 +91,35 @@ func TestAnswers(t *testing.T) {
 		a := ask(t.Context(), openOverHTTP, podOf(t, c.handler), settings.Endpoint{}, queue)[0]
 		if got := fmt.Sprint(a.number, a.err); !strings.Contains(got, c.want) || strings.Contains(got, "secret") {
 			t.Errorf("%s: got %q, want %q", title, got, c.want)
+		}
+	}
+}
+
+func TestNothingCountsTwice(t *testing.T) {
+	const engines = `vllm:kv_cache_usage_perc{engine="0"} 0.5
+vllm:kv_cache_usage_perc{engine="1"} 1
+sglang:token_usage{dp_rank="0"} 0.25
+sglang:token_usage{dp_rank="1"} 0.75
+queue{dp_rank="0",tp_rank="0",priority=""} 5
+queue{dp_rank="0",tp_rank="0",priority="1"} 2
+queue{dp_rank="0",tp_rank="0",priority="2"} 3
+queue{dp_rank="0",tp_rank="1",priority=""} 5
+queue{dp_rank="1",tp_rank="2",priority=""} 1
+queue{dp_rank="1",tp_rank="2",priority="1"} 1
+running{model="a",adapter=""} 1
+running{model="b",adapter="x, {y}"} 2
+`
+	pod := podOf(t, func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, engines) })
+	for text, want := range map[string]string{
+		"vllm:kv_cache_usage_perc=0.8": "0.75 <nil>", "sglang:token_usage=0.8": "0.5 <nil>", "queue=4": "6 <nil>", "queue=0.5": "6 <nil>", "running=4": "3 <nil>",
+		`queue{priority="1"}=4`: "3 <nil>", `queue{ priority != "", dp_rank="0" } = 4, running=1`: "5 <nil>", `running{adapter="x, {y}"}=4`: "2 <nil>", `queue{priority="9"}=4`: "no series has",
+	} {
+		s, problems := settings.FromConfigMap(map[string]string{"scale-on": text})
+		if problems != nil {
+			t.Fatal(problems)
+		}
+		if a := ask(t.Context(), openOverHTTP, pod, settings.Endpoint{}, s.Floors.ScaleOn.Gauges)[0]; !strings.Contains(fmt.Sprint(a.number, a.err), want) {
+			t.Errorf("%s gives %v, want %s", text, a, want)
 		}
 	}
 }

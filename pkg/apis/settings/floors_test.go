@@ -25,8 +25,8 @@ func TestASchedule(t *testing.T) {
 }
 
 func TestGauges(t *testing.T) {
-	s, problems := parse(values{"scale-on-endpoint": ":8000"}, values{"scale-on": "vllm:num_requests_waiting = 4,\n vllm:kv_cache_usage_perc=0.8,"})
-	if got := fmt.Sprint(s.Floors.ScaleOn, s.Floors.Endpoint, problems); got != "&{[{vllm:num_requests_waiting 4} {vllm:kv_cache_usage_perc 0.8}]} {8000 } []" {
+	s, problems := parse(values{"scale-on-endpoint": ":8000"}, values{"scale-on": "vllm:num_requests_waiting = 4,\n vllm:kv_cache_usage_perc{a=\"1\", b!=\"\"}=0.8,"})
+	if got := fmt.Sprint(s.Floors.ScaleOn, s.Floors.ScaleOn.Gauges[0].Target, s.Floors.ScaleOn.Gauges[1].Target, s.Floors.Endpoint, problems); got != `&{[vllm:num_requests_waiting vllm:kv_cache_usage_perc{a="1",b!=""}]} 4 0.8 {8000 } []` {
 		t.Error(got)
 	}
 }
@@ -66,7 +66,7 @@ func TestABadFloorNamesItsCause(t *testing.T) {
 		},
 		"scale-on": {
 			"queue": "queue needs a target", "queue=0": "queue needs a target", "queue=NaN": "queue needs a target", "cache=80%": "cache needs a target",
-			`queue{a="b"}=1`: "without labels", "a=1, a=2": "a twice", "a=1,b=1,c=1,d=1,e=1,f=1,g=1,h=1,i=1": "limit of 8",
+			`queue{a=~"b"}=1`: "a selector has", `queue{a="b"=1`: "no metric's name", "a=1, a=2": "a twice", "a=1,b=1,c=1,d=1,e=1,f=1,g=1,h=1,i=1": "limit of 8",
 		},
 		"scale-on-endpoint": {
 			"example.com:80/metrics": "without a host", ":80@example.com/": "without a host", "/metrics?a=b": "a port, a path or both",

@@ -95,7 +95,7 @@ func (f *facts) readings() (readings []Reading) {
 	for i, measured := range f.Gauges {
 		gauge := f.Revision.Settings.Floors.ScaleOn.Gauges[i]
 		sum, _ := measured.Sum.Value()
-		readings = append(readings, Reading{gauge.Name, gauge.Target, sum, measured.Pods})
+		readings = append(readings, Reading{gauge.String(), gauge.Target, sum, measured.Pods})
 	}
 	return readings
 }
