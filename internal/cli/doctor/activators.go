@@ -50,7 +50,8 @@ func (e *exam) activators(ctx context.Context) error {
 			"If the mesh allows it, set enable-mesh-pod-addressability in "+config.Name+", and mesh-compatibility-mode to disabled")
 	case network.MeshCompatibilityMode == netconfig.MeshCompatibilityModeAuto:
 		e.find(Advice, "With mesh-compatibility-mode: auto, one slow probe can make an activator pick a Revision's pods at random", "If you have no mesh: "+
-			e.kubectl(`patch configmap config-network -p '{"data": {"mesh-compatibility-mode": "disabled"}}'`)+" && "+e.kubectl("rollout restart deployment/activator"))
+			e.kubectl(`patch configmap config-network -p '{"data": {"mesh-compatibility-mode": "disabled"}}'`)+" && "+e.kubectl("rollout restart deployment/activator")+
+			". With one, give probes longer than 300ms: "+e.kubectl("set env deployment/activator PROBE_TIMEOUT=2s"))
 	}
 	return nil
 }

@@ -69,6 +69,9 @@ func (e *exam) image(ctx context.Context) error {
 		switch {
 		case err == nil:
 			e.find(OK, pod.Name+" is Headroom: "+image, "")
+		case errors.Is(err, explain.ErrRefused) && (strings.Contains(image, "openshift-serverless") || strings.Contains(image, "openshift-knative")):
+			e.find(Problem, pod.Name+" is OpenShift Serverless', whose operator undoes kubectl set image and ignores the KnativeServing's registry.override: "+image,
+				"No supported way replaces it. Untried: set IMAGE_autoscaler__autoscaler under spec.config.env of the operator's Subscription")
 		case errors.Is(err, explain.ErrRefused):
 			e.find(Problem, pod.Name+" is not Headroom, or an older one: "+image,
 				e.kubectl("set image deployment/autoscaler autoscaler=IMAGE")+"; if that was undone, set it in git or in the Operator's KnativeServing. "+
