@@ -23,11 +23,14 @@ func servePrometheus(t *testing.T) string {
 	to := time.Now().Add(-10 * time.Minute)
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		number := func(name string) float64 { value, _ := strconv.ParseFloat(r.FormValue(name), 64); return value }
-		query, value := r.FormValue("query"), model.SampleValue(0.1)
-		if strings.Contains(query, "count_over_time") {
+		query, value := r.FormValue("query"), model.SampleValue(0.1*number("step"))
+		switch {
+		case strings.Contains(query, "count_over_time"):
 			value = 4
-		} else if strings.Contains(query, "_sum") {
-			value = 0.2
+		case strings.Contains(query, " unless "):
+			value = 0
+		case strings.Contains(query, "_sum"):
+			value *= 2
 		}
 		matrix := model.Matrix{}
 		for _, service := range []string{"app", "batch"} {

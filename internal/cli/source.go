@@ -23,7 +23,7 @@ type source struct {
 	paths                  []string
 	bundled, decimalMark   string
 	timeUnit, durationUnit string
-	where                  []string
+	where, headers         []string
 	multiply               int
 
 	server       prometheus.Server
@@ -32,7 +32,7 @@ type source struct {
 }
 
 // fileFlags have a meaning only for a file.
-var fileFlags = []string{"where", "group-by", "time-column", "duration-column", "count-column", "rate-column", "context-token-column", "generated-token-column", "time-unit", "duration-unit", "time-layout", "decimal-mark"}
+var fileFlags = []string{"group-by", "time-column", "duration-column", "count-column", "rate-column", "context-token-column", "generated-token-column", "time-unit", "duration-unit", "time-layout", "decimal-mark"}
 
 func (s *source) addFlags(command *cobra.Command) {
 	s.reading = trace.DefaultOptions()
@@ -46,7 +46,9 @@ func (s *source) addFlags(command *cobra.Command) {
 	f.StringVar(&s.until, "until", "", "when that ends, such as 2026-03-02T15:00:00Z (default now)")
 	f.StringVar(&s.server.TokenFile, "token-file", "", "a `FILE` with a bearer token for Prometheus")
 	f.StringVar(&s.server.CAFile, "ca-file", "", "a `FILE` with the certificate of the authority that signed Prometheus'")
-	f.StringArrayVar(&s.where, "where", nil, "keep only the rows with `FIELD=VALUE`, such as authority=app.example.com; may be repeated")
+	f.StringArrayVar(&s.headers, "header", nil, "a `NAME=VALUE` to send to Prometheus, such as X-Scope-OrgID=team; may be repeated")
+	f.StringVar(&s.server.ConfigFile, "http-config", "", "a `FILE` with an http_config of Prometheus, for other logins, client certificates or a proxy")
+	f.StringArrayVar(&s.where, "where", nil, "keep only the rows or series with `FIELD=VALUE`, such as authority=app.example.com or cluster=prod; may be repeated")
 	f.Func("group-by", "the `COLUMN` that names each row's Service, to replay them all as a pool", once(&s.reading.GroupBy, "only one column can name the Service"))
 	f.StringVar(&s.reading.TimeColumn, "time-column", "", "the column of arrivals (default time, timestamp, arrival or start_time)")
 	f.StringVar(&s.reading.DurationColumn, "duration-column", "", "the column of durations (default a service time, else duration or latency, else tokens)")
@@ -119,18 +121,16 @@ func (s *source) check(command *cobra.Command, args []string) error {
 	case s.decimalMark != "":
 		s.reading.DecimalMark = s.decimalMark[0]
 	}
-	s.reading.Where = map[string]string{}
-	for _, pair := range s.where {
-		field, value, ok := strings.Cut(pair, "=")
-		if _, again := s.reading.Where[field]; !ok || field == "" || again {
-			return fmt.Errorf("--where %q must be FIELD=VALUE, with each field once", pair)
-		}
-		s.reading.Where[field] = strings.TrimSpace(value)
+	var whereErr, headerErr error
+	s.reading.Where, whereErr = parsePairs("--where", s.where)
+	s.server.Headers, headerErr = parsePairs("--header", s.headers)
+	if s.query.Where = s.reading.Where; whereErr != nil || headerErr != nil {
+		return errors.Join(whereErr, headerErr)
 	}
 	if command.Flags().Changed("prometheus") {
 		return s.checkQuery(command, args)
 	}
-	for _, name := range []string{"namespace", "since", "until", "token-file", "ca-file"} {
+	for _, name := range []string{"namespace", "since", "until", "token-file", "ca-file", "header", "http-config"} {
 		if command.Flags().Changed(name) {
 			return fmt.Errorf("--%s needs --prometheus", name)
 		}
@@ -146,6 +146,19 @@ func (s *source) check(command *cobra.Command, args []string) error {
 		}
 	}
 	return nil
+}
+
+func parsePairs(flag string, pairs []string) (map[string]string, error) {
+	values := map[string]string{}
+	for _, pair := range pairs {
+		field, value, ok := strings.Cut(pair, "=")
+		if _, again := values[field]; !ok || field == "" || again {
+			name, _, _ := strings.Cut(field, ":") // The rest may be a secret.
+			return nil, fmt.Errorf("%s %q must be FIELD=VALUE, with each field once", flag, name)
+		}
+		values[field] = strings.TrimSpace(value)
+	}
+	return values, nil
 }
 
 func sameFile(a, b string) bool {

@@ -86,13 +86,35 @@ func requestMetrics() (all []series) {
 		scrapes(&all, name+suffix, model.LabelSet{"job": "joined"}, 0, amount)
 		scrapes(&all, name+suffix, of("long"), -48*time.Hour, amount)
 		scrapes(&all, name+suffix, of("long"), 0, amount)
+		for _, service := range []model.LabelValue{"collected", "neighbour"} {
+			scrapes(&all, name+suffix, model.LabelSet{"job": "collector", "exported_job": service}, 0, amount)
+		}
+		scrapes(&all, name+suffix, model.LabelSet{"job": "merger"}, 0, amount)
+		for _, cluster := range []model.LabelValue{"a", "b"} {
+			scrapes(&all, "kn_serving_invocation_duration"+suffix, mixed("twice", model.LabelSet{"cluster": cluster}), 0, amount)
+		}
+		// Each of these pods serves one job, and its series begins when that ends.
+		for pod := range 30 {
+			one := amount(simulator.Request{Duration: 200})
+			all = append(all, series{name + suffix, mixed("jobs", model.LabelSet{"instance": model.LabelValue(fmt.Sprint(pod))}), date(300 * float64(pod)), slices.Repeat([]float64{one}, 12)})
+		}
 		scrapes(&all, "revision_app_request_latencies"+suffix, model.LabelSet{"namespace_name": "shop", "service_name": "old"}, 0,
 			func(r simulator.Request) float64 {
 				return amount(r) * map[string]float64{"_count": 1, "_sum": 1000}[suffix]
 			})
 	}
 	scrapes(&all, "target_info", of("joined"), 0, func(simulator.Request) float64 { return 0 })
+	for _, target := range []model.LabelSet{
+		mixed("collected", model.LabelSet{"job": "collector", "exported_job": "collected"}), mixed("neighbour", model.LabelSet{"job": "collector", "exported_job": "neighbour"}),
+		mixed("merged", model.LabelSet{"job": "merger"}), mixed("also merged", model.LabelSet{"job": "merger"}),
+	} {
+		scrapes(&all, "target_info", target, 0, func(simulator.Request) float64 { return 0 })
+	}
 	return all
+}
+
+func mixed(service model.LabelValue, more model.LabelSet) model.LabelSet {
+	return of(service).Merge(model.LabelSet{"k8s_namespace_name": "mixed"}).Merge(more)
 }
 
 func of(service model.LabelValue) model.LabelSet {
@@ -174,13 +196,30 @@ func TestSimulate(t *testing.T) {
 		}
 	})
 
+	t.Run("only the Service's requests count, and all of them", func(t *testing.T) {
+		for want, args := range map[int][]string{
+			len(load()): {"collected", "-n", "mixed"}, 2 * len(load()): {"twice", "-n", "mixed"}, len(load()) + 1: {"twice", "-n", "mixed", "--where", "cluster=a"}, 30: {"jobs", "-n", "mixed"},
+		} {
+			if r, err := simulate(from(address, args[0], "4h", args[1:]...)...); err != nil || math.Abs(float64(r.Requests)/float64(want)-1) > 0.01 {
+				t.Errorf("%v gives %v: %v, want %d requests", args, err, r.Trace, want)
+			}
+		}
+		if r, err := simulate(from(address, "merged", "4h", "-n", "mixed")...); !strings.Contains(fmt.Sprint(err), "an instance for each pod") {
+			t.Errorf("Series that may be another's give %v: %v", err, r.Trace)
+		}
+	})
+
 	t.Run("a token and a CA", func(t *testing.T) {
 		proxy := httputil.NewSingleHostReverseProxy(kit.Must(url.Parse(address)))
 		gate := httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			switch {
 			case strings.HasPrefix(r.URL.Path, "/moved"):
 				http.Redirect(w, r, address, http.StatusFound)
-			case r.Header.Get("Authorization") != "Bearer secret":
+			case strings.HasPrefix(r.URL.Path, "/thanos"):
+				_, _ = w.Write([]byte(`{"status": "success", "warnings": ["a store is down"], "data": {"resultType": "matrix", "result": []}}`))
+			case strings.HasPrefix(r.URL.Path, "/victoria"):
+				_, _ = w.Write([]byte(`{"status": "success", "isPartial": true, "data": {"resultType": "matrix", "result": []}}`))
+			case r.Header.Get("X-Scope-OrgID") != "team" && r.Header.Get("Authorization") != "Bearer secret":
 				w.WriteHeader(http.StatusUnauthorized)
 			default:
 				proxy.ServeHTTP(w, r)
@@ -189,14 +228,22 @@ func TestSimulate(t *testing.T) {
 		defer gate.Close()
 		ca := "--ca-file=" + write(t, "ca.pem", string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: gate.Certificate().Raw})))
 		token := "--token-file=" + write(t, "token", "secret\n")
+		config := "--http-config=" + write(t, "http.yaml", "http_headers: {X-Scope-OrgID: {values: [team]}}")
+		for _, tenant := range []string{config, "--header=X-Scope-OrgID=team"} {
+			if _, err := simulate(from(gate.URL, "direct", "1h", ca, tenant)...); err != nil {
+				t.Errorf("%s gives %v", tenant, err)
+			}
+		}
 		for want, args := range map[string][]string{
-			"no Service in lab":          {"--prometheus", address, "-n", "lab"},
-			"<nil>":                      from(gate.URL, "direct", "1h", ca, token),
-			"--ca-file names":            from(gate.URL, "direct", "1h", token),
-			"--token-file gives":         from(gate.URL, "direct", "1h", ca),
-			"which is not followed":      from(gate.URL+"/moved", "direct", "1h", ca, token),
-			"without /api/v1":            from(address+"/api/v1", "direct", "1h"),
-			`service_name="a\"} or b{"}`: from(address, `a"} or b{`, "1h"),
+			`partial ["a store is down"]`: from(gate.URL+"/thanos", "direct", "1h", ca),
+			"partial []":                  from(gate.URL+"/victoria", "direct", "1h", ca),
+			"no Service in lab":           {"--prometheus", address, "-n", "lab"},
+			"<nil>":                       from(gate.URL, "direct", "1h", ca, token),
+			"--ca-file names":             from(gate.URL, "direct", "1h", token),
+			"--token-file gives":          from(gate.URL, "direct", "1h", ca),
+			"which is not followed":       from(gate.URL+"/moved", "direct", "1h", ca, token),
+			"without /api/v1":             from(address+"/api/v1", "direct", "1h"),
+			`service_name="a\"} or b{"}`:  from(address, `a"} or b{`, "1h"),
 			"came back empty:\n  max(count_over_time(kn_serving_invocation_duration_seconds_count{k8s_namespace_name=\"shop\",kn_service_name=\"absent\"}": from(address, "absent", "1h"),
 		} {
 			if _, err := simulate(args...); !strings.Contains(fmt.Sprint(err), want) {

@@ -3,20 +3,22 @@ package prometheus
 import (
 	"context"
 	"crypto/tls"
-	"crypto/x509"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"math"
 	"net/http"
 	"net/url"
 	"os"
+	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/prometheus/client_golang/api"
 	promv1 "github.com/prometheus/client_golang/api/prometheus/v1"
+	"github.com/prometheus/common/config"
 	"github.com/prometheus/common/model"
-	"k8s.io/client-go/transport"
 )
 
 const (
@@ -25,48 +27,84 @@ const (
 	queryTimeout   = 2 * time.Minute
 )
 
-// Server says how to reach a Prometheus. The files are optional.
-type Server struct{ URL, TokenFile, CAFile string }
+// Server says how to reach a Prometheus, or a store with its API. All but the URL is optional.
+type Server struct {
+	URL, TokenFile, CAFile string
+	// ConfigFile holds Prometheus' own http_config. The other fields overrule it.
+	ConfigFile string
+	// Headers are such as the X-Scope-OrgID that names a tenant.
+	Headers map[string]string
+}
 
 type client struct {
 	api      promv1.API
 	from, to time.Time
-	// warnings are the server's, such as that a store did not answer.
-	warnings []string
 }
 
 func (s Server) connect() (promv1.API, error) {
-	if address, err := url.Parse(s.URL); err != nil || address.Host == "" || address.Scheme != "http" && address.Scheme != "https" {
+	address, err := url.Parse(s.URL)
+	if err != nil || address.Host == "" || address.Scheme != "http" && address.Scheme != "https" {
 		return nil, errors.New("--prometheus must be a URL such as http://localhost:9090")
 	}
-	direct := http.DefaultTransport.(*http.Transport).Clone()
+	// Thanos and VictoriaMetrics would otherwise answer without the stores that are down.
+	parameters := address.Query()
+	parameters.Set("partial_response", "false")
+	parameters.Set("deny_partial_response", "1")
+	address.RawQuery = parameters.Encode()
+
+	settings := &config.HTTPClientConfig{ProxyConfig: config.ProxyConfig{ProxyFromEnvironment: true}}
+	if s.ConfigFile != "" {
+		content, err := os.ReadFile(s.ConfigFile)
+		if err == nil {
+			settings, err = config.LoadHTTPConfig(string(content))
+		}
+		if err != nil {
+			return nil, fmt.Errorf("--http-config: %w", err)
+		}
+		settings.SetDirectory(filepath.Dir(s.ConfigFile))
+	}
 	if s.CAFile != "" {
-		pem, err := os.ReadFile(s.CAFile)
-		if err != nil {
-			return nil, fmt.Errorf("--ca-file: %w", err)
-		}
-		direct.TLSClientConfig = &tls.Config{RootCAs: x509.NewCertPool()}
-		if !direct.TLSClientConfig.RootCAs.AppendCertsFromPEM(pem) {
-			return nil, fmt.Errorf("--ca-file: %s has no certificate in PEM", s.CAFile)
-		}
+		settings.TLSConfig.CA, settings.TLSConfig.CAFile = "", s.CAFile
 	}
-	// A redirect would take the token to wherever it points.
-	client := &http.Client{Transport: direct, CheckRedirect: func(next *http.Request, _ []*http.Request) error {
-		return fmt.Errorf("it redirects to %s://%s%s, which is not followed: give Prometheus' own URL, and --token-file for a login", next.URL.Scheme, next.URL.Host, next.URL.Path)
-	}}
 	if s.TokenFile != "" {
-		content, err := os.ReadFile(s.TokenFile)
-		if err != nil {
-			return nil, fmt.Errorf("--token-file: %w", err)
-		}
-		token := strings.Fields(string(content))
-		if len(token) != 1 {
-			return nil, fmt.Errorf("--token-file: %s must hold one token and nothing else", s.TokenFile)
-		}
-		client.Transport = transport.NewBearerAuthRoundTripper(token[0], direct)
+		settings.Authorization = &config.Authorization{Type: "Bearer", CredentialsFile: s.TokenFile}
 	}
-	connection, err := api.NewClient(api.Config{Address: s.URL, Client: client})
-	return promv1.NewAPI(connection), err
+	for name, value := range s.Headers {
+		if settings.HTTPHeaders == nil {
+			settings.HTTPHeaders = &config.Headers{Headers: map[string]config.Header{}}
+		}
+		settings.HTTPHeaders.Headers[name] = config.Header{Values: []string{value}}
+	}
+	var client *http.Client
+	if err = settings.Validate(); err == nil {
+		client, err = config.NewClientFromConfig(*settings, "headroom")
+	}
+	if err != nil {
+		return nil, fmt.Errorf("--ca-file, --token-file, --header or --http-config: %w", err)
+	}
+	// A redirect would take the credentials to wherever it points.
+	client.CheckRedirect = func(next *http.Request, _ []*http.Request) error {
+		return fmt.Errorf("it redirects to %s://%s%s, which is not followed: give Prometheus' own URL, and --token-file for a login", next.URL.Scheme, next.URL.Host, next.URL.Path)
+	}
+	connection, err := api.NewClient(api.Config{Address: address.String(), Client: client})
+	return promv1.NewAPI(wholeAnswers{connection}), err
+}
+
+// wholeAnswers refuses an answer that a store has marked as partial. Its gaps would count as idle.
+type wholeAnswers struct{ api.Client }
+
+func (c wholeAnswers) Do(ctx context.Context, request *http.Request) (*http.Response, []byte, error) {
+	response, body, err := c.Client.Do(ctx, request)
+	var marks struct {
+		IsPartial bool
+		Warnings  []string
+	}
+	_ = json.Unmarshal(body, &marks) // The caller tells what else is wrong with it.
+	// Prometheus' remarks on a query begin so.
+	if marks.Warnings = slices.DeleteFunc(marks.Warnings, func(w string) bool { return strings.HasPrefix(w, "PromQL ") }); marks.IsPartial || len(marks.Warnings) > 0 {
+		err = fmt.Errorf("the answer is partial %.200q: try again when all stores answer, or with a shorter --since", marks.Warnings)
+	}
+	return response, body, err
 }
 
 // values returns the points of a query that has one series, by their time. It leaves out those that are negative, infinite or NaN.
@@ -93,16 +131,17 @@ func (c *client) values(ctx context.Context, query string, step time.Duration) (
 func (c *client) page(ctx context.Context, query string, page promv1.Range) (model.Matrix, error) {
 	ctx, cancel := context.WithTimeout(ctx, queryTimeout)
 	defer cancel()
-	value, warnings, err := c.api.QueryRange(ctx, query, page)
-	c.warnings = append(c.warnings, warnings...)
+	value, _, err := c.api.QueryRange(ctx, query, page)
 	refusal, unknownCA := new(promv1.Error), new(tls.CertificateVerificationError)
 	switch {
 	case errors.As(err, &unknownCA):
 		return nil, fmt.Errorf("%w; --ca-file names the authority to trust", err)
 	case errors.As(err, &refusal) && (strings.HasSuffix(refusal.Msg, ": 401") || strings.HasSuffix(refusal.Msg, ": 403")):
-		return nil, fmt.Errorf("%w; --token-file gives a bearer token that may read metrics", err)
+		return nil, fmt.Errorf("%w; --token-file gives a bearer token that may read metrics, and --header a tenant, as in X-Scope-OrgID=team", err)
 	case errors.As(err, &refusal) && (strings.HasSuffix(refusal.Msg, ": 404") || refusal.Type == promv1.ErrBadResponse):
 		return nil, fmt.Errorf("%w; is the URL that of Prometheus, without /api/v1 or /graph?", err)
+	case errors.As(err, &refusal) && refusal.Type == promv1.ErrBadData && strings.Contains(query, `"`+string(labelsWithDots.service)+`"`):
+		return nil, nil // A server that cannot parse a name with dots has none.
 	case err != nil:
 		return nil, err
 	}

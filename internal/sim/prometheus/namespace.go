@@ -17,7 +17,7 @@ import (
 
 // readNamespace reads each Service that has had requests.
 func (c *client) readNamespace(ctx context.Context, q Query) (*trace.Trace, error) {
-	names, err := c.services(ctx, q.Namespace)
+	names, err := c.services(ctx, q)
 	if err != nil {
 		return nil, err
 	}
@@ -53,7 +53,7 @@ func (c *client) readNamespace(ctx context.Context, q Query) (*trace.Trace, erro
 }
 
 // services returns the names that any of the histograms has in the namespace.
-func (c *client) services(ctx context.Context, namespace string) ([]string, error) {
+func (c *client) services(ctx context.Context, q Query) ([]string, error) {
 	// One query for all the time could load more samples than Prometheus allows.
 	step := min(time.Hour, c.to.Sub(c.from))
 	hours := promv1.Range{Start: c.to.Add(-(c.to.Sub(c.from) - 1).Truncate(step)), End: c.to, Step: step}
@@ -63,7 +63,8 @@ func (c *client) services(ctx context.Context, namespace string) ([]string, erro
 		if h.viaTarget {
 			metric = "target_info"
 		}
-		query := fmt.Sprintf(`count by (%s) (last_over_time(%s{%s=%q,%[1]s!=""}[%[5]v]))`, h.labels.service, metric, h.labels.namespace, namespace, model.Duration(step))
+		service := quoted(h.labels.service)
+		query := fmt.Sprintf(`count by (%s) (last_over_time(%s[%v]))`, service, q.series(metric, is(h.labels.namespace, q.Namespace), service+`!=""`), model.Duration(step))
 		if asked[query] {
 			continue
 		}
