@@ -15,6 +15,8 @@ const (
 	largestFile = 32 << 20
 	// mostValues bounds the memory, since the parser keeps 150 bytes for a key or a value that may take two in the file.
 	mostValues = 1_500_000
+	// mostKeys is more than fit into the 1 MiB of a ConfigMap.
+	mostKeys = 250_000
 )
 
 // checkSize counts the marks that can begin a value, without parsing.
@@ -35,10 +37,15 @@ func checkSize(content []byte) error {
 }
 
 // divideLargeMaps rewrites a large map as a merge of small ones. The decoder compares each of a map's keys with every other.
-func divideLargeMaps(node *yaml.Node) {
+func divideLargeMaps(node *yaml.Node) error {
 	const most = 2 * 128
+	if node.Kind == yaml.MappingNode && len(node.Content) > 2*mostKeys {
+		return fmt.Errorf("line %d: a map has more than the limit of %d keys", max(node.Line, 1), mostKeys)
+	}
 	for _, child := range node.Content {
-		divideLargeMaps(child)
+		if err := divideLargeMaps(child); err != nil {
+			return err
+		}
 	}
 	if node.Kind == yaml.MappingNode && len(node.Content) > most {
 		parts := &yaml.Node{Kind: yaml.SequenceNode}
@@ -47,6 +54,7 @@ func divideLargeMaps(node *yaml.Node) {
 		}
 		node.Content = []*yaml.Node{{Kind: yaml.ScalarNode, Tag: "!!merge", Value: "<<"}, parts}
 	}
+	return nil
 }
 
 // documents returns a function that gives a file's next document, and io.EOF after the last. The YAML parser refuses

@@ -75,6 +75,9 @@ type metadata struct {
 	Annotations, Labels values
 }
 
+// mostInList is how many of a List's items are named as unreadable.
+const mostInList = 10
+
 var errNoObject = errors.New("this is no Kubernetes object, which has apiVersion and kind")
 
 // Checked returns how many objects of the checked kinds were read.
@@ -135,7 +138,9 @@ func (s *Set) addAll(file string, content []byte, named bool) error {
 			continue
 		}
 		empty = false
-		divideLargeMaps(document)
+		if err := divideLargeMaps(document); err != nil {
+			return err
+		}
 		if err := s.add(file, document, true); errors.Is(err, errNoObject) && !named {
 			s.skipped++
 		} else if err != nil {
@@ -153,8 +158,7 @@ func (s *Set) notePatches(file string, content []byte) {
 	if checkSize(content) != nil {
 		return
 	}
-	if document, err := documents(content)(); err == nil {
-		divideLargeMaps(document)
+	if document, err := documents(content)(); err == nil && divideLargeMaps(document) == nil {
 		_ = document.Decode(&k)
 	}
 	for _, patch := range k.Patches {
@@ -187,7 +191,9 @@ func (s *Set) add(file string, node *yaml.Node, outermost bool) error {
 	case outermost && strings.HasSuffix(kind, "List") && header.Items.Kind == yaml.SequenceNode:
 		var errs []error
 		for _, item := range header.Items.Content {
-			errs = append(errs, s.add(file, item, false))
+			if err := s.add(file, item, false); err != nil && len(errs) < mostInList {
+				errs = append(errs, err)
+			}
 		}
 		return errors.Join(errs...)
 	case group == "serving.knative.dev" && annotationsPath[kind] != "", group == "v1" && kind == "ConfigMap",
