@@ -62,6 +62,7 @@ func TestWhatOtherProgramsWrite(t *testing.T) {
 		"tokens":                   {file(t, "tokens.csv"), DefaultOptions(), 2, 4, 1.88},
 		"tokens by name":           {"time,in,out,duration\n" + thrice("%d,1,2,9"), Options{ContextTokenColumn: "in", GeneratedTokenColumn: "out", GeneratedTokenCost: time.Second}, 3, 3, 2},
 		"a day beside its time":    {"date,time,duration\n2026-03-02,23:59:59,1\n2026-03-03,00:00:02,1", Options{}, 2, 3, 1},
+		"a total without a time":   {"app,time,duration\n" + thrice("a,%d,2") + "Total,,6", Options{}, 3, 3, 2},
 		"a total below the others": {"time,duration\n" + thrice("%d,2") + "Total,6", Options{}, 3, 3, 2},
 	} {
 		got, err := Read(strings.NewReader(c.text), c.Options)

@@ -1,6 +1,7 @@
 package trace
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -102,7 +103,8 @@ func (t *table) wanted(cell func(column) string) bool {
 	if !t.matches(c, cell) {
 		return false
 	}
-	if isTotal(strings.TrimSpace(cell(c.time))) || c.remark.found() && strings.HasPrefix(cell(c.remark), "Number of samples in transaction") {
+	// A spreadsheet's last row has the word in the place of its time, or in its first cell.
+	if isTotal(cmp.Or(strings.TrimSpace(cell(c.time)), strings.TrimSpace(cell(column{})))) || c.remark.found() && strings.HasPrefix(cell(c.remark), "Number of samples in transaction") {
 		t.leftOut.totals++
 		return false
 	}
