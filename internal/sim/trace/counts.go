@@ -200,7 +200,8 @@ func ratesToCounts(samples []Sample, source rand.Source) {
 	var total, changes, before float64
 	for i, s := range samples {
 		if i > 0 {
-			changes += math.Pow((s.Requests-before)*s.Length, 2)
+			change := (s.Requests - before) * s.Length
+			changes += change * change
 		}
 		before, samples[i].Requests = s.Requests, s.Requests*s.Length
 		total += samples[i].Requests
