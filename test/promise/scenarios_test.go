@@ -51,6 +51,16 @@ var named = map[string]Scenario{
 		Story:    []Event{at(10*second, Deploy{On: app}), at(minute, Split{On: app, Percent: map[int]int{1: 50, 2: 50}})},
 		Length:   2 * minute,
 	},
+	"one-queue gives way in an overload in which every request would time out": {
+		Cluster: Cluster{Activators: 2}, Length: 2 * minute,
+		Services: []Service{{Name: app, Load: Load{PerSecond: 5, Work: 2 * second}, Template: Template{
+			Startup: 10 * second, Timeout: 15 * second, Settings: Settings{"max-scale": "8", "one-queue": "true"},
+		}}},
+		Expect: func(t Trial) error {
+			h := t.Headroom.Services[app]
+			return faultIf(h.Failed() == len(h.Requests), "all %d requests fail", h.Failed())
+		},
+	},
 	"a tenant forges state while a neighbour wakes": {
 		Services: []Service{
 			{Name: "hostile/app", Hostile: true, From: second, Load: steady(1), Template: Template{Startup: second, Settings: Settings{"scale-buffer": "auto"}, Annotations: Forged[0]}},

@@ -46,7 +46,7 @@ func withoutKPA(f *facts, s size) []Limit {
 // keptWhileActivating tells of the pods that stay in spite of an answer of 0.
 func (f *facts) keptWhileActivating(r *Report) []Limit {
 	rev := &f.Revision
-	if r.Pods.Total > 0 || rev.Replicas < 2 || !rev.Activating || r.RemovesPods || r.Release.Last || r.RetryOver || rev.Initialized && !Mends(rev.Settings) {
+	if r.Pods.Total > 0 || rev.Replicas < 2 || !rev.Activating || r.RemovesPods || r.Release.Last || r.RetryOver {
 		return nil
 	}
 	return []Limit{{Effect: KnativeSets, Count: rev.Replicas, Kind: boundFirstPods, Reason: "Knative keeps them while it waits for them to get ready"}}

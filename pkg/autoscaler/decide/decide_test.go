@@ -213,3 +213,25 @@ func TestAWarningNamesWhatAKServeUserCanEdit(t *testing.T) {
 		t.Errorf("notices = %+v", d.Notices)
 	}
 }
+
+func TestChanceHoldsNoPodsBackForRequestsThatHang(t *testing.T) {
+	for hangs, want := range map[bool]int32{false: 100, true: 95} {
+		s := serving(100, nil)
+		s.Bunching, s.Hangs = 1, hangs
+		_, m := Decide(s, Memory{}, epoch)
+		s.measure(95, epoch.Add(time.Second))
+		if d, _ := Decide(s, m, epoch.Add(time.Second)); d.Pods.Total != want {
+			t.Errorf("hangs is %v: %+v, want %d pods", hangs, d.Pods, want)
+		}
+	}
+}
+
+func TestPodsThatKnativeKeepsAreExplainedWithAllTurnedOff(t *testing.T) {
+	s := serving(3, map[string]string{"inherit-scale": "false"})
+	s.Revision.Pods, s.Revision.Activating, s.Stock.Answered = Pods{}, true, true
+	s.measure(0, epoch)
+	d, _ := Decide(s, Memory{}, epoch)
+	if r := d.Within(ledger.Unlimited()); r.Pods.Total != 3 || r.Steering {
+		t.Errorf("%+v, steering is %v", r.Pods, r.Steering)
+	}
+}

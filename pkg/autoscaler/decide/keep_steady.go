@@ -33,6 +33,7 @@ func (m steadiness) apply(f *facts, s size) (limits []Limit, _ rule) {
 	case s.Total >= m.total:
 		m.neededAt = f.now
 	case m.demands.count() > s.Demand+s.Demand/2+2: // So large a fall is no chance.
+	case f.history.hung: // Its load is requests that wait for their timeout.
 	case f.holdsBack() && s.Demand > 0 && f.now.Sub(m.neededAt) < max(stabilization, f.Profile.Startup):
 		if demand := min(round.Up(f.withChance(s.replicas)/s.target), s.Demand+max(1, s.Demand/10)); demand > s.base() {
 			kept = min(f.totalFor(s.replicas, demand), m.total, f.present(s.replicas))

@@ -57,11 +57,9 @@ func (f *facts) wantsOneQueue() bool {
 	switch {
 	case !Mends(rev.Settings) || rev.Concurrency == 0 || spec.TargetBurstCapacity == 0 || rev.Settings.Queue == settings.Divided:
 		return false
-	case rev.Settings.Queue == settings.One:
-		return true
 	case f.history.timesOut:
 		return false // No pod is idle, and in one long queue every request would time out.
-	case f.storedProfile.Usual == 0:
+	case rev.Settings.Queue == settings.One || f.storedProfile.Usual == 0:
 		return true
 	}
 	// This goes by the target and the stored Profile, not by the present load, so that it does not go to and fro.

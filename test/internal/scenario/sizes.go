@@ -78,7 +78,7 @@ func (c comparison) offIsOff() error {
 			f := c.at(i+1, m.At)
 			least := max(f.count("min-scale"), c.at(i+1, m.At-c.patience()).count("min-scale"))
 			if m.Bound == "first pods" {
-				least = max(least, f.firstPods())
+				least = max(least, f.firstPods(), c.stock.Revisions[i].At(m.At).Asked) // Knative keeps them until they are ready.
 			}
 			if m.Moving || m.Total > max(m.Demand, least) && m.At >= 0 {
 				return fmt.Errorf("%s v%d has a size of Headroom's: %s%s", when(m.At), i+1, m.Reasons, m.excuse())
