@@ -127,6 +127,9 @@ func TestDoctorNamesEachFix(t *testing.T) {
 		`problem +image +autoscaler-1 is not Headroom, or an older one: ours…kubectl -n knative-serving set image`: {
 			port("8010", refused),
 		},
+		`problem +image +autoscaler-1 is OpenShift Serverless', whose operator undoes…No supported way`: {
+			port("8010", refused), edit("autoscaler", "image: ours", "image: example.com/openshift-serverless-1/autoscaler"),
+		},
 		`unchecked +image +You may not ask…pods/proxy`:   {port("8010", answer{err: forbidden})},
 		`unchecked +image .*timeout…reach its port 8010`: {port("8010", answer{err: errors.New("timeout")})},
 		`problem +image +No autoscaler runs…describe`:    {without("autoscaler")},
@@ -157,15 +160,15 @@ func TestDoctorNamesEachFix(t *testing.T) {
 		`problem +explain +The Role headroom-explain allows more…headroom.yaml`: {
 			edit("role", "rules:", "rules:\n- {apiGroups: [''], resources: [pods/proxy], verbs: [get]}"),
 		},
-		`problem +explain .* allows more…headroom.yaml`:                                {without("service"), edit("role", "resourceNames:", "#")},
-		`problem +metrics .*over TLS…METRICS_PROMETHEUS_TLS_CERT-`:                     {withVariable("METRICS_PROMETHEUS_TLS_CERT", "/tls.crt")},
-		`problem +activators +0 of 1 are ready…port 8080`:                              {edit("activator", "True", "False")},
-		`advice +activators +activator-1 is of Knative 1.21…Finish`:                    {edit("activator", "1.22.1", "1.21.2")},
-		`advice +activators +With mesh-compatibility-mode: auto…If you have no mesh`:   {edit("network", "mesh-compatibility-mode: disabled", "")},
-		`advice +activators +In a mesh…enable-mesh-pod-addressability`:                 {edit("network", "disabled", "enabled")},
-		`advice +metrics +Knative exports no metrics…"metrics-protocol": "prometheus"`: {edit("observability", "prometheus", "none")},
-		`advice +metrics .*does not answer…rollout restart`:                            {port("9090", answer{err: errors.New("refused")})},
-		`problem +metrics +autoscaler-1 has none of Headroom's…image`:                  {port("9090", answer{body: "kn_revision_pods_desired 1"})},
+		`problem +explain .* allows more…headroom.yaml`:                                 {without("service"), edit("role", "resourceNames:", "#")},
+		`problem +metrics .*over TLS…METRICS_PROMETHEUS_TLS_CERT-`:                      {withVariable("METRICS_PROMETHEUS_TLS_CERT", "/tls.crt")},
+		`problem +activators +0 of 1 are ready…port 8080`:                               {edit("activator", "True", "False")},
+		`advice +activators +activator-1 is of Knative 1.21…Finish`:                     {edit("activator", "1.22.1", "1.21.2")},
+		`advice +activators +With mesh-compatibility-mode: auto…no mesh.*PROBE_TIMEOUT`: {edit("network", "mesh-compatibility-mode: disabled", "")},
+		`advice +activators +In a mesh…enable-mesh-pod-addressability`:                  {edit("network", "disabled", "enabled")},
+		`advice +metrics +Knative exports no metrics…"metrics-protocol": "prometheus"`:  {edit("observability", "prometheus", "none")},
+		`advice +metrics .*does not answer…rollout restart`:                             {port("9090", answer{err: errors.New("refused")})},
+		`problem +metrics +autoscaler-1 has none of Headroom's…image`:                   {port("9090", answer{body: "kn_revision_pods_desired 1"})},
 	} {
 		i := healthy(t)
 		for _, harm := range harms {

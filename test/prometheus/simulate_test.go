@@ -16,6 +16,7 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -90,6 +91,8 @@ func requestMetrics() (all []series) {
 			scrapes(&all, name+suffix, model.LabelSet{"job": "collector", "exported_job": service}, 0, amount)
 		}
 		scrapes(&all, name+suffix, model.LabelSet{"job": "merger"}, 0, amount)
+		scrapes(&all, "kn_DOT_serving_DOT_invocation_DOT_duration"+suffix, dotted("direct"), 0, amount)
+		scrapes(&all, "kn_DOT_serving_DOT_invocation_DOT_duration"+suffix, model.LabelSet{"job": "dotted joined"}, 0, amount)
 		for _, cluster := range []model.LabelValue{"a", "b"} {
 			scrapes(&all, "kn_serving_invocation_duration"+suffix, mixed("twice", model.LabelSet{"cluster": cluster}), 0, amount)
 		}
@@ -106,7 +109,7 @@ func requestMetrics() (all []series) {
 	scrapes(&all, "target_info", of("joined"), 0, func(simulator.Request) float64 { return 0 })
 	for _, target := range []model.LabelSet{
 		mixed("collected", model.LabelSet{"job": "collector", "exported_job": "collected"}), mixed("neighbour", model.LabelSet{"job": "collector", "exported_job": "neighbour"}),
-		mixed("merged", model.LabelSet{"job": "merger"}), mixed("also merged", model.LabelSet{"job": "merger"}),
+		mixed("merged", model.LabelSet{"job": "merger"}), mixed("also merged", model.LabelSet{"job": "merger"}), dotted("joined"),
 	} {
 		scrapes(&all, "target_info", target, 0, func(simulator.Request) float64 { return 0 })
 	}
@@ -115,6 +118,28 @@ func requestMetrics() (all []series) {
 
 func mixed(service model.LabelValue, more model.LabelSet) model.LabelSet {
 	return of(service).Merge(model.LabelSet{"k8s_namespace_name": "mixed"}).Merge(more)
+}
+
+// dotted has the labels that withDots shows with dots.
+func dotted(service model.LabelValue) model.LabelSet {
+	return model.LabelSet{"job": "dotted " + service, "k8s_DOT_namespace_DOT_name": "dotted", "kn_DOT_service_DOT_name": service}
+}
+
+// withDots stands in for a store whose names have dots, which Prometheus 2 cannot hold. Like Prometheus 3, it takes them only in quotes.
+func withDots(t *testing.T, address string) string {
+	metric, label := regexp.MustCompile(`__name__="kn[\w.]+"`), regexp.MustCompile(`"k(n|8s)\.\w+\.name"`)
+	escape := func(name string) string { return strings.ReplaceAll(name, ".", "_DOT_") }
+	proxy := httputil.NewSingleHostReverseProxy(kit.Must(url.Parse(address)))
+	store := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		query := label.ReplaceAllStringFunc(metric.ReplaceAllStringFunc(r.FormValue("query"), escape), func(name string) string { return escape(strings.Trim(name, `"`)) })
+		r.Form.Set("query", query)
+		answer := httptest.NewRecorder()
+		proxy.ServeHTTP(answer, httptest.NewRequestWithContext(r.Context(), http.MethodGet, r.URL.Path+"?"+r.Form.Encode(), nil))
+		w.WriteHeader(answer.Code)
+		_, _ = w.Write(bytes.ReplaceAll(answer.Body.Bytes(), []byte("_DOT_"), []byte(".")))
+	}))
+	t.Cleanup(store.Close)
+	return store.URL
 }
 
 func of(service model.LabelValue) model.LabelSet {
@@ -193,6 +218,13 @@ func TestSimulate(t *testing.T) {
 		}
 		if slices.Sort(names); err != nil || !slices.Equal(names, []string{hostile, "direct", "joined", "long", "old"}) {
 			t.Errorf("Got %q and %v", names, err)
+		}
+	})
+
+	t.Run("names with dots", func(t *testing.T) {
+		r, err := simulate("--prometheus", withDots(t, address), "-n", "dotted", "--since", "4h", "--until", date(length.Seconds()+120).Format(time.RFC3339), "--gpus", "200", "--stock")
+		if err != nil || len(r.Services) != 2 || math.Abs(float64(r.Requests)/float64(2*len(load()))-1) > 0.01 {
+			t.Errorf("%v: %v, want 2 Services with %d requests each", err, r.Services, len(load()))
 		}
 	})
 
