@@ -90,6 +90,14 @@ func init() {
 			return errors.Join(noneWaits(t), faultIf(t.Headroom.Services[app].Revisions[1].RoutedAt() > t.Length, "v2 is not routed"))
 		},
 	}
+	named["#16223: a floor that fills the quota makes room for the retry"] = Scenario{
+		Cluster:  Cluster{Quotas: map[string]int{"shop": 3}},
+		Services: service(Template{ProgressDeadline: 30 * second, Settings: Settings{"service-min-scale": "4"}}, Load{}),
+		Story:    []Event{at(0, Deploy{On: app, With: Template{Flaw: Crashes}}), at(80*second, Cure{On: app, Revision: 2})}, Length: 4 * minute,
+		Expect: func(t Trial) error {
+			return faultIf(t.Headroom.Services[app].Revisions[1].RoutedAt() > t.Length, "v2 is not routed")
+		},
+	}
 	named["#16223: only the Revision that a Route wants is tried again"] = Scenario{
 		Services: service(Template{ProgressDeadline: 30 * second, Settings: Settings{"min-scale": "1"}}, steady(1)),
 		Story:    []Event{at(0, Deploy{On: app, With: Template{Flaw: Crashes}}), at(70*second, Deploy{On: app})}, Length: 5 * minute,

@@ -235,3 +235,15 @@ func TestPodsThatKnativeKeepsAreExplainedWithAllTurnedOff(t *testing.T) {
 		t.Errorf("%+v, steering is %v", r.Pods, r.Steering)
 	}
 }
+
+func TestFirstPodsStayForTheTrafficWhileTheirDeploymentLags(t *testing.T) {
+	s := serving(3, nil)
+	s.succeed(3)
+	s.Spec.InitialScale, s.Deployment.Progressing = 3, true
+	s.measure(1, epoch)
+	_, m := Decide(s, Memory{}, epoch)
+	s.Revision.Initialized = true
+	if d, _ := Decide(s, m, epoch.Add(time.Second)); d.Stage != Starting || d.Answer != 3 || !d.Steering {
+		t.Errorf("%v with the answer %d: %+v", d.Stage, d.Answer, d.Pods)
+	}
+}

@@ -59,16 +59,17 @@ func (f *facts) retryClaim() ledger.Claim {
 	if due := f.retryDue(); due.IsZero() || f.now.Before(due) {
 		return ledger.Claim{}
 	}
-	return ledger.Claim{Spare: max(f.Family.Wanted, f.startSize())}
+	// One is promised, or its predecessor's floor would hold the room for good.
+	return ledger.Claim{Promised: 1, Spare: max(f.Family.Wanted, f.startSize()) - 1}
 }
 
 func (f *facts) mayRetry() bool {
 	claim := f.retryClaim()
-	return claim.Spare > 0 && (f.Revision.Replicas > 0 || claim == f.claim && f.Allowance.Pods(claim) >= claim.Spare)
+	return claim.Total() > 0 && (f.Revision.Replicas > 0 || claim == f.claim && f.Allowance.Pods(claim) >= claim.Total())
 }
 
 func retriedPods(f *facts, _ size) []Limit {
-	return []Limit{{Effect: Pins, Count: f.Revision.bound(f.retryClaim().Spare), Kind: boundStarting, Reason: "trying again"}}
+	return []Limit{{Effect: Pins, Count: f.Revision.bound(f.retryClaim().Total()), Kind: boundStarting, Reason: "trying again"}}
 }
 
 // retryIsOver reports whether to give a try up that Knative would not: a Deployment that has been at zero has no progress deadline any more.

@@ -17,13 +17,16 @@ func (f *facts) addsFirstPod(plan inherit.Plan) bool {
 }
 
 // firstPods keeps a Revision that is not Ready yet at the size that stock Knative starts it with.
-func firstPods(f *facts, _ size) (limits []Limit) {
+func firstPods(f *facts, s size) (limits []Limit) {
 	rev, plan, start := &f.Revision, &f.move.plan, f.startSize()
 	tooMany := rev.Replicas > start && (plan.Active() || f.Stock.Overruled)
 	// Knative starts no pod for an initial-scale of 0, and no further one for a Revision that no Route wants.
 	// Past the progress deadline it takes the pods away before its status says so, and to ask for them again would never end.
 	tooFew := rev.Replicas < start && plan.Active() && (rev.Replicas == 0 || !f.Spec.Reachable) && !f.Deployment.pastDeadline(f.now)
 	switch {
+	case rev.Initialized && plan.Active():
+		// Knative can see its first pods ready before their Deployment does, and would remove those that its traffic is about to need.
+		return []Limit{{Effect: Keeps, Count: min(rev.Replicas, f.inherited(s.replicas)), Rank: Promised, Kind: boundFirstPods, Reason: "its traffic is on the way"}}
 	case rev.Initialized:
 		return nil
 	case plan.Phase == inherit.Standby:
