@@ -120,7 +120,8 @@ func (f *facts) autoDemand(r *replicas) int32 {
 	case f.move.awaitsTraffic() || f.blind():
 		return r.stock // The Learner is paused.
 	}
-	return max(f.learning.demand, min(f.backlog.replicas, r.stock), 1, f.Spec.ActivationScale)
+	// The KPA applies activation-scale only under load, and not to a Revision whose idleness is still to be seen.
+	return max(f.learning.demand, min(max(f.backlog.replicas, f.Spec.ActivationScale), r.stock), 1)
 }
 
 func (f *facts) autoSpare(r *replicas, base int32) buffer.Spare {

@@ -247,3 +247,13 @@ func TestFirstPodsStayForTheTrafficWhileTheirDeploymentLags(t *testing.T) {
 		t.Errorf("%v with the answer %d: %+v", d.Stage, d.Answer, d.Pods)
 	}
 }
+
+func TestAutoAppliesActivationScaleOnlyWhereStockDoes(t *testing.T) {
+	for _, stock := range []int32{1, 3} {
+		s := serving(1, map[string]string{"scale-buffer": "auto"})
+		s.Spec.ActivationScale, s.Stock.Pods = 3, stock
+		if d, _ := Decide(s, Memory{}, epoch); d.Pods.Demand != stock {
+			t.Errorf("stock asks for %d: %+v", stock, d.Pods)
+		}
+	}
+}
