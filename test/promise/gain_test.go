@@ -12,7 +12,7 @@ import (
 	"github.com/headroom/headroom/test/internal/virtual"
 )
 
-var wholeGrid = flag.Bool("grid", false, "hold the estimate for stock against stock in every case, and not in a few")
+var wholeGrid = flag.Bool("grid", false, "hold the estimate for stock against stock in every case, and tuned stock against Headroom")
 
 // draws is how many runs each figure is the mean of.
 const draws = 5

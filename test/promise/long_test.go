@@ -1,7 +1,9 @@
 package promise
 
 import (
+	"fmt"
 	"maps"
+	"slices"
 	"testing"
 	"time"
 
@@ -234,5 +236,36 @@ func keepsAtLeast(n int, pods int32) Expectation {
 	return func(t Trial) error {
 		least, _ := version(t, n).Asked(0, Never)
 		return faultIf(least < pods, "v%d goes down to %d pods, want at least %d", n, least, pods)
+	}
+}
+
+// The README sets these figures beside Headroom's.
+func TestTunedStock(t *testing.T) {
+	if !*wholeGrid {
+		t.Skip("Run it with -grid")
+	}
+	for story, tunings := range map[string][]Template{
+		"long jobs behind two activators": {
+			{Settings: Settings{"target-utilization-percentage": "70"}}, {Settings: Settings{"target-utilization-percentage": "50"}},
+			{Settings: Settings{"min-scale": "14"}}, {Settings: Settings{"min-scale": "16"}}, {Settings: Settings{"min-scale": "20"}},
+		},
+		"a hold outlasts the progress deadline": {{Settings: Settings{"initial-scale": "8"}}, {Settings: Settings{"min-scale": "8"}}},
+	} {
+		figures := func(o *Outcome) (waited int, pods float64, text string) {
+			h := o.Services[app]
+			waited, pods = h.WaitedOver(Noticeable), h.PodSeconds(named[story].Length)/named[story].Length.Seconds()
+			return waited, pods, fmt.Sprintf("%d of %d wait, %.0f s in all, on %.1f pods", waited, len(h.Requests), h.Waiting().Seconds(), pods)
+		}
+		waited, pods, text := figures(virtual.PlayHeadroom(t, named[story]))
+		t.Logf("%s, Headroom: %s", story, text)
+		for _, tuning := range tunings {
+			s := named[story]
+			s.Services = slices.Clone(s.Services)
+			s.Services[0].Template = s.Services[0].With(tuning)
+			stockWaited, stockPods, text := figures(virtual.PlayStock(t, s))
+			if t.Logf("%s, stock with %v: %s", story, tuning.Settings, text); stockWaited <= waited && stockPods < 0.95*pods {
+				t.Error("That is better than Headroom")
+			}
+		}
 	}
 }
