@@ -194,7 +194,7 @@ func TestARetryWaitsForRoom(t *testing.T) {
 	c.Revision.Initialized, c.Revision.Failed, c.Revision.FailedAt, c.Deployment.Created = false, true, epoch, epoch.Add(-48*time.Hour)
 	c.Family.Awaited, c.Family.Wanted, c.Allowance = true, 3, ledger.Allowance{Now: ledger.Ceilings{Promised: 3, Spare: 2}, Cause: "a quota"}
 	c.after(2*time.Hour, 0)
-	if c.last.Claim != (ledger.Claim{Promised: 1, Spare: 2}) || !strings.HasSuffix(c.last.Notices[0].Message, "once there is room: a quota") {
+	if c.last.Claim != (ledger.Claim{Promised: 1, Standing: 1, Spare: 2}) || !strings.HasSuffix(c.last.Notices[0].Message, "once there is room: a quota") {
 		t.Errorf("it claims %+v, with %+v", c.last.Claim, c.last.Notices)
 	}
 	c.Allowance = ledger.Unlimited()

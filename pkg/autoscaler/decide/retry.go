@@ -59,8 +59,8 @@ func (f *facts) retryClaim() ledger.Claim {
 	if due := f.retryDue(); due.IsZero() || f.now.Before(due) {
 		return ledger.Claim{}
 	}
-	// One is promised, or its predecessor's floor would hold the room for good.
-	return ledger.Claim{Promised: 1, Spare: max(f.Family.Wanted, f.startSize()) - 1}
+	// One ranks with the floors, or its predecessor's would hold the room for good.
+	return ledger.Claim{Promised: 1, Standing: 1, Spare: max(f.Family.Wanted, f.startSize()) - 1}
 }
 
 func (f *facts) mayRetry() bool {

@@ -48,7 +48,7 @@ type line struct {
 	existing float64
 	// othersWant is what that would come to with the pods that have just been refused.
 	othersWant float64
-	// reserved is the room that spare pods leave for those.
+	// reserved is the room that standing and spare pods leave for those.
 	reserved float64
 	// left is the room that remains for good after each rank has its shares. It is negative if needed pods exceed it.
 	left [ranks]float64
@@ -132,9 +132,9 @@ func (b *Book) allowance(e *entry, now time.Time) Allowance {
 		all = all.tighter(Allowance{
 			Admitted:  plus(committed, l.free+l.refused, cost),
 			Unclaimed: plus(0, l.free+l.refused-l.wanted-l.remoteSpare, cost),
-			Now:       Ceilings{atOnce(promised), atOnce(spare)},
-			Soon:      Ceilings{max(soon(promised), e.unyielded.Promised), max(soon(spare), e.unyielded.Spare)},
-			Cause:     l.cause(soon(spare) < e.claim.Total() && l.left[promised] > l.left[rollout]),
+			Now:       Ceilings{atOnce(standing), atOnce(spare)},
+			Soon:      Ceilings{max(soon(standing), e.unyielded.Promised), max(soon(spare), e.unyielded.Spare)},
+			Cause:     l.cause(soon(spare) < e.claim.Total() && l.left[standing] > l.left[rollout]),
 			Awaited:   l.short,
 		})
 	}
@@ -185,13 +185,13 @@ func (b *Book) countFree(now time.Time) {
 		for i, cost := range e.Cost {
 			l := &b.lines[i]
 			l.free -= cost * float64(e.charged())
-			l.owed[promised] += cost * float64(e.owed[promised])
+			l.owed[standing] += cost * float64(e.owed[standing])
 			l.owed[spare] += cost * float64(e.owed[spare]+e.shares[rollout])
 			if e.Remote {
 				l.remoteSpare += cost * float64(max(e.Existing-e.claim.Firm(), 0))
 			}
 			l.refused += cost * float64(e.refusedPods())
-			l.wanted += cost * float64(e.refusedPods()+max(e.sharesUpTo(promised)-e.committed(), 0))
+			l.wanted += cost * float64(e.refusedPods()+max(e.sharesUpTo(standing)-e.committed(), 0))
 		}
 	}
 }

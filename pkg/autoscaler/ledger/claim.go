@@ -9,7 +9,7 @@ type Claim struct {
 	Promised int32 `json:"promised,omitempty"`
 	// Spare are those that a buffer adds.
 	Spare int32 `json:"spare,omitempty"`
-	// Standing is the part of Promised that a setting asks for without an end. On full nodes it gives way after the spare pods.
+	// Standing is the part of Promised that a setting asks for without an end. It gives way after the spare pods.
 	Standing int32 `json:"standing,omitempty"`
 	// UnusedSince is the Unix time of its last request, if its one spare pod is kept warm. Such a pod gives way even to other spare ones.
 	UnusedSince int64 `json:"unusedSince,omitempty"`

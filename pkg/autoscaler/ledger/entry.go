@@ -66,7 +66,7 @@ func (e *entry) charged() int32 {
 // sharesUpTo adds its shares up to a rank. The room for a rollout is not its own.
 func (e *entry) sharesUpTo(r rank) int32 {
 	pods := e.shares[needed]
-	for _, own := range []rank{promised, spare} {
+	for _, own := range []rank{promised, standing, spare} {
 		if own <= r {
 			pods += e.shares[own]
 		}
@@ -76,14 +76,14 @@ func (e *entry) sharesUpTo(r rank) int32 {
 
 // countOwed works out how many pods it may yet ask for that come before others' promised pods, and before their spare ones.
 func (e *entry) countOwed(now time.Time) {
-	beforePromised, beforeSpare := e.shares[needed], e.sharesUpTo(promised)
+	beforePromised, beforeSpare := e.shares[needed], e.sharesUpTo(standing)
 	if e.Remote {
 		// Its replica may be taking its whole share this moment, or the one from before the latest Claims.
 		share := e.sharesUpTo(spare)
 		if share >= e.recentShare || now.Sub(e.recentShareAt) >= watchLag {
 			e.recentShare, e.recentShareAt = share, now
 		}
-		beforePromised, beforeSpare = e.sharesUpTo(promised), e.recentShare
+		beforePromised, beforeSpare = e.sharesUpTo(standing), e.recentShare
 		if now.Sub(e.roseAt) < watchLag {
 			beforeSpare = e.claim.Total() // Its replica may not have heard of any rival yet.
 		}
@@ -91,7 +91,7 @@ func (e *entry) countOwed(now time.Time) {
 			beforePromised = beforeSpare
 		}
 	}
-	e.owed[promised], e.owed[spare] = max(beforePromised-e.committed(), 0), max(beforeSpare-e.committed(), 0)
+	e.owed[standing], e.owed[spare] = max(beforePromised-e.committed(), 0), max(beforeSpare-e.committed(), 0)
 }
 
 func (e *entry) forgetGivenUp(now time.Time) {

@@ -6,12 +6,13 @@ import (
 	"sort"
 )
 
-// rank is the order in which pods get a quota's room. Standing pods count as promised here.
+// rank is the order in which pods get a quota's room. Pods that are not Knative's come after the promised ones.
 type rank int
 
 const (
 	needed rank = iota
 	promised
+	standing
 	// rollout is room that stays empty for the first pods of a busy Service's next Revision. Knative
 	// makes those before it asks any autoscaler, and a refusal makes the Revision unready until a spare pod has gone.
 	rollout
@@ -28,7 +29,7 @@ func (b *Book) want(e *entry, less int32) [ranks]int32 {
 	if c = c.less(less); c.KeepsRoom && !b.overdrawn(e) {
 		c = c.Keeping(e.Existing - e.Unplaced)
 	}
-	wants := [ranks]int32{needed: c.Needed, promised: c.Promised, spare: c.Spare}
+	wants := [ranks]int32{needed: c.Needed, promised: c.Promised - c.Standing, standing: c.Standing, spare: c.Spare}
 	if c.Needed > 0 {
 		wants[rollout] = e.Rollout
 	}
@@ -56,7 +57,7 @@ func (b *Book) share() {
 	if !b.shared && slices.ContainsFunc(b.entries, func(e *entry) bool { return e.yielded > 0 }) {
 		for _, e := range b.entries {
 			if e.yielded > 0 {
-				e.wants, e.unyielded = b.want(e, e.yielded), Ceilings{e.sharesUpTo(promised), e.sharesUpTo(spare)}
+				e.wants, e.unyielded = b.want(e, e.yielded), Ceilings{e.sharesUpTo(standing), e.sharesUpTo(spare)}
 			}
 		}
 		b.shareByRank()
@@ -64,7 +65,7 @@ func (b *Book) share() {
 	for _, e := range b.entries {
 		for i, cost := range e.Cost {
 			if l := &b.lines[i]; cost > 0 {
-				l.short = l.short || l.left[promised] < -tolerance*cost || e.shares[promised] < e.wants[promised] && !fits(cost, l.left[promised])
+				l.short = l.short || l.left[promised] < -tolerance*cost || e.shares[promised]+e.shares[standing] < e.wants[promised]+e.wants[standing] && !fits(cost, l.left[standing])
 			}
 		}
 	}
