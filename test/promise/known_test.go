@@ -2,6 +2,7 @@ package promise
 
 import (
 	"cmp"
+	"math"
 	"slices"
 	"strconv"
 	"strings"
@@ -55,7 +56,8 @@ var causes = []cause{
 					return slices.ContainsFunc(r.Moments, func(m Moment) bool {
 						// An idle one is gone by the end of a drain.
 						leaves := func(s State) bool { return s.Pods > s.Placed }
-						return strings.Contains(m.Room, " way: ") && leaves(m.State) && r.First(m.At, func(s State) bool { return !leaves(s) }) > m.At+drain+10*second
+						givesWay := strings.Contains(m.Room, " way: ") || h.Service == JobsName && m.Bound == "room" && m.Reasons != ""
+						return givesWay && leaves(m.State) && r.First(m.At, func(s State) bool { return !leaves(s) }) > m.At+drain+10*second
 					})
 				})
 			})
@@ -64,11 +66,16 @@ var causes = []cause{
 			Load: Load{PerSecond: 0.1, Work: 2 * minute}}}, 3*minute, nil, at(0, oneGPUJob)),
 	},
 	{
-		name: "room is short on stock too, and a hold, a release or an earlier try gives it to another Revision", checks: roomChecks, harmsJobs: true,
+		name: "room is short on stock too, and a hold, a release or an earlier try gives it to another Revision", checks: append(roomChecks, Settles), harmsJobs: true,
 		explains: func(h harm) bool {
 			if h.Service == JobsName {
 				onStock := slices.ContainsFunc(h.Services, func(s Service) bool { return everIn(h.Stock.Services[s.Name].Revisions, lacksRoom) })
 				return onStock && !h.anywhere(func(s State) bool { return hasSpare(s) && s.Placed > max(s.Demand, 1) && s.Bound == "room" })
+			}
+			if h.Check == Settles && !h.atTheEnd(func(r *Timeline, _ State) bool {
+				return r.First(h.Headroom.End-Calm, func(s State) bool { return s.Lapsed > 0 }) != Never
+			}) {
+				return false // Only a pod that flaps makes the other Revision write.
 			}
 			deploys := slices.ContainsFunc(h.Story, func(e Event) bool { _, is := e.Action.(Deploy); return is })
 			// Without a deploy, a refused neighbour may be the one that tries again sooner than on stock.
@@ -118,13 +125,49 @@ var causes = []cause{
 		}}, steady(1), minute, at(0, SetLoad{On: app, Load: steady(12)}), at(4*second, SetLoad{On: app, Load: steady(1)})),
 	},
 	{
+		name: "the queue for a lost home is taken for load, and gets a buffer", checks: []Check{Cost},
+		explains: func(h harm) bool {
+			return (after[KillHome](h, nil) || after[YieldHome](h, nil)) && h.ever(func(s State) bool {
+				return s.Percent > 0 && s.Counted > 0 && s.Working == 0 || s.Grants > 1 && s.Counted == 0
+			})
+		},
+		story: alone(Template{Startup: second, HomeStartup: 10 * second, Concurrency: Unlimited, Settings: Settings{
+			"fiber-template": Zygote, "min-fibers": "6", "scale-buffer": "auto", "window": "10s",
+		}}, Load{PerSecond: 3, Work: second / 2}, 2*minute, at(0, YieldHome{On: app}), at(second/2, KillHome{On: app})),
+	},
+	{
+		name: "an even load is taken for a random one, and a pod is kept for chance", checks: []Check{Cost},
+		explains: func(h harm) bool {
+			kept := func(s State) bool { return because("chance bunching")(s) || s.Bound == "steady" }
+			return h.Aspect != Leftovers && math.Round(h.Excess/h.Headroom.End.Seconds()) <= 1 && !h.service.Load.Random && h.ever(kept)
+		},
+		story: alone(Template{Startup: 5 * second, Settings: Settings{"max-scale": "12", "scale-buffer": "auto", "scale-down-delay": "30s"}}, Load{PerSecond: 2, Work: 2 * second}, 2*minute),
+	},
+	{
+		name: "a release that answers errors has had too few requests to show that, and its fix is held", checks: []Check{NoHarm},
+		explains: func(h harm) bool {
+			return h.service.Load.PerSecond < 1 && after(h, func(d Deploy, _ time.Duration) bool { return d.With.Flaw == AnswersErrors }) &&
+				h.ever(func(s State) bool { return s.Stage == "Held" && s.ReadyPods > 0 })
+		},
+		story: alone(Template{Startup: second, Settings: Settings{"scale-buffer": "6"}}, Load{PerSecond: 0.1, Work: 20 * second}, 80*second,
+			at(0, Deploy{On: app, With: Template{Flaw: AnswersErrors}}), at(20*second, Deploy{On: app}), at(20*second+second/2, SetLoad{On: app, Load: Load{PerSecond: 1, Work: second / 10}})),
+	},
+	{
 		name: "a buffer or a floor swings with the demand, where stock's size rests", checks: []Check{Settles, Cost},
 		explains: func(h harm) bool {
 			return h.atTheEnd(func(r *Timeline, last State) bool {
 				least, most := r.Asked(h.Headroom.End-Calm, Never)
+				calm := r.Between(h.Headroom.End-Calm, Never)
+				// Under a quota, several autoscalers tell each other of the demand.
+				told := h.Cluster.Autoscalers > 1 && h.Cluster.Quotas[h.service.Namespace()] > 0
+				if h.Check == Settles && slices.ContainsFunc(calm, func(m Moment) bool {
+					return m.Wanted != last.Wanted && h.service.Settings["scale-buffer"] != "" || told && m.Demand != last.Demand && m.Reasons != ""
+				}) {
+					return true
+				}
 				// Each swing costs a drain, but no more.
 				cheap := h.Check == Settles || h.Excess < float64(most-least)*h.Headroom.End.Seconds()
-				return last.Percent > 0 && least != most && cheap && slices.ContainsFunc(r.Between(h.Headroom.End-Calm, Never), func(m Moment) bool { return m.Reasons != "" })
+				return last.Percent > 0 && least != most && cheap && slices.ContainsFunc(calm, func(m Moment) bool { return m.Reasons != "" })
 			})
 		},
 		story: alone(Template{Startup: second, Settings: Settings{"min-scale": "2", "scale-buffer": "50%"}}, Load{PerSecond: 1.0 / 90, Work: 45 * second}, minute),
