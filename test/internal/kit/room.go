@@ -149,6 +149,17 @@ func (f *Full) AwaitFull() {
 	f.Helper()
 	f.Eventually(Patience, f.Has(f.Revision, fullPods))
 	time.Sleep(3 * time.Second)
+	// If one pod goes just as another is admitted, Kubernetes can miss the latter until its recount of every five minutes.
+	quotas := f.Kube.CoreV1().ResourceQuotas(f.Namespace)
+	f.Eventually(Patience, func() error {
+		quota, err := quotas.Get(f.Context(), "limit", metav1.GetOptions{})
+		if err == nil && quota.Status.Used.Pods().Value() < fullPods {
+			f.Logf("The quota counts %v of %d pods, which is put right", quota.Status.Used.Pods(), fullPods)
+			quota.Status.Used[corev1.ResourcePods] = *resource.NewQuantity(fullPods, resource.DecimalSI)
+			_, err = quotas.UpdateStatus(f.Context(), quota, metav1.UpdateOptions{})
+		}
+		return kube.IgnoreNotFound(err)
+	})
 }
 
 // Finish waits until the buffer is back and no other pod of its Revision is left. It returns the harm that giving way has done.
