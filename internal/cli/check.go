@@ -38,7 +38,8 @@ other objects. It needs no cluster, and exits with 1 on any problem.`,
 			for _, path := range paths {
 				readManifests(&set, path, command.InOrStdin())
 			}
-			return findings{set.Checked(), set.Skipped(), append([]manifest.Problem{}, set.Check()...)}.print(command.OutOrStdout(), output)
+			problems := append([]manifest.Problem{}, set.Check()...)
+			return findings{set.Checked(), set.Skipped(), problems}.print(command.OutOrStdout(), output)
 		},
 	}
 	command.Flags().StringArrayVarP(&paths, "filename", "f", nil, "a `FILE`, a folder to search, or - for standard input; may be repeated")
@@ -64,7 +65,7 @@ func (f findings) print(w io.Writer, output string) (err error) {
 		}
 		say(w, "%s", counts)
 	case f.Checked == 0:
-		say(w, "Nothing here has autoscaling settings; --help lists the kinds that do. %s", counts)
+		say(w, "Nothing here has autoscaling settings; --help lists the kinds that do. For a chart, pipe in helm template. %s", counts)
 	default:
 		say(w, "No problems. %s", counts)
 	}

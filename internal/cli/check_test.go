@@ -65,6 +65,21 @@ func TestCheckReadsRepositories(t *testing.T) {
 			"overlays/dev/p.yaml":             service(`@min-fibers: "200", @scale-buffer: null, @min-scale: "5"`),
 			"overlays/dev/kustomization.yaml": "patches: [{path: p.yaml}]",
 		}, 1, []string{"max-scale=4 is less than min-scale=5"}},
+		"two patches that agree": {map[string]string{
+			"base/a.yaml": service(`@max-scale: "4"`), "overlays/dev/p.yaml": service(`@min-scale: "5"`),
+			"overlays/dev/q.yaml":             "[{op: replace, path: /spec/template/metadata/annotations/autoscaling.knative.dev~1max-scale, value: '9'}]",
+			"overlays/dev/kustomization.yaml": "patches: [{path: p.yaml}, {path: q.yaml, target: {kind: Service, name: app}}]",
+		}, 2, nil},
+		"what a kustomization itself sets": {map[string]string{"kustomization.yaml": `commonAnnotations: {headroom.dev/keep-wam: 2h}
+configMapGenerator: [{name: config-autoscaler, literals: [scaler-mode=obsrve]}]
+patches:
+- patch: |-
+    ` + service(`@scale-bufer: "1"`) + `
+- target: {kind: Service}
+  patch: |-
+    - {op: add, path: /spec/template/metadata/annotations, value: {autoscaling.knative.dev/scale-buffer: lots}}
+    - {op: add, path: /spec/template/metadata/annotations/autoscaling.knative.dev~1one-queue, value: two}`,
+		}, 1, []string{`:1: Namespace "commonAnnotations"`, `:2: ConfigMap "config-autoscaler": scaler-mode`, `:5: Service "app"`, `:8: Service "": autoscaling.knative.dev/scale-buffer`, `:9: Service "": autoscaling.knative.dev/one-queue`}},
 		"a template that passes for YAML": {map[string]string{"templates/a.yaml": service(`@min-scale: "{{ .Values.min }}"`)}, 1, nil},
 		"a broken file beside a bad one":  {map[string]string{"a.yaml": "apiVersion: [", "b.yaml": "", "c.yaml": service(`@window: 1s`)}, 0, []string{"a.yaml: yaml", "b.yaml: no such file", "c.yaml:1"}},
 		"an annotation's name":            {map[string]string{"c.yaml": config("window: 30s, minScale: '1'")}, 0, []string{"did you mean min-scale?", "did you mean stable-window?"}},

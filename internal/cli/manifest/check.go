@@ -20,6 +20,7 @@ const autoscalerConfig, fibersConfig = asconfig.ConfigName, homeconfig.Name
 
 // Check returns all problems, in the order of files and lines.
 func (s *Set) Check() []Problem {
+	s.addFilesOfOperations()
 	// The objects that others draw on, by what they configure or by their kind and name.
 	sources := map[string][]*object{}
 	for i := range s.objects {
@@ -35,7 +36,7 @@ func (s *Set) Check() []Problem {
 		homes   *homeconfig.Config
 	}
 	scopes, problems := map[string]scope{}, slices.Clone(s.problems)
-	for _, o := range s.objects {
+	for i, o := range s.objects {
 		in, known := scopes[filepath.Dir(o.file)]
 		if !known {
 			in.cluster = annotations.AnyCluster()
@@ -76,7 +77,7 @@ func (s *Set) Check() []Problem {
 				return o.pointToSource(template, slices.Concat(template.checkTypes(settings.Prefix), cluster.Check(levels), cluster.Contradictions(levels)))
 			}
 			if s.patches[filepath.Clean(o.file)] {
-				base := s.baseOf(&o, sources[o.kind+"/"+o.name])
+				base := s.baseOf(&s.objects[i], sources[o.kind+"/"+o.name])
 				ofBase := check(base)
 				add(own, slices.DeleteFunc(check(patched(base, own)), func(p settings.Problem) bool { return slices.Contains(ofBase, p) }))
 			} else {
@@ -100,13 +101,27 @@ func (s *Set) Check() []Problem {
 	return problems
 }
 
-// baseOf returns the template that a patch changes, if that is beyond doubt.
+// baseOf returns the template that a patch changes, if that is beyond doubt, with the patches beside it.
 func (s *Set) baseOf(patch *object, namesakes []*object) values {
-	bases := slices.DeleteFunc(slices.Clone(namesakes), func(o *object) bool { return s.patches[filepath.Clean(o.file)] || nearness(patch.file, o.file) < 0 })
-	if len(bases) != 1 || len(bases[0].templates) != 1 {
+	// Each patch looks at all the others.
+	const mostNamesakes = 500
+	if len(namesakes) > mostNamesakes {
 		return nil
 	}
-	return bases[0].templates[0]
+	var bases, beside []values
+	for _, o := range namesakes {
+		switch {
+		case len(o.templates) != 1 || nearness(patch.file, o.file) < 0:
+		case !s.patches[filepath.Clean(o.file)]:
+			bases = append(bases, o.templates[0])
+		case o != patch && slices.Equal(overlayOf(o.file), overlayOf(patch.file)) && (overlayOf(o.file) != nil || filepath.Dir(o.file) == filepath.Dir(patch.file)):
+			beside = append(beside, o.templates[0])
+		}
+	}
+	if len(bases) != 1 {
+		return nil
+	}
+	return patched(bases[0], beside...)
 }
 
 // checkOwn checks the values that are in no template. Their texts include those that an overlay leaves to its base.

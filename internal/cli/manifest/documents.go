@@ -83,6 +83,8 @@ func documents(content []byte) func() (*yaml.Node, error) {
 func nodeOf(value any) *yaml.Node {
 	node := &yaml.Node{}
 	switch v := value.(type) {
+	case *yaml.Node:
+		return v
 	case map[string]any:
 		node.Kind = yaml.MappingNode
 		for _, key := range slices.Sorted(maps.Keys(v)) {

@@ -156,7 +156,11 @@ func FuzzCheck(f *testing.F) {
 	f.Add(service("autoscaling.knative.dev/scale-buffer: &a 3", "autoscaling.knative.dev/target: *a"))
 	f.Add(configMap("config-fibers", "pod-template: '{}'") + "---\n" + configMap("config-autoscaler", "max-fibers: [1]"))
 	f.Add("&a {apiVersion: v1, kind: List, items: [*a]}")
+	f.Add(`{patches: [{target: {kind: Service}, patch: "[{op: add, path: /spec, value: {a: 1}}, {op: remove, path: /spec/a/b}]"}], configMapGenerator: [{name: config-autoscaler, literals: [a=b]}]}`)
 	f.Fuzz(func(t *testing.T, text string) {
+		var folder Set
+		folder.Read("kustomization.yaml", strings.NewReader(text), false)
+		folder.Check()
 		for _, line := range check(text) {
 			if !strings.HasPrefix(line, "f:") || strings.Contains(line, "\n") {
 				t.Errorf("the problem %q is not one line that names its file", line)

@@ -41,7 +41,10 @@ type Set struct {
 	problems      []Problem
 	// patches are the files that a kustomization lays over other manifests.
 	patches map[string]bool
-	skipped int
+	// operations has the files that are JSON patches, and targets what a kustomization applies each file to.
+	operations map[string][]operation
+	targets    map[string]target
+	skipped    int
 }
 
 // object is a manifest of a kind that is checked. Its values stay nodes, which know their lines and types.
@@ -101,7 +104,7 @@ func (s *Set) Read(file string, r io.Reader, named bool) {
 		return
 	}
 	if base := filepath.Base(file); strings.EqualFold(strings.TrimSuffix(base, filepath.Ext(base)), "kustomization") {
-		s.notePatches(file, content)
+		s.readKustomization(file, content)
 	}
 	before := *s
 	// A chart's template may pass for YAML, but its values are not the ones that will be applied.
@@ -142,33 +145,11 @@ func (s *Set) addAll(file string, content []byte, named bool) error {
 			return err
 		}
 		if err := s.add(file, document, true); errors.Is(err, errNoObject) && !named {
+			s.noteOperations(file, document)
 			s.skipped++
 		} else if err != nil {
 			s.Fail(file, err)
 		}
-	}
-}
-
-// notePatches takes a kustomization. What is wrong with that is for Kustomize to say.
-func (s *Set) notePatches(file string, content []byte) {
-	var k struct {
-		Patches []struct{ Path string }
-		Merged  []string `yaml:"patchesStrategicMerge"`
-	}
-	if checkSize(content) != nil {
-		return
-	}
-	if document, err := documents(content)(); err == nil && divideLargeMaps(document) == nil {
-		_ = document.Decode(&k)
-	}
-	for _, patch := range k.Patches {
-		k.Merged = append(k.Merged, patch.Path)
-	}
-	if s.patches == nil {
-		s.patches = map[string]bool{}
-	}
-	for _, path := range k.Merged {
-		s.patches[filepath.Join(filepath.Dir(file), path)] = true
 	}
 }
 

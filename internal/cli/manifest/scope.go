@@ -70,13 +70,15 @@ func inForce(file string, objects []*object) map[string]string {
 	return merged
 }
 
-// patched returns the annotations that a patch of Kustomize leaves. In a patch, null removes a key.
-func patched(base, patch values) values {
+// patched returns the annotations that patches of Kustomize leave. In a patch, null removes a key.
+func patched(base values, patches ...values) values {
 	merged := values{}
 	maps.Copy(merged, base)
-	for key, node := range patch {
-		if merged[key] = node; resolve(node).Tag == "!!null" {
-			delete(merged, key)
+	for _, patch := range patches {
+		for key, node := range patch {
+			if merged[key] = node; resolve(node).Tag == "!!null" {
+				delete(merged, key)
+			}
 		}
 	}
 	return merged

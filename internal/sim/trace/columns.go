@@ -13,7 +13,7 @@ import (
 // The usual names of columns, as normal writes them, the most fitting first.
 var (
 	timeNames = []string{
-		"time", "timestamp", "arrival", "starttime", "@timestamp", "datetime", "ts", "arrivedat", "timelocal", "timeiso8601", "timegenerated", "timestamputc", "edgestarttimestamp",
+		"time", "timestamp", "arrival", "starttime", "@timestamp", "datetime", "ts", "arrivedat", "timelocal", "timeiso8601", "timegenerated", "timegeneratedutc", "timestamputc", "edgestarttimestamp",
 		normal(loggedAt),
 	}
 	// serviceNames are for a duration that leaves out the wait in the proxy that logged it.
@@ -24,8 +24,10 @@ var (
 	totalNames     = []string{"duration", "elapsed", "responsetime", "requesttime", "latency", "httprequest.latency"}
 	contextNames   = []string{"contexttokens", "inputtokens", "prompttokens", "requesttokens", "inputlength", "numprefilltokens", "usage.prompttokens", "usage.inputtokens"}
 	generatedNames = []string{"generatedtokens", "outputtokens", "completiontokens", "responsetokens", "outputlength", "numdecodetokens", "usage.completiontokens", "usage.outputtokens"}
-	hostNames      = []string{"authority", ":authority", "host", "httphost", "vhost", "requesthost", "request.host", "clientrequesthost", "proxyupstreamname", "resource.labels.servicename"}
-	agentNames     = []string{"useragent", "httpuseragent", "httprequest.useragent"}
+	hostNames      = []string{"authority", ":authority", "host", "httphost", "vhost", "requesthost", "request.host", "request.headers.host", "clientrequesthost", "proxyupstreamname", "resource.labels.servicename"}
+	// ownerNames stand in for the host, in a file without one.
+	ownerNames = []string{"router", "cloudrolename", "approlename", "service", "servicename", "service.name"}
+	agentNames = []string{"useragent", "httpuseragent", "httprequest.useragent"}
 	// metricNames are for a column that says what each row measures.
 	metricNames = []string{"metric", "metricname", "field"}
 )
@@ -95,8 +97,10 @@ type columns struct {
 	others               []column
 	host, agent, cluster column
 	service, metric      column
-	// remark is where JMeter says that a row is the sum of several requests.
-	remark column
+	// remark is where JMeter says that a row is the sum of several requests, and sampler where it numbers a row's parts.
+	remark, sampler column
+	// weight is how many requests a row of a sampled log stands for.
+	weight column
 	where  []condition
 	// byEnd means that the time is that of the request's end.
 	byEnd bool
@@ -177,7 +181,10 @@ func (t *table) choose(names []string) (bool, error) {
 		return false, f.err
 	}
 	c.date, c.metric, c.remark = f.find("", "date", "day"), f.find("", metricNames...), f.find("", "responsemessage")
-	c.agent, c.cluster = f.find("", agentNames...), f.find("", "upstreamcluster")
+	c.agent, c.cluster, c.weight = f.find("", agentNames...), f.find("", "upstreamcluster"), f.find("", "itemcount")
+	if c.remark.found() {
+		c.sampler = f.find("", "label")
+	}
 	if o.GroupBy != "" {
 		c.service = c.field(f, o.GroupBy)
 	}
@@ -192,7 +199,7 @@ func (t *table) choose(names []string) (bool, error) {
 
 // filter returns the columns that say whether a row is wanted.
 func (t *table) filter(f *finder) *columns {
-	o, c := t.options, &columns{format: formatOf(f.whole, t.isLog), host: f.find("", hostNames...)}
+	o, c := t.options, &columns{format: formatOf(f.whole, t.isLog), host: f.find("", slices.Concat(hostNames, ownerNames)...)}
 	where := map[string]string{}
 	if o.CountColumn+o.RateColumn == "" {
 		for name, value := range c.format.only {

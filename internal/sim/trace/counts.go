@@ -24,11 +24,12 @@ const Seed = 1
 
 var (
 	// formatted matches a value as a Grafana panel shows it, such as 1.5K req/s.
-	formatted = regexp.MustCompile(`^(.*\d)\s*([mkKM]|Mil)??\s*((?i:(?:req|reqs|requests|ops|c)?/(?:s|sec|m|min)|reqps|rps|rpm|opm|ops|cps|req|reqs|requests))?$`)
-	multiples = map[string]float64{"": 1, "m": 1e-3, "k": 1e3, "K": 1e3, "M": 1e6, "Mil": 1e6}
-	perMinute = regexp.MustCompile(`(?i)(/ ?m|/ ?min|/ ?minute|per[ _]?min|per[ _]?minute|\brpm|_rpm|\bopm)[)\]]?$`)
-	perHour   = regexp.MustCompile(`(?i)(/ ?h|/ ?hour|per[ _]?hour)[)\]]?$`)
-	perSecond = regexp.MustCompile(`(?i)(/ ?s|/ ?sec|per[ _]?sec|per[ _]?second|rps|qps|\brate)[)\]]?$|^(sum.*)?\bi?rate\(`)
+	formatted   = regexp.MustCompile(`^(.*\d)\s*([mkKM]|Mil)??\s*((?i:(?:req|reqs|requests|ops|c)?/(?:s|sec|m|min)|reqps|rps|rpm|opm|ops|cps|req|reqs|requests))?$`)
+	multiples   = map[string]float64{"": 1, "m": 1e-3, "k": 1e3, "K": 1e3, "M": 1e6, "Mil": 1e6}
+	perMinute   = regexp.MustCompile(`(?i)(/ ?m|/ ?min|/ ?minute|per[ _]?min|per[ _]?minute|\brpm|_rpm|\bopm)[)\]]?$`)
+	counterName = regexp.MustCompile(`^[\w:]+_(total|count)($|\{)`)
+	perHour     = regexp.MustCompile(`(?i)(/ ?h|/ ?hour|per[ _]?hour)[)\]]?$`)
+	perSecond   = regexp.MustCompile(`(?i)(/ ?s|/ ?sec|per[ _]?sec|per[ _]?second|rps|qps|\brate)[)\]]?$|^(sum.*)?\bi?rate\(`)
 )
 
 var errNoCounts = fmt.Errorf("the counts add up to %w", ErrEmpty)
@@ -100,14 +101,19 @@ func (t *table) drawInto(trace *Trace) error {
 	}
 	series := map[string][][]Sample{}
 	var ownGaps []float64
+	mostSeries := 0
 	for name, own := range services {
 		if isTotal(name) && len(services) > 1 {
 			continue
 		}
 		series[name] = seriesOf(own)
+		mostSeries = max(mostSeries, len(series[name]))
 		for _, samples := range series[name] {
 			ownGaps = append(ownGaps, gaps(samples)...)
 		}
+	}
+	if mostSeries > 1 {
+		trace.warn("added up %d series. If they are not parts of one load, pick one with --where COLUMN=VALUE", mostSeries)
 	}
 	step := usualStep(ownGaps, gaps(times))
 	if step == 0 {
@@ -173,9 +179,9 @@ func (t *table) warnOfCounts(trace *Trace, samples []Sample, length, step float6
 		trace.warn("%d of %s of %v have no value, and count as idle", missing, words.Count(int(math.Round(length/step)), "step"), span(step))
 	}
 	switch {
-	case t.columns.isRate:
-	case cumulative:
+	case cumulative && (!t.columns.isRate || counterName.MatchString(name)): // A rate may well rise all the time.
 		trace.warn("%.40q hardly ever falls, like a counter's total. --count-column takes the requests of each step, as increase() gives them", name)
+	case t.columns.isRate:
 	case perSecond.MatchString(name) && step != 1 || perMinute.MatchString(name) && step != 60 || perHour.MatchString(name) && step != 3600:
 		trace.warn("%.40q is named like a rate, but was read as the requests in %v: set --rate-column in place of --count-column", name, span(step))
 	}

@@ -30,6 +30,12 @@ func (t *table) warnOfOmissions(trace *Trace) {
 	if t.leftOut.totals > 0 {
 		trace.warn("left out %s with the total of others", words.Count(t.leftOut.totals, "row"))
 	}
+	if t.leftOut.parts > 0 {
+		trace.warn("left out %s with a part of the row before", words.Count(t.leftOut.parts, "row"))
+	}
+	if each := t.weights / float64(len(t.rows)); each >= 1.05 && t.loads == nil {
+		trace.warn("the log is a sample: by %.40q a row stands for %.1f requests. Set --multiply %.0[2]f", t.columns.weight.name, each)
+	}
 	if len(t.hosts) > 1 && t.options.GroupBy == "" {
 		trace.warn("the requests go to several hosts, such as %.80q, and are replayed as one Service's: pick one with --where %.40s=HOST, or replay each with --group-by %.40[2]s", t.hosts, t.columns.host.name)
 	}

@@ -32,24 +32,31 @@ func TestWhatOtherProgramsWrite(t *testing.T) {
 		requests       int
 		span, duration float64
 	}{
-		"JMeter":                 {file(t, "jmeter-fast.jtl"), Options{}, 4, 2.9, 0.006},
-		"JMeter's transactions":  {"timeStamp,elapsed,label,responseMessage\n" + thrice("177244200%d000,6,a,OK") + `1772442000000,18,all,"Number of samples in transaction : 3"`, Options{}, 3, 3, 0.006},
-		"k6's CSV":               {file(t, "k6.csv"), Options{}, 3, 3, 0.0124},
-		"k6's CSV, with flags":   {file(t, "k6.csv"), Options{DurationColumn: "metric_value", DurationUnit: time.Millisecond}, 3, 3, 0.0124},
-		"k6's other metric":      {file(t, "k6.csv"), Options{Where: map[string]string{"metric_name": "http_req_waiting"}}, 3, 3, 0.0119},
-		"k6's JSON":              {file(t, "k6.jsonl"), Options{}, 3, 3, 0.1205},
-		"k6's JSON, with flags":  {file(t, "k6.jsonl"), Options{TimeColumn: "data.time", DurationColumn: "data.value", Where: map[string]string{"type": "Point"}}, 3, 3, 0.1205},
-		"lines of another shape": {`{"kind": "note"}` + "\n" + thrice(`{"kind": "call", "time": %d, "duration": 2}`), Options{Where: map[string]string{"kind": "call"}}, 3, 3, 2},
-		"hey":                    {"response-time,DNS,status-code,offset\n" + thrice("0.25,0,200,%d"), Options{}, 3, 3, 0.25},
-		"Vegeta":                 {thrice(`{"attack":"","seq":1,"code":200,"timestamp":"2026-03-02T09:00:0%dZ","latency":250000000}`), Options{}, 3, 3, 0.25},
-		"nginx's JSON":           {file(t, "nginx-retry.jsonl"), Options{}, 3, 3, 0.249},
-		"ingress-nginx":          {"I0302 controller started\n" + file(t, "ingress-nginx.log"), Options{}, 3, 3, 0.249},
-		"ingress-nginx's tries":  {thrice(nginx + ` 89 0.250 [app-80] [] 10.1.0.5:80, 10.1.0.6:80 0, 59 0.001, 0.248 502, 200 abc`), Options{}, 3, 3, 0.248},
-		"nginx without times":    {thrice(nginx), Options{Duration: 2 * time.Second}, 3, 3, 2},
-		"many in a second":       {strings.Repeat(thrice(nginx), 4), Options{Duration: 2 * time.Second}, 12, 3.75, 2},
-		"Traefik's text":         {thrice(nginx + ` 7 "app@kubernetes" "http://10.1.0.5:80" 250ms`), Options{}, 3, 3, 0.25},
-		"Traefik's JSON":         {thrice(`{"StartUTC":"2026-03-02T09:00:0%dZ","time":"2026-03-02T09:01:00Z","Duration":260000000,"OriginDuration":250000000}`), Options{}, 3, 3, 0.25},
-		"Kong":                   {thrice(`{"started_at":177244200%d000,"latencies":{"proxy":250,"request":260}}`), Options{}, 3, 3, 0.25},
+		"JMeter":                  {file(t, "jmeter-fast.jtl"), Options{}, 4, 2.9, 0.006},
+		"JMeter's transactions":   {"timeStamp,elapsed,label,responseMessage\n" + thrice("177244200%d000,6,a,OK") + `1772442000000,18,all,"Number of samples in transaction : 3"`, Options{}, 3, 3, 0.006},
+		"JMeter's redirects":      {"timeStamp,elapsed,label,responseMessage\n" + thrice("177244200%d000,6,a,OK\n177244200%[1]d000,1,a-0,OK\n177244200%[1]d000,5,a-1,OK"), Options{}, 3, 3, 0.006},
+		"JMeter's numbered steps": {"timeStamp,elapsed,label,responseMessage\n1772442000000,6,a,OK\n1772442003000,6,a-1,OK", Options{}, 2, 3, 0.006},
+		"nginx with a time":       {thrice(nginx + ` "-" 0.250`), Options{}, 3, 3, 0.25},
+		"nginx with two times":    {thrice(nginx + ` 0.260 0.250 .`), Options{}, 3, 3, 0.25},
+		"nginx with named times":  {thrice(nginx + ` rt=0.260 uct="0.001" uht="0.100" urt="0.250"`), Options{}, 3, 3, 0.25},
+		"Caddy":                   {`{"ts":1772441000,"msg":"up"}` + "\n" + thrice(`{"ts":177244200%d.5,"msg":"handled request","request":{"host":"a"},"duration":0.25}`), Options{}, 3, 3, 0.25},
+		"Azure's workspace":       {"TimeGenerated [UTC],DurationMs\n" + thrice(`"3/14/2026, 9:00:0%d.000 AM",8`), Options{}, 3, 3, 0.008},
+		"k6's CSV":                {file(t, "k6.csv"), Options{}, 3, 3, 0.0124},
+		"k6's CSV, with flags":    {file(t, "k6.csv"), Options{DurationColumn: "metric_value", DurationUnit: time.Millisecond}, 3, 3, 0.0124},
+		"k6's other metric":       {file(t, "k6.csv"), Options{Where: map[string]string{"metric_name": "http_req_waiting"}}, 3, 3, 0.0119},
+		"k6's JSON":               {file(t, "k6.jsonl"), Options{}, 3, 3, 0.1205},
+		"k6's JSON, with flags":   {file(t, "k6.jsonl"), Options{TimeColumn: "data.time", DurationColumn: "data.value", Where: map[string]string{"type": "Point"}}, 3, 3, 0.1205},
+		"lines of another shape":  {`{"kind": "note"}` + "\n" + thrice(`{"kind": "call", "time": %d, "duration": 2}`), Options{Where: map[string]string{"kind": "call"}}, 3, 3, 2},
+		"hey":                     {"response-time,DNS,status-code,offset\n" + thrice("0.25,0,200,%d"), Options{}, 3, 3, 0.25},
+		"Vegeta":                  {thrice(`{"attack":"","seq":1,"code":200,"timestamp":"2026-03-02T09:00:0%dZ","latency":250000000}`), Options{}, 3, 3, 0.25},
+		"nginx's JSON":            {file(t, "nginx-retry.jsonl"), Options{}, 3, 3, 0.249},
+		"ingress-nginx":           {"I0302 controller started\n" + file(t, "ingress-nginx.log"), Options{}, 3, 3, 0.249},
+		"ingress-nginx's tries":   {thrice(nginx + ` 89 0.250 [app-80] [] 10.1.0.5:80, 10.1.0.6:80 0, 59 0.001, 0.248 502, 200 abc`), Options{}, 3, 3, 0.248},
+		"nginx without times":     {thrice(nginx), Options{Duration: 2 * time.Second}, 3, 3, 2},
+		"many in a second":        {strings.Repeat(thrice(nginx), 4), Options{Duration: 2 * time.Second}, 12, 3.75, 2},
+		"Traefik's text":          {thrice(nginx + ` 7 "app@kubernetes" "http://10.1.0.5:80" 250ms`), Options{}, 3, 3, 0.25},
+		"Traefik's JSON":          {thrice(`{"StartUTC":"2026-03-02T09:00:0%dZ","time":"2026-03-02T09:01:00Z","Duration":260000000,"OriginDuration":250000000}`), Options{}, 3, 3, 0.25},
+		"Kong":                    {thrice(`{"started_at":177244200%d000,"latencies":{"proxy":250,"request":260}}`), Options{}, 3, 3, 0.25},
 		"an AWS load balancer": {
 			thrice(`https 2026-03-02T09:00:0%d.1Z app/lb/50dc 192.0.2.1:2817 10.0.0.1:80 0.000 0.250 0.000 200 200 34 366 "GET https://a.example.com:443/ HTTP/1.1" "curl/8" - -`) +
 				`http 2026-03-02T09:00:09.1Z app/lb/50dc 192.0.2.1:2817 - -1 -1 -1 301 - 34 366 "GET http://a.example.com:80/ HTTP/1.1" "curl/8" - -`, Options{}, 3, 3, 0.25,
@@ -89,13 +96,16 @@ func TestSeriesOfRates(t *testing.T) {
 		text, column string
 		want         float64
 	}{
-		"sampled at different moments": {file(t, "series-offset.csv"), "Value", 20},
-		"a clock that drifts":          {file(t, "locust-drift.csv"), "Requests/s", 1000},
-		"by address":                   {header + pod("10.0.0.1", 30, 0, 10) + pod("10.0.0.2", 30, 7, 10) + pod("10.0.0.3", 30, 9, 10), "Value", 30},
-		"with different steps":         {header + pod("a", 10, 0, 10) + pod("b", 60, 3, 10), "Value", 20},
-		"beside their total":           {header + pod("a", 30, 0, 10) + pod("b", 30, 0, 10) + pod("Total", 30, 0, 20), "Value", 20},
-		"with remarks":                 {header + each(10, func(at int) string { return fmt.Sprintf("%c,%d,10\n", 'a'+at*at%7%2, at) }), "Value", 10},
-		"with a pause":                 {header + pod("a", 30, 0, 10) + pod("a", 30, 2400, 10), "Value", 20.0 / 3},
+		"sampled at different moments":  {file(t, "series-offset.csv"), "Value", 20},
+		"a clock that drifts":           {file(t, "locust-drift.csv"), "Requests/s", 1000},
+		"by address":                    {header + pod("10.0.0.1", 30, 0, 10) + pod("10.0.0.2", 30, 7, 10) + pod("10.0.0.3", 30, 9, 10), "Value", 30},
+		"with different steps":          {header + pod("a", 10, 0, 10) + pod("b", 60, 3, 10), "Value", 20},
+		"beside their total":            {header + pod("a", 30, 0, 10) + pod("b", 30, 0, 10) + pod("Total", 30, 0, 20), "Value", 20},
+		"beside a total in other words": {header + pod("a", 30, 0, 10) + pod("all-minilm", 30, 0, 10) + pod("All pods", 30, 0, 20), "Value", 20},
+		"with a name like a total's":    {header + pod("a", 30, 0, 10) + pod("all-minilm", 30, 0, 10), "Value", 20},
+		"in a histogram's buckets":      {header + pod("0.5", 30, 0, 10) + pod("1", 30, 0, 15) + pod("+Inf", 30, 0, 20), "Value", 20},
+		"with remarks":                  {header + each(10, func(at int) string { return fmt.Sprintf("%c,%d,10\n", 'a'+at*at%7%2, at) }), "Value", 10},
+		"with a pause":                  {header + pod("a", 30, 0, 10) + pod("a", 30, 2400, 10), "Value", 20.0 / 3},
 	} {
 		got, err := Read(strings.NewReader(c.text), Options{RateColumn: c.column, Duration: time.Second})
 		if err != nil {
@@ -109,11 +119,31 @@ func TestSeriesOfRates(t *testing.T) {
 	}
 }
 
+func TestWarningsOfWhatIsAddedOrSampled(t *testing.T) {
+	rates, counter := Options{RateColumn: "n", Duration: 1}, "time,n_total\n"
+	for i := range 20 {
+		counter += fmt.Sprintln(i, ",", 100+i)
+	}
+	for want, c := range map[string]struct {
+		text string
+		Options
+	}{
+		"added up 2 series":       {"time,series,n\n0,requests,2\n0,latency,30\n9,requests,2\n9,latency,30", rates},
+		"like a counter's total":  {counter, Options{RateColumn: "n_total", Duration: 1}},
+		"Set --multiply 5":        {"time,duration,itemCount\n" + thrice("%d,2,5"), Options{}},
+		"with --where service=HO": {"time,duration,service\n0,1,a\n1,1,b", Options{}},
+	} {
+		if got, err := Read(strings.NewReader(c.text), c.Options); err != nil || !strings.Contains(fmt.Sprint(got.Warnings), want) {
+			t.Errorf("Got %v and %v, want %q", got, err, want)
+		}
+	}
+}
+
 func TestDates(t *testing.T) {
 	want := time.Date(2026, 3, 14, 15, 4, 5, 0, time.UTC)
 	for _, text := range []string{
 		"2026-03-14T15:04:05Z", "2026-3-14 16:04:05+01", "2026/03/14 15:04:05 UTC", "2026.03.14 15:04:05", "14.03.2026 15:04:05", "14.3.26 15:04:05", "14/03/2026, 15:04:05",
-		"3/14/26 3:04:05 pm", "14-03-2026 15:04:05", "14/Mar/2026:16:04:05 +0100", "14-Mar-26 15:04:05", "March 14, 2026 3:04:05 PM", "Sat, 14 Mar 2026 15:04:05 GMT",
+		"3/14/26 3:04:05 pm", "14-03-2026 15:04:05", "14/Mar/2026:16:04:05 +0100", "14-Mar-26 15:04:05", "March 14, 2026 3:04:05 PM", "Sat, 14 Mar 2026 15:04:05 GMT", "20260314150405",
 	} {
 		if got, err := Read(strings.NewReader(fmt.Sprintf("time,duration\n%q,1\n%[1]q,1", text)), Options{}); err != nil || !got.Start.Equal(want) || got.Requests[1].Arrival != 0 {
 			t.Errorf("%s gives %v, %v", text, got, err)

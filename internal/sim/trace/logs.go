@@ -21,10 +21,12 @@ var (
 	envoyLine = regexp.MustCompile(`^\[(?P<start_time>\d[^\]]+)\] "(?P<method>\S+) (?P<path>.*?) (?P<protocol>\S+)" (?P<response_code>\d+|-) (?P<response_flags>\S+) (?:.*? )??` +
 		`(?P<bytes_received>\d+) (?P<bytes_sent>\d+) (?P<duration>\d+|-) (?P<upstream_service_time>\d+|-) ` +
 		`"(?P<x_forwarded_for>[^"]*)" "(?P<user_agent>.*?)" "(?P<request_id>[^"]*)" "(?P<authority>[^"]*)" "(?P<upstream_host>[^"]*)"(?: (?P<upstream_cluster>\S+))?`)
-	// combinedLine matches the format of nginx and Apache, with what ingress-nginx or Traefik adds to it.
+	// combinedLine matches the format of nginx and Apache, with what ingress-nginx or Traefik adds to it, or with nginx's times, bare or named.
 	combinedLine = regexp.MustCompile(`^(?P<remote_addr>\S+) (?:- \[\S+\] )?\S+ \S+ \[(?P<time_local>\d[^\]]+)\] "(?P<method>[^ "]*) ?(?P<path>[^"]*?)(?: HTTP/[\d.]+)?" (?P<status>\d+|-) \S+(?: "[^"]*" "(?P<user_agent>[^"]*)")?` +
 		`(?: \d+ (?P<request_time>[\d.]+) \[(?P<proxy_upstream_name>[^\]]*)\] \[[^\]]*\] ` + tries(`\S+`) + ` ` + tries(`[\d-]+`) + ` (?P<upstream_response_time>` + tries(`[\d.-]+`) + `) ` +
-		`| \d+ "(?P<router>[^"]*)" "[^"]*" (?P<request_time>\d+ms))?`)
+		`| \d+ "(?P<router>[^"]*)" "[^"]*" (?P<request_time>\d+ms)` +
+		`|(?: "[^"]*")? (?P<request_time>\d+\.\d{3})(?: (?P<upstream_response_time>` + tries(`[\d.-]+`) + `))?(?: |$)` +
+		`|.*? (?:rt|request_time)="?(?P<request_time>[\d.]+)(?:.*? (?:urt|upstream_response_time)="?(?P<upstream_response_time>` + tries(`[\d.-]+`) + `))?)?`)
 	// balancerLine matches the log of an Application Load Balancer of AWS. It has -1 for a request that reached no target.
 	balancerLine = regexp.MustCompile(`^(?:https?|h2|grpcs|wss?) (?P<time>\d\S+) \S+ \S+ \S+ \S+ (?:(?P<target_processing_time>[\d.]+)|-1) \S+ (?P<status>\S+) \S+ \d+ \d+ ` +
 		`"(?P<method>\S+) \w+://(?P<host>[^/ ]*)(?P<path>\S*) [^"]*" "(?P<user_agent>[^"]*)"`)
@@ -49,7 +51,7 @@ func isLog(head []byte) bool {
 		}
 		stamp, body := splitPrefix(line)
 		has := func(name string) bool { return bytes.Contains(body, []byte(`"`+name+`"`)) }
-		if bytes.HasPrefix(body, []byte("{")) && (stamp != nil || has("httpRequest") || has("start_time") && has("response_code") || has("upstream_response_time") || has("StartUTC")) ||
+		if bytes.HasPrefix(body, []byte("{")) && (stamp != nil || has("httpRequest") || has("start_time") && has("response_code") || has("upstream_response_time") || has("StartUTC") || has("handled request")) ||
 			slices.ContainsFunc(textLines, func(format *regexp.Regexp) bool { return format.Match(body) }) {
 			return true
 		}

@@ -5,6 +5,7 @@ import (
 	"hash/crc64"
 	"maps"
 	"math"
+	"regexp"
 	"slices"
 	"strings"
 	"unicode"
@@ -33,10 +34,13 @@ func isTotal(cell string) bool {
 	return slices.ContainsFunc([]string{"total", "totals", "grand total", "sum", "all", "aggregated"}, func(word string) bool { return strings.EqualFold(cell, word) })
 }
 
+// namesTotal matches a legend such as All pods or sum(rate(…)), and the bucket of a histogram that has all the others.
+var namesTotal = regexp.MustCompile(`(?i)^((grand )?totals?|sum|all|overall|aggregated)($|[ (])|^\+inf$`)
+
 func (c *columns) labelOf(cell func(column) string) (l label) {
 	for _, other := range c.others {
 		text := strings.TrimSpace(cell(other))
-		if isTotal(text) {
+		if namesTotal.MatchString(text) {
 			l.totals++
 		}
 		if !absent(text) && strings.ContainsFunc(text, unicode.IsLetter) && !formatted.MatchString(text) || strings.Count(text, ".") == 3 {

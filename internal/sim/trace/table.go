@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"math"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -15,6 +16,9 @@ import (
 
 // A number from firstEpoch to lastEpoch is taken for seconds since 1970: the years 2001 to 2099.
 const firstEpoch, lastEpoch = 1e9, 4.1e9
+
+// compactDate matches 20260314150405, which in no unit is a plausible time since 1970.
+var compactDate = regexp.MustCompile(`^20\d{12}$`)
 
 // mostExamples bounds the values that are kept for a message.
 const mostExamples = 5
@@ -41,10 +45,15 @@ type table struct {
 	// services has the numbers of each Service's rows. Without GroupBy it is nil.
 	services map[string][]int32
 
-	leftOut        struct{ lines, firstLine, probes, totals, elsewhere int }
+	leftOut        struct{ lines, firstLine, probes, totals, parts, elsewhere int }
 	hosts, metrics examples
 	// others are values for which Where has left a row out.
 	others examples
+	// sampler is that of the last row which was no part of another, and inParts means that parts have followed.
+	sampler string
+	inParts bool
+	// weights is the sum of columns.weight.
+	weights float64
 	// inbound is the upstream_cluster of a line that a receiving Istio sidecar has logged, if any.
 	inbound string
 	// outbound means that a sending sidecar has logged a line.
@@ -108,6 +117,15 @@ func (t *table) wanted(cell func(column) string) bool {
 		t.leftOut.totals++
 		return false
 	}
+	if c.sampler.found() {
+		// JMeter follows a row with one for each of its redirects and embedded resources, such as Home-0.
+		number, isPart := strings.CutPrefix(cell(c.sampler), t.sampler+"-")
+		if t.inParts = isPart && (number == "0" || t.inParts && strings.Trim(number, "0123456789-") == ""); t.inParts {
+			t.leftOut.parts++
+			return false
+		}
+		t.sampler = cell(c.sampler)
+	}
 	if c.metric.found() && c.metric != c.service {
 		name, _, _ := strings.Cut(cell(c.metric), "{")
 		t.metrics.add(strings.TrimSpace(name))
@@ -147,6 +165,10 @@ func (t *table) add(cell func(column) string) error {
 		}
 		return t.arrival(value, when)
 	})}
+	if c.weight.found() && c.weight != c.load {
+		weight, _ := t.numbers.whole(cell(c.weight))
+		t.weights += max(weight, 1)
+	}
 	idle := false
 	if c.load.found() {
 		load := math.NaN()
@@ -177,7 +199,7 @@ func (t *table) duration(r *cells) float64 {
 			return total
 		}
 	case t.isLog && absent(strings.TrimSpace(r.cell(c.duration))):
-		r.fail(c.duration, errors.New("is no duration: give the time that a request takes with --duration"))
+		r.fail(c.duration, errors.New("is no duration: log one, as nginx does with $request_time, or give the time that a request takes with --duration"))
 	}
 	return r.amount(t.columns.duration, t.seconds)
 }
@@ -232,7 +254,7 @@ func (t *table) arrival(value string, c column) (float64, error) {
 		return t.dates.parse(value)
 	}
 	seconds, err := t.numbers.seconds(value, c.unit)
-	if !t.plain && errors.Is(err, errNoNumber) {
+	if !t.plain && (errors.Is(err, errNoNumber) || c.unit == 0 && compactDate.MatchString(value)) {
 		return t.dates.parse(value)
 	}
 	if t.plain = true; err != nil || math.Abs(seconds) <= implausible {
