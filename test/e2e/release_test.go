@@ -84,7 +84,7 @@ func TestRoomIsBackWithoutTheActivator(t *testing.T) {
 
 func TestAWarmPodGivesWayForGood(t *testing.T) {
 	long(t)
-	s := together(t)
+	s := alone(t) // Other tests' pods would slow the kubelet.
 	other, withDevices, lives := s.Space(), s.Devices(1), s.Lives()
 	warm := s.Deploy(withDevices(kit.Roomy(kit.Settings{"keep-warm": "2h"}), 1))
 	s.AwaitServing(warm)
