@@ -66,6 +66,21 @@ var causes = []cause{
 			Load: Load{PerSecond: 0.1, Work: 2 * minute}}}, 3*minute, nil, at(0, oneGPUJob)),
 	},
 	{
+		name: "spare pods have begun to drain before their room is wanted, and cannot be released", checks: []Check{NoHarm}, harmsJobs: true,
+		explains: func(h harm) bool {
+			return h.Service == JobsName && after(h, func(job Job, at time.Duration) bool {
+				return h.Excess < float64(job.Pods)*drain.Seconds() && slices.ContainsFunc(h.Services, func(s Service) bool {
+					return slices.ContainsFunc(h.Headroom.Services[s.Name].Revisions, func(r *Timeline) bool {
+						before := r.At(at - second/10)
+						return before.Pods > before.Placed && r.First(at-drain, func(s State) bool { return s.Room != "" }) >= at && hasSpare(r.At(at-drain))
+					})
+				})
+			})
+		},
+		story: shared(gpus(2), []Service{{Name: app, Template: Template{Startup: 5 * second, GPUs: 1, Settings: Settings{"scale-buffer": "2"}}}}, minute, nil,
+			at(0, Edit{On: app, Revision: 1, Settings: Settings{"scale-buffer": "1"}}), at(5*second, Job{Namespace: "lab", Pods: 1, GPUs: 1, For: minute})),
+	},
+	{
 		name: "room is short on stock too, and a hold, a release or an earlier try gives it to another Revision", checks: append(roomChecks, Settles), harmsJobs: true,
 		explains: func(h harm) bool {
 			if h.Service == JobsName {
@@ -92,8 +107,10 @@ var causes = []cause{
 		name: "in an overload that outlasts the timeout, fewer requests get through one queue than through several", checks: []Check{NoHarm},
 		explains: func(h harm) bool {
 			stock := h.Stock.Services[h.service.Name]
-			return h.Cluster.Activators > 1 && h.service.Settings["one-queue"] != "false" && 2*stock.Failed() > len(stock.Requests) &&
-				h.Aspect == Failures && h.Excess < 0.15*float64(stock.Failed()) && !h.ever(lacksRoom)
+			fewMore := 2*stock.Failed() > len(stock.Requests) && h.Aspect == Failures && h.Excess < 0.15*float64(stock.Failed())
+			// An activator counts the requests of unready pods against its ready ones, so one leaves half of the pods idle.
+			halfIdle := h.service.UnreadyWhileBusy && stock.WaitedOver(Noticeable) == len(stock.Requests)
+			return h.Cluster.Activators > 1 && h.service.Settings["one-queue"] != "false" && (fewMore || halfIdle) && !h.ever(lacksRoom)
 		},
 		story: in(Cluster{Activators: 2}, alone(Template{Startup: 2 * second, Timeout: minute, Settings: Settings{"max-scale": "8"}}, Load{PerSecond: 5, Work: 2 * second, Random: true}, 208*second,
 			at(0, Edit{On: app, Revision: 1, Settings: Settings{"max-scale": "6"}}))),
