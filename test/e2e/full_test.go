@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	"knative.dev/serving/pkg/apis/serving"
 	servingv1 "knative.dev/serving/pkg/apis/serving/v1"
 
@@ -89,7 +90,6 @@ func TestAServicesOwnBufferIsTheRoomForItsRollout(t *testing.T) {
 
 func TestASparePodGivesWay(t *testing.T) { sparePodsGiveWay(t, 1) }
 
-// When the first spare pod is gone, the scheduler tries all three new ones. Those that fail back off for up to 10 s, so this can miss its time.
 func TestSparePodsGiveWay(t *testing.T) {
 	long(t)
 	sparePodsGiveWay(t, 3)
@@ -105,7 +105,10 @@ func sparePodsGiveWay(t *testing.T, more int32) {
 	}
 	s, withDevices := idle.Space(), idle.Devices(6)
 	lives, spareLives := s.Lives(), idle.Lives()
-	busy := s.Deploy(withDevices(steady(3*time.Second, kit.Settings{"min-scale": "1", "max-scale": strconv.Itoa(int(1 + more))}), 1))
+	template := steady(3*time.Second, kit.Settings{"min-scale": "1", "max-scale": strconv.Itoa(int(1 + more))})
+	// With Knative's own probe, a pod that just misses the kubelet's first look is ready 10 s later.
+	template.Spec.Containers[0].ReadinessProbe = &corev1.Probe{PeriodSeconds: 1, ProbeHandler: corev1.ProbeHandler{TCPSocket: &corev1.TCPSocketAction{}}}
+	busy := s.Deploy(withDevices(template, 1))
 	s.AwaitServing(busy)
 	spare := idle.Deploy(withDevices(steady(0, kit.Settings{"scale-buffer": "5"}, slowExit), 1))
 	if !kit.StockOnly {
@@ -124,9 +127,12 @@ func sparePodsGiveWay(t *testing.T, more int32) {
 	if kit.StockOnly {
 		return
 	}
-	if more == 1 {
-		wantWithin(t, kit.Neighbour, onANode+shutdown, lives.AwaitRoom(s, busy, 1+more))
+	var waits []time.Duration
+	for _, life := range lives.Past(busy, kit.Rejected, start) {
+		waits = append(waits, life.At[kit.Placed].Sub(life.At[kit.Rejected]))
 	}
+	s.Check(kit.Equal("the number of pods that waited for room", len(waits), int(more)))
+	wantWithin(t, kit.Neighbour, onANode+shutdown, waits...)
 	idle.AwaitEvent("Yielding", "a Revision of another namespace waits for example.com/")
 	s.AwaitEvent("WaitingForRoom", "gave way")
 	if events := strings.Join(idle.Events("Yielding"), "\n"); strings.Contains(events, s.Namespace) {
