@@ -81,16 +81,16 @@ var causes = []cause{
 			at(0, Edit{On: app, Revision: 1, Settings: Settings{"scale-buffer": "1"}}), at(5*second, Job{Namespace: "lab", Pods: 1, GPUs: 1, For: minute})),
 	},
 	{
-		name: "room is short on stock too, and a hold, a release or an earlier try gives it to another Revision", checks: append(roomChecks, Settles), harmsJobs: true,
+		name: "room is short on stock too, and a hold, a release or an earlier try gives it to another Revision", checks: append(roomChecks, Settles, AccountedFor), harmsJobs: true,
 		explains: func(h harm) bool {
 			if h.Service == JobsName {
 				onStock := slices.ContainsFunc(h.Services, func(s Service) bool { return everIn(h.Stock.Services[s.Name].Revisions, lacksRoom) })
 				return onStock && !h.anywhere(func(s State) bool { return hasSpare(s) && s.Placed > max(s.Demand, 1) && s.Bound == "room" })
 			}
-			if h.Check == Settles && !h.atTheEnd(func(r *Timeline, _ State) bool {
+			if !slices.Contains(roomChecks, h.Check) && !h.atTheEnd(func(r *Timeline, _ State) bool {
 				return r.First(h.Headroom.End-Calm, func(s State) bool { return s.Lapsed > 0 }) != Never
 			}) {
-				return false // Only a pod that flaps makes the other Revision write.
+				return false // Only a pod that flaps makes the other Revision write, or its rollout last.
 			}
 			deploys := slices.ContainsFunc(h.Story, func(e Event) bool { _, is := e.Action.(Deploy); return is })
 			// Without a deploy, a refused neighbour may be the one that tries again sooner than on stock.
@@ -114,6 +114,46 @@ var causes = []cause{
 		},
 		story: in(Cluster{Activators: 2}, alone(Template{Startup: 2 * second, Timeout: minute, Settings: Settings{"max-scale": "8"}}, Load{PerSecond: 5, Work: 2 * second, Random: true}, 208*second,
 			at(0, Edit{On: app, Revision: 1, Settings: Settings{"max-scale": "6"}}))),
+	},
+	{
+		name: "with a target-burst-capacity of -1 Knative starts a failed Revision again and again, and only on stock does that stall", checks: []Check{Settles},
+		explains: func(h harm) bool {
+			// The run then lasts until a neighbour's auto has something to store.
+			return slices.ContainsFunc(h.Services, func(s Service) bool {
+				return s.Settings["target-burst-capacity"] == "-1" && slices.ContainsFunc(h.Headroom.Services[s.Name].Revisions, func(r *Timeline) bool {
+					last := r.At(Never)
+					return last.Stage == "Starting" && last.Asked > 0 && last.ReadyPods == 0
+				})
+			})
+		},
+		// Whether stock stalls is a race, which this name decides.
+		story: Scenario{
+			Cluster: twoActivators, Length: 112 * second,
+			Services: []Service{{Name: "lab/app1", Load: Load{PerSecond: 0.5, Work: 3 * second}, Template: Template{
+				Startup: 2 * second, Concurrency: Unlimited, ProgressDeadline: 30 * second, Settings: Settings{"target-burst-capacity": "-1", "initial-scale": "6", "window": "10s"},
+			}}},
+			Story: []Event{at(12*second, Canary{On: "lab/app1", Prev: 1, Percent: 50}), at(12*second, Deploy{On: "lab/app1", With: Template{Flaw: NeverStarts}})},
+		},
+	},
+	{
+		name: "a paced rollout keeps to its duration where Knative's timer lags, so a release that answers errors gets its traffic sooner", checks: []Check{NoHarm},
+		explains: func(h harm) bool {
+			ours, stock := h.Headroom.Services[h.service.Name].Failed(), h.Stock.Services[h.service.Name].Failed()
+			return h.service.RolloutDuration > 0 && ours > stock && 20*(ours-stock) < stock && after(h, func(d Deploy, _ time.Duration) bool { return d.With.Flaw == AnswersErrors })
+		},
+		story: Scenario{
+			Services: []Service{{Name: app, RolloutDuration: 45 * second, Template: Template{Startup: second, Concurrency: 2, Settings: Settings{"initial-scale": "6", "target-burst-capacity": "-1"}}, Load: quick}},
+			Story:    []Event{at(0, Deploy{On: app, With: Template{Flaw: AnswersErrors}})}, Length: 2 * minute,
+		},
+	},
+	{
+		name: "the node is lost in the seconds that spare pods take to give way", checks: []Check{NoHarm}, harmsJobs: true,
+		explains: func(h harm) bool {
+			return h.Service == JobsName && after(h, func(_ Job, sent time.Duration) bool {
+				return after(h, func(_ LoseNode, lost time.Duration) bool { return sent < lost && lost < sent+drain/2 })
+			})
+		},
+		story: shared(quota(4), fourSpare, 2*minute, nil, at(0, Job{Namespace: "shop", Pods: 2, For: 5 * minute}), at(second, LoseNode{}), at(90*second, AddNode{})),
 	},
 	{
 		name: "spare pods start beside the first needed one, and slow it", checks: []Check{NoHarm},
@@ -175,6 +215,9 @@ var causes = []cause{
 			return h.atTheEnd(func(r *Timeline, last State) bool {
 				least, most := r.Asked(h.Headroom.End-Calm, Never)
 				calm := r.Between(h.Headroom.End-Calm, Never)
+				if least, most := r.Asked(r.First(0, warned("RolloutStopped")), r.RoutedAt()); h.Check == Settles && r.RoutedAt() > h.Length && r.RoutedAt() < Never && least < most {
+					return true // A low swing has let a stopped rollout go on.
+				}
 				// Under a quota, several autoscalers tell each other of the demand.
 				told := h.Cluster.Autoscalers > 1 && h.Cluster.Quotas[h.service.Namespace()] > 0
 				if h.Check == Settles && slices.ContainsFunc(calm, func(m Moment) bool {
