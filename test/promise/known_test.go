@@ -107,10 +107,10 @@ var causes = []cause{
 		name: "in an overload that outlasts the timeout, fewer requests get through one queue than through several", checks: []Check{NoHarm},
 		explains: func(h harm) bool {
 			stock := h.Stock.Services[h.service.Name]
-			fewMore := 2*stock.Failed() > len(stock.Requests) && h.Aspect == Failures && h.Excess < 0.15*float64(stock.Failed())
 			// An activator counts the requests of unready pods against its ready ones, so one leaves half of the pods idle.
-			halfIdle := h.service.UnreadyWhileBusy && stock.WaitedOver(Noticeable) == len(stock.Requests)
-			return h.Cluster.Activators > 1 && h.service.Settings["one-queue"] != "false" && (fewMore || halfIdle) && !h.ever(lacksRoom)
+			overloaded := 2*stock.WaitedOver(Noticeable) > len(stock.Requests) && (stock.Failed() > 0 || h.service.UnreadyWhileBusy)
+			return h.Cluster.Activators > 1 && h.service.Settings["one-queue"] != "false" && overloaded && !h.ever(lacksRoom) &&
+				h.ever(func(s State) bool { return s.Bound == "max-scale" && s.Demand > s.Total })
 		},
 		story: in(Cluster{Activators: 2}, alone(Template{Startup: 2 * second, Timeout: minute, Settings: Settings{"max-scale": "8"}}, Load{PerSecond: 5, Work: 2 * second, Random: true}, 208*second,
 			at(0, Edit{On: app, Revision: 1, Settings: Settings{"max-scale": "6"}}))),
@@ -193,6 +193,16 @@ var causes = []cause{
 		}}, Load{PerSecond: 3, Work: second / 2}, 2*minute, at(0, YieldHome{On: app}), at(second/2, KillHome{On: app})),
 	},
 	{
+		name: "a pod that flaps is made up for, and so outlives the scale-down that removes it on stock", checks: []Check{Settles},
+		explains: func(h harm) bool {
+			return after(h, func(d Deploy, _ time.Duration) bool { return d.With.Flaw == FirstPodFlaps }) &&
+				h.atTheEnd(func(_ *Timeline, last State) bool { return because("not ready")(last) })
+		},
+		story: in(Cluster{Activators: 4, Quotas: map[string]int{"shop": 9}, WatchLag: 300 * time.Millisecond}, alone(
+			Template{Startup: 5 * second, Concurrency: Unlimited, Timeout: minute, ProgressDeadline: 16 * second, Settings: Settings{"initial-scale": "6", "max-scale": "8", "window": "30s"}},
+			steady(3), 2*minute, at(0, Restart{Down: 15 * second, Deaf: 3 * second}), at(20*second, Deploy{On: app, With: Template{Flaw: FirstPodFlaps}}))),
+	},
+	{
 		name: "an even load is taken for a random one, and a pod is kept for chance", checks: []Check{Cost},
 		explains: func(h harm) bool {
 			kept := func(s State) bool { return because("chance bunching")(s) || s.Bound == "steady" }
@@ -201,10 +211,10 @@ var causes = []cause{
 		story: alone(Template{Startup: 5 * second, Settings: Settings{"max-scale": "12", "scale-buffer": "auto", "scale-down-delay": "30s"}}, Load{PerSecond: 2, Work: 2 * second}, 2*minute),
 	},
 	{
-		name: "a release that answers errors has had too few requests to show that, and its fix is held", checks: []Check{NoHarm},
+		name: "a release that hangs or answers errors has had too few requests to show that, and its fix is held", checks: []Check{NoHarm},
 		explains: func(h harm) bool {
-			return h.service.Load.PerSecond < 1 && after(h, func(d Deploy, _ time.Duration) bool { return d.With.Flaw == AnswersErrors }) &&
-				h.ever(func(s State) bool { return s.Stage == "Held" && s.ReadyPods > 0 })
+			broken := after[Hang](h, nil) || after(h, func(d Deploy, _ time.Duration) bool { return d.With.Flaw == AnswersErrors })
+			return h.service.Load.PerSecond < 1 && broken && h.ever(func(s State) bool { return s.Stage == "Held" && s.ReadyPods > 0 })
 		},
 		story: alone(Template{Startup: second, Settings: Settings{"scale-buffer": "6"}}, Load{PerSecond: 0.1, Work: 20 * second}, 80*second,
 			at(0, Deploy{On: app, With: Template{Flaw: AnswersErrors}}), at(20*second, Deploy{On: app}), at(20*second+second/2, SetLoad{On: app, Load: Load{PerSecond: 1, Work: second / 10}})),

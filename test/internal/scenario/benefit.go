@@ -149,7 +149,7 @@ func (c comparison) endsWithItsFloors() error {
 	}
 	for i, revision := range c.headroom.Revisions {
 		f, last, end := c.at(i+1, Never), revision.At(Never), c.Headroom.End
-		if last.Percent < 100 || last.Ready != corev1.ConditionTrue || last.Leaderless || last.Placed < last.Asked || f.Flaw != "" {
+		if last.Percent < 100 || last.Ready != corev1.ConditionTrue || last.Leaderless || last.Placed < last.Asked || f.Flaw != "" || c.stock.Revisions[i].ever(end-Calm, Never, func(s State) bool { return s.Placed < s.Asked }) {
 			continue
 		}
 		least := f.ours.Floors.ServiceMin

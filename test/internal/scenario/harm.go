@@ -187,7 +187,11 @@ func (c comparison) latePlaces() (late []span) {
 
 // roomIsKept reports whether needed pods lacked a place while scale-buffer-yield kept spare ones in theirs.
 func (c comparison) roomIsKept(while span) bool {
-	return c.someKeepRoom && slices.ContainsFunc(c.shortages(c.headroom), span{while.from - c.startup, while.until}.meets)
+	// First pods are needed, although no demand shows that.
+	firstPodsWait := func(t *Timeline) bool {
+		return t.ever(while.from-c.startup, while.until, func(s State) bool { return s.Stage == "Starting" && s.Placed < s.Asked })
+	}
+	return c.someKeepRoom && (slices.ContainsFunc(c.shortages(c.headroom), span{while.from - c.startup, while.until}.meets) || slices.ContainsFunc(c.headroom.Revisions, firstPodsWait))
 }
 
 // stockHasOvershot reports whether stock has over twice the pods that the load has needed so far.
