@@ -206,7 +206,7 @@ var causes = []cause{
 		name: "an even load is taken for a random one, and a pod is kept for chance", checks: []Check{Cost},
 		explains: func(h harm) bool {
 			kept := func(s State) bool { return because("chance bunching")(s) || s.Bound == "steady" }
-			return h.Aspect != Leftovers && math.Round(h.Excess/h.Headroom.End.Seconds()) <= 1 && !h.service.Load.Random && h.ever(kept)
+			return h.Aspect != Leftovers && math.Round(h.Excess/h.Headroom.End.Seconds()) <= 1 && !h.service.Random && h.ever(kept)
 		},
 		story: alone(Template{Startup: 5 * second, Settings: Settings{"max-scale": "12", "scale-buffer": "auto", "scale-down-delay": "30s"}}, Load{PerSecond: 2, Work: 2 * second}, 2*minute),
 	},
@@ -214,7 +214,7 @@ var causes = []cause{
 		name: "a release that hangs or answers errors has had too few requests to show that, and its fix is held", checks: []Check{NoHarm},
 		explains: func(h harm) bool {
 			broken := after[Hang](h, nil) || after(h, func(d Deploy, _ time.Duration) bool { return d.With.Flaw == AnswersErrors })
-			return h.service.Load.PerSecond < 1 && broken && h.ever(func(s State) bool { return s.Stage == "Held" && s.ReadyPods > 0 })
+			return h.service.PerSecond < 1 && broken && h.ever(func(s State) bool { return s.Stage == "Held" && s.ReadyPods > 0 })
 		},
 		story: alone(Template{Startup: second, Settings: Settings{"scale-buffer": "6"}}, Load{PerSecond: 0.1, Work: 20 * second}, 80*second,
 			at(0, Deploy{On: app, With: Template{Flaw: AnswersErrors}}), at(20*second, Deploy{On: app}), at(20*second+second/2, SetLoad{On: app, Load: Load{PerSecond: 1, Work: second / 10}})),
