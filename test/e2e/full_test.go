@@ -66,7 +66,7 @@ func TestPacedRollout(t *testing.T) {
 
 func TestAPacedRolloutOutlivesItsAutoscaler(t *testing.T) {
 	long(t)
-	s := moving(t)
+	s := alone(t) // A new autoscaler would begin other tests' delays anew.
 	next, load, start := sixOfEight(s, false)
 	s.Eventually(2*time.Minute, func() error { return kit.Equal("ready pods", s.State(next).Pods >= 3, true) })
 	s.Kubectl("-n", "knative-serving", "delete", "pod", "-l", "app=autoscaler", "--grace-period=1")
