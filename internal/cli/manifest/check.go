@@ -25,7 +25,7 @@ func (s *Set) Check() []Problem {
 	sources := map[string][]*object{}
 	for i := range s.objects {
 		o := &s.objects[i]
-		if s.patches[filepath.Clean(o.file)] {
+		if s.isPatch(o.file) {
 			o.values = patched(nil, o.values)
 		}
 		key := cmp.Or(o.configures, o.kind+"/"+o.name)
@@ -76,7 +76,7 @@ func (s *Set) Check() []Problem {
 				levels.Revision = template.texts()
 				return o.pointToSource(template, slices.Concat(template.checkTypes(settings.Prefix), cluster.Check(levels), cluster.Contradictions(levels)))
 			}
-			if s.patches[filepath.Clean(o.file)] {
+			if s.isPatch(o.file) {
 				base := s.baseOf(&s.objects[i], sources[o.kind+"/"+o.name])
 				ofBase := check(base)
 				add(own, slices.DeleteFunc(check(patched(base, own)), func(p settings.Problem) bool { return slices.Contains(ofBase, p) }))
@@ -112,7 +112,7 @@ func (s *Set) baseOf(patch *object, namesakes []*object) values {
 	for _, o := range namesakes {
 		switch {
 		case len(o.templates) != 1 || nearness(patch.file, o.file) < 0:
-		case !s.patches[filepath.Clean(o.file)]:
+		case !s.isPatch(o.file):
 			bases = append(bases, o.templates[0])
 		case o != patch && slices.Equal(overlayOf(o.file), overlayOf(patch.file)) && (overlayOf(o.file) != nil || filepath.Dir(o.file) == filepath.Dir(patch.file)):
 			beside = append(beside, o.templates[0])

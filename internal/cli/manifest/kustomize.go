@@ -45,15 +45,14 @@ func (s *Set) readKustomization(file string, content []byte) {
 		_ = document.Decode(&k)
 	}
 	if s.patches == nil {
-		s.patches, s.targets = map[string]bool{}, map[string]target{}
+		s.patches = map[string]target{}
 	}
-	s.patches[filepath.Clean(file)] = true
+	s.patches[filepath.Clean(file)] = target{}
 	for _, merged := range k.Merged {
 		k.Patches = append(k.Patches, patch{Path: merged.Value, Patch: merged}) // It may be either.
 	}
 	for _, p := range append(k.Patches, k.JSON...) {
-		path := filepath.Join(filepath.Dir(file), p.Path)
-		s.patches[path], s.targets[path] = true, p.Target
+		s.patches[filepath.Join(filepath.Dir(file), p.Path)] = p.Target
 		if inline := firstDocument([]byte(p.Patch.Value)); inline != nil {
 			moveDown(inline, p.Patch.Line)
 			var operations []operation
@@ -78,6 +77,11 @@ func (s *Set) readKustomization(file string, content []byte) {
 			s.objects = append(s.objects, object{file: file, kind: "ConfigMap", name: generator.Name, configures: generator.Name, values: data})
 		}
 	}
+}
+
+func (s *Set) isPatch(file string) bool {
+	_, is := s.patches[filepath.Clean(file)]
+	return is
 }
 
 // firstDocument returns nil for what cannot be read.
@@ -115,7 +119,7 @@ func (s *Set) noteOperations(file string, document *yaml.Node) {
 // addFilesOfOperations takes the JSON patches that are files of their own.
 func (s *Set) addFilesOfOperations() {
 	for _, file := range slices.Sorted(maps.Keys(s.operations)) {
-		s.addOperations(file, s.targets[file], s.operations[file])
+		s.addOperations(file, s.patches[file], s.operations[file])
 	}
 	s.operations = nil
 }

@@ -39,11 +39,10 @@ type Set struct {
 	objects       []object
 	prerequisites []prerequisite
 	problems      []Problem
-	// patches are the files that a kustomization lays over other manifests.
-	patches map[string]bool
-	// operations has the files that are JSON patches, and targets what a kustomization applies each file to.
+	// patches has the files that a kustomization lays over other manifests, and what it applies each to.
+	patches map[string]target
+	// operations has the files that are JSON patches.
 	operations map[string][]operation
-	targets    map[string]target
 	skipped    int
 }
 
