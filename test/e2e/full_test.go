@@ -127,6 +127,7 @@ func sparePodsGiveWay(t *testing.T, more int32) {
 	if kit.StockOnly {
 		return
 	}
+	lives.AwaitRoom(s, busy, 1+more) // No pod is placed that the kubelet then does not run.
 	var waits []time.Duration
 	for _, life := range lives.Past(busy, kit.Rejected, start) {
 		waits = append(waits, life.At[kit.Placed].Sub(life.At[kit.Rejected]))

@@ -16,7 +16,7 @@ func (f *facts) addsFirstPod(plan inherit.Plan) bool {
 	return plan.Phase == inherit.Proving && f.Spec.InitialScale == 0 && f.history.startedWith == 0
 }
 
-// firstPods keeps a Revision that is not Ready yet at the size that stock Knative starts it with.
+// firstPods keeps a Revision that is not Ready yet at the size that stock Knative starts it with, and those pods for a move once it is.
 func firstPods(f *facts, s size) (limits []Limit) {
 	rev, plan, start := &f.Revision, &f.move.plan, f.startSize()
 	tooMany := rev.Replicas > start && (plan.Active() || f.Stock.Overruled)
