@@ -2,7 +2,6 @@ package decide
 
 import (
 	"cmp"
-	"math"
 	"slices"
 	"time"
 
@@ -90,8 +89,7 @@ func (b backlog) follow(f *facts) backlog {
 	}
 	if b.queuedAt = f.now; !f.tellsQueueFromLoad() {
 		// A later queue has a rough duration to go by. Short bursts alone may take many to be timed well.
-		noneEnded := slices.ContainsFunc(f.Seconds, func(s signals.Second) bool { return math.IsInf(s.Duration, 1) })
-		if b.replicas = r.stock; !f.Timed && (noneEnded || f.blind()) {
+		if b.replicas = r.stock; !f.Timed && (slices.ContainsFunc(f.Seconds, signals.Second.NoneEnded) || f.blind()) {
 			b.blindAt = f.now
 		}
 		return b

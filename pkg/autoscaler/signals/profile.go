@@ -107,7 +107,7 @@ func (p *profiler) timeRequests(s Second, ended float64) {
 		p.hadRound = p.hadRound || p.round.requests > 0
 		p.round = round{requests: min(s.InFlight, s.Capacity)}
 	}
-	if p.hadRound && !math.IsInf(s.Duration, 1) {
+	if p.hadRound && !s.NoneEnded() {
 		// While a load builds up, many requests have run and few have ended, so the stopwatch reads far too long.
 		p.profile.Usual = lengthOf(min(s.Duration, max(p.longestRound, p.round.seconds)+roundSlack))
 		p.profile.Longest = max(lengthOf(p.longestRound), p.profile.Usual)

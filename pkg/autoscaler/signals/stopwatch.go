@@ -38,6 +38,9 @@ type Second struct {
 	Timed bool
 }
 
+// NoneEnded reports whether no request has been seen to end so far.
+func (s Second) NoneEnded() bool { return math.IsInf(s.Duration, 1) }
+
 // work is request-seconds of service and the requests that ended meanwhile. Their quotient is a request's duration.
 type work struct{ busy, completed float64 }
 
@@ -113,7 +116,7 @@ func (w *stopwatch) observe(s Second) Second {
 	if w.catchingUp--; s.InFlight > s.Capacity+1 && s.Timed {
 		w.catchingUp = s.Duration + Life.Seconds()
 	}
-	if (s.InFlight > s.Capacity || w.catchingUp > 0) && !math.IsInf(s.Duration, 1) {
+	if (s.InFlight > s.Capacity || w.catchingUp > 0) && !s.NoneEnded() {
 		s.Offered = min(serve(w.last.Offered, s.Arrivals, s.Duration), s.InFlight)
 	}
 	if w.normalDuration *= 1 + math.Ln2/normalDoubling; w.normalDuration >= s.Duration {

@@ -138,7 +138,7 @@ func (l *Learner) Observe(s Sample) {
 		l.silence = 0
 	} else if l.asleep() {
 		return // A parked Revision would not see this second.
-	} else if l.seconds == 0 && math.IsInf(s.Duration, 1) {
+	} else if l.seconds == 0 && s.NoneEnded() {
 		return // The wait for a first request is no calm, from which that would be a burst.
 	}
 	l.seconds++

@@ -1,7 +1,6 @@
 package auto
 
 import (
-	"math"
 	"time"
 
 	"github.com/headroom/headroom/internal/base/season"
@@ -56,7 +55,7 @@ func (l *Learner) summarize(rise float64, now time.Time) Summary {
 	if l.asleep() {
 		s.Peak = 0
 	}
-	if !math.IsInf(l.last.Duration, 1) {
+	if !l.last.NoneEnded() {
 		s.ServiceSeconds = l.last.Duration
 	}
 	if now.Before(l.prior.Expires) && (l.prior.Rise > s.Rise || l.prior.Peak > s.Peak) {
