@@ -80,11 +80,12 @@ patches:
     - {op: add, path: /spec/template/metadata/annotations, value: {autoscaling.knative.dev/scale-buffer: lots}}
     - {op: add, path: /spec/template/metadata/annotations/autoscaling.knative.dev~1one-queue, value: two}`,
 		}, 1, []string{`:1: Namespace "commonAnnotations"`, `:2: ConfigMap "config-autoscaler": scaler-mode`, `:5: Service "app"`, `:8: Service "": autoscaling.knative.dev/scale-buffer`, `:9: Service "": autoscaling.knative.dev/one-queue`}},
-		"a template that passes for YAML": {map[string]string{"templates/a.yaml": service(`@min-scale: "{{ .Values.min }}"`)}, 1, nil},
-		"a broken file beside a bad one":  {map[string]string{"a.yaml": "apiVersion: [", "b.yaml": "", "c.yaml": service(`@window: 1s`)}, 0, []string{"a.yaml: yaml", "b.yaml: no such file", "c.yaml:1"}},
-		"an annotation's name":            {map[string]string{"c.yaml": config("window: 30s, minScale: '1'")}, 0, []string{"did you mean min-scale?", "did you mean stable-window?"}},
-		"many keys":                       {map[string]string{"c.yaml": config(keys.String() + "scale-buffer: ten")}, 0, []string{`scale-buffer: "ten"`}},
-		"a long flat list":                {map[string]string{"c.yaml": "apiVersion: [" + strings.Repeat("1,", 2<<20) + "]"}, 0, []string{"limit of 1.5 million values"}},
+		"a kustomization that cannot be read": {map[string]string{"a.yaml": service(""), "kustomization.yaml": "patches: [{path: p.yaml"}, 0, []string{"kustomization.yaml: yaml: line 1"}},
+		"a template that passes for YAML":     {map[string]string{"templates/a.yaml": service(`@min-scale: "{{ .Values.min }}"`)}, 1, nil},
+		"a broken file beside a bad one":      {map[string]string{"a.yaml": "apiVersion: [", "b.yaml": "", "c.yaml": service(`@window: 1s`)}, 0, []string{"a.yaml: yaml", "b.yaml: no such file", "c.yaml:1"}},
+		"an annotation's name":                {map[string]string{"c.yaml": config("window: 30s, minScale: '1'")}, 0, []string{"did you mean min-scale?", "did you mean stable-window?"}},
+		"many keys":                           {map[string]string{"c.yaml": config(keys.String() + "scale-buffer: ten")}, 0, []string{`scale-buffer: "ten"`}},
+		"a long flat list":                    {map[string]string{"c.yaml": "apiVersion: [" + strings.Repeat("1,", 2<<20) + "]"}, 0, []string{"limit of 1.5 million values"}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			root := t.TempDir()

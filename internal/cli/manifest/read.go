@@ -102,7 +102,8 @@ func (s *Set) Read(file string, r io.Reader, named bool) {
 		s.Fail(file, err)
 		return
 	}
-	if base := filepath.Base(file); strings.EqualFold(strings.TrimSuffix(base, filepath.Ext(base)), "kustomization") {
+	isKustomization := strings.EqualFold(strings.TrimSuffix(filepath.Base(file), filepath.Ext(file)), "kustomization")
+	if isKustomization {
 		s.readKustomization(file, content)
 	}
 	before := *s
@@ -112,7 +113,7 @@ func (s *Set) Read(file string, r io.Reader, named bool) {
 		err = s.addAll(file, content, named)
 	}
 	switch {
-	case !named && (inChart || err != nil && (has("{{") || !has("apiVersion"))):
+	case !named && (inChart || err != nil && (has("{{") || !has("apiVersion") && !isKustomization)):
 		*s = before
 		s.skipped++
 	case err != nil && has("{{"):
