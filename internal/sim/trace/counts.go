@@ -61,6 +61,11 @@ func Draw(samples []Sample, series string) ([]simulator.Request, error) {
 
 func stream(series string) uint64 { return uint64(crc32.ChecksumIEEE([]byte(series))) << 1 }
 
+// streamOf names a Service's series in this file, so that it gets other times than in the files before.
+func (t *table) streamOf(service string) string {
+	return service + strings.Repeat("+", t.earlier.files)
+}
+
 // load reads a count, or a rate in requests a second.
 func (t *table) load(value string, c column) (float64, error) {
 	parts := formatted.FindStringSubmatch(value)
@@ -125,7 +130,7 @@ func (t *table) drawInto(trace *Trace) error {
 	trace.Drawn, trace.Requests = true, nil
 	for _, name := range slices.Sorted(maps.Keys(series)) {
 		var own []Sample
-		inThisFile := name + strings.Repeat("+", t.earlier.files)
+		inThisFile := t.streamOf(name)
 		source := rand.NewPCG(Seed, stream(inThisFile)+1)
 		for _, samples := range series[name] {
 			for i := range samples {

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"regexp"
 	"slices"
 	"strings"
 )
@@ -27,8 +28,20 @@ type header struct {
 	names     []string
 }
 
+// Vegeta writes no header. Its rows begin with the time in nanoseconds, the status and three more numbers.
+var (
+	vegetaRow   = regexp.MustCompile(`^\d{19},\d{1,3},\d+,\d+,\d+,`)
+	vegetaNames = strings.Fields("timestamp code latency bytes_out bytes_in error body attack seq method url headers")
+)
+
 // findHeader returns the first line that has the wanted columns under some separator.
 func (t *table) findHeader(text *bufio.Reader) (header, error) {
+	if head, _ := text.Peek(100); vegetaRow.Match(head) {
+		if found, _ := t.choose(vegetaNames); !found {
+			return header{}, t.noHeader(vegetaNames)
+		}
+		return header{0, ',', vegetaNames}, nil
+	}
 	var widest []string
 	var first string
 	for line := 1; line <= mostTitleLines; line++ {

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"time"
 
+	"gonum.org/v1/gonum/floats"
+
 	"github.com/headroom/headroom/internal/base/minheap"
 	"github.com/headroom/headroom/internal/base/words"
 	"github.com/headroom/headroom/internal/sim/simulator"
@@ -33,8 +35,8 @@ func (t *table) warnOfOmissions(trace *Trace) {
 	if t.leftOut.parts > 0 {
 		trace.warn("left out %s with a part of the row before", words.Count(t.leftOut.parts, "row"))
 	}
-	if each := t.weights / float64(len(t.rows)); each >= 1.05 && t.loads == nil {
-		trace.warn("the log is a sample: by %.40q a row stands for %.1f requests. Set --multiply %.0[2]f", t.columns.weight.name, each)
+	if each := floats.Sum(t.weights) / float64(len(t.rows)); each >= 1.05 && t.loads == nil && !t.columns.format.samples {
+		trace.warn("each row was read as one request. If the log is a sample, by %.40q a row stands for %.1f: set --multiply %.0[2]f", t.columns.weight.name, each)
 	}
 	if len(t.hosts) > 1 && t.options.GroupBy == "" {
 		trace.warn("the requests go to several hosts, such as %.80q, and are replayed as one Service's: pick one with --where %.40s=HOST, or replay each with --group-by %.40[2]s", t.hosts, t.columns.host.name)
@@ -56,7 +58,7 @@ func (t *table) warnOfMisreads(trace *Trace) {
 		!slices.ContainsFunc(requests, func(r simulator.Request) bool { return r.Arrival != math.Round(r.Arrival) }) {
 		trace.warn("%.40q was read as seconds, unlike the durations. If it is in milliseconds, set --time-unit ms; --time-unit s ends this warning", c.time.name)
 	}
-	if trace.Drawn {
+	if t.loads != nil {
 		return
 	}
 	if gap := evenGap(requests); gap > 0 {

@@ -18,6 +18,8 @@ type format struct {
 	byEnd bool
 	// queues means that its column "duration" includes waiting.
 	queues bool
+	// samples means that a row may stand for several requests, as its itemCount says.
+	samples bool
 }
 
 // inLog is a mark that every line of an access log has.
@@ -33,11 +35,14 @@ var formats = []format{
 	{marks: []string{"ts", "request.host", "duration"}, byEnd: true, durationUnit: time.Second, queues: true},                                 // Caddy
 	{marks: []string{"startedat", "latencies.proxy"}, time: "started_at", duration: "latencies.proxy", durationUnit: time.Millisecond},        // Kong
 	{marks: []string{"targetprocessingtime"}, byEnd: true, durationUnit: time.Second},                                                         // AWS load balancers
-	{marks: []string{"resultcode", "duration", "operationname|operationid|itemtype"}, durationUnit: time.Millisecond, queues: true},           // Application Insights
 	{marks: []string{"timestamp", "elapsed", "label"}, durationUnit: time.Millisecond},                                                        // JMeter
 	{marks: []string{"responsetime", "statuscode", "offset"}, time: "offset", durationUnit: time.Second},                                      // hey
 	{marks: []string{"attack", "seq", "latency"}, durationUnit: time.Nanosecond},                                                              // Vegeta
 	{marks: []string{"usercount", "requests/s"}, rate: "Requests/s", duration: "Total Average Response Time", durationUnit: time.Millisecond}, // Locust
+	{ // Application Insights
+		marks:        []string{"resultcode", "duration|durationms", "operationname|operationid|itemtype|itemcount"},
+		durationUnit: time.Millisecond, queues: true, samples: true,
+	},
 	{ // k6's CSV
 		marks:    []string{"metricname", "metricvalue", "timestamp"},
 		duration: "metric_value", durationUnit: time.Millisecond, byEnd: true, only: map[string]string{"metric_name": "http_req_duration"},

@@ -1,6 +1,7 @@
 package trace
 
 import (
+	"errors"
 	"fmt"
 	"math"
 	"os"
@@ -49,6 +50,7 @@ func TestWhatOtherProgramsWrite(t *testing.T) {
 		"lines of another shape":  {`{"kind": "note"}` + "\n" + thrice(`{"kind": "call", "time": %d, "duration": 2}`), Options{Where: map[string]string{"kind": "call"}}, 3, 3, 2},
 		"hey":                     {"response-time,DNS,status-code,offset\n" + thrice("0.25,0,200,%d"), Options{}, 3, 3, 0.25},
 		"Vegeta":                  {thrice(`{"attack":"","seq":1,"code":200,"timestamp":"2026-03-02T09:00:0%dZ","latency":250000000}`), Options{}, 3, 3, 0.25},
+		"Vegeta's CSV":            {thrice(`177244200%d000000000,200,250000000,0,2,,b2s=,,1,GET,http://app/,QQ==`), Options{}, 3, 3, 0.25},
 		"nginx's JSON":            {file(t, "nginx-retry.jsonl"), Options{}, 3, 3, 0.249},
 		"ingress-nginx":           {"I0302 controller started\n" + file(t, "ingress-nginx.log"), Options{}, 3, 3, 0.249},
 		"ingress-nginx's tries":   {thrice(nginx + ` 89 0.250 [app-80] [] 10.1.0.5:80, 10.1.0.6:80 0, 59 0.001, 0.248 502, 200 abc`), Options{}, 3, 3, 0.248},
@@ -130,12 +132,43 @@ func TestWarningsOfWhatIsAddedOrSampled(t *testing.T) {
 	}{
 		"added up 2 series":       {"time,series,n\n0,requests,2\n0,latency,30\n9,requests,2\n9,latency,30", rates},
 		"like a counter's total":  {counter, Options{RateColumn: "n_total", Duration: 1}},
-		"Set --multiply 5":        {"time,duration,itemCount\n" + thrice("%d,2,5"), Options{}},
+		"set --multiply 5":        {"time,duration,itemCount\n" + thrice("%d,2,5"), Options{}},
 		"with --where service=HO": {"time,duration,service\n0,1,a\n1,1,b", Options{}},
 	} {
 		if got, err := Read(strings.NewReader(c.text), c.Options); err != nil || !strings.Contains(fmt.Sprint(got.Warnings), want) {
 			t.Errorf("Got %v and %v, want %q", got, err, want)
 		}
+	}
+}
+
+func TestASampledLogStandsForAllItsRequests(t *testing.T) {
+	// Two rows a second, around a pause of an hour. Half stand for 9 requests, and half for one.
+	text := rows("timestamp,duration,resultCode,operation_Name,itemCount", func(i int, at, _ float64) string {
+		return fmt.Sprintf("%.3f,2000,200,%c,%d", at+float64(i/1000*3600), 'a'+i%2, 1+8*(i%2))
+	})
+	for _, groupBy := range []string{"", "operation_Name"} {
+		got, err := Read(strings.NewReader(text), Options{GroupBy: groupBy})
+		if err != nil {
+			t.Fatal(err)
+		}
+		if len(got.Requests) != 10_000 || groupBy != "" && len(got.Services["b"]) != 9000 || !strings.Contains(fmt.Sprint(got.Warnings), "for 10000 requests") {
+			t.Errorf("Got %v and %q, want 10,000 requests", got.Summary(), got.Warnings)
+		}
+		var pause, variance float64
+		var inStep [470]float64
+		for i, r := range got.Requests {
+			pause = max(pause, r.Arrival-got.Requests[max(i-1, 0)].Arrival)
+			inStep[int(r.Arrival/10)]++
+		}
+		for _, count := range inStep[:45] {
+			variance += (count - 100) * (count - 100) / 45
+		}
+		if pause < 3600 || variance > 150 {
+			t.Errorf("The pause lasts %.0f s, and the counts in 10 s vary by %.0f; want an hour, and about their mean of 100", pause, variance)
+		}
+	}
+	if _, err := Read(strings.NewReader("timestamp,duration,resultCode,itemType,itemCount\n"+thrice("%d,2,200,request,4000000")), Options{}); !errors.Is(err, ErrTooLarge) {
+		t.Errorf("12 million requests give %v", err)
 	}
 }
 

@@ -30,12 +30,14 @@ type labelled struct {
 	label
 }
 
+var totalWords = []string{"total", "totals", "grand total", "sum", "all", "overall", "aggregated"}
+
 func isTotal(cell string) bool {
-	return slices.ContainsFunc([]string{"total", "totals", "grand total", "sum", "all", "aggregated"}, func(word string) bool { return strings.EqualFold(cell, word) })
+	return slices.ContainsFunc(totalWords, func(word string) bool { return strings.EqualFold(cell, word) })
 }
 
 // namesTotal matches a legend such as All pods or sum(rate(…)), and the bucket of a histogram that has all the others.
-var namesTotal = regexp.MustCompile(`(?i)^((grand )?totals?|sum|all|overall|aggregated)($|[ (])|^\+inf$`)
+var namesTotal = regexp.MustCompile(`(?i)^(` + strings.Join(totalWords, "|") + `)($|[ (])|^\+inf$`)
 
 func (c *columns) labelOf(cell func(column) string) (l label) {
 	for _, other := range c.others {

@@ -11,6 +11,8 @@ import (
 	"strings"
 	"time"
 
+	"gonum.org/v1/gonum/floats"
+
 	"github.com/headroom/headroom/internal/sim/simulator"
 )
 
@@ -52,8 +54,8 @@ type table struct {
 	// sampler is that of the last row which was no part of another, and inParts means that parts have followed.
 	sampler string
 	inParts bool
-	// weights is the sum of columns.weight.
-	weights float64
+	// weights has each row's columns.weight.
+	weights []float64
 	// inbound is the upstream_cluster of a line that a receiving Istio sidecar has logged, if any.
 	inbound string
 	// outbound means that a sending sidecar has logged a line.
@@ -167,7 +169,7 @@ func (t *table) add(cell func(column) string) error {
 	})}
 	if c.weight.found() && c.weight != c.load {
 		weight, _ := t.numbers.whole(cell(c.weight))
-		t.weights += max(weight, 1)
+		t.weights = append(t.weights, max(math.Round(weight), 1))
 	}
 	idle := false
 	if c.load.found() {
@@ -296,12 +298,17 @@ func (t *table) finish() (*Trace, error) {
 	}
 	trace := &Trace{Requests: t.rows}
 	t.warnOfOmissions(trace)
-	if t.loads != nil {
-		if err := t.drawInto(trace); err != nil {
-			return nil, err
-		}
-	} else {
+	var err error
+	switch {
+	case t.loads != nil:
+		err = t.drawInto(trace)
+	case t.columns.format.samples && floats.Sum(t.weights) > float64(len(t.rows)):
+		err = t.fillIn(trace)
+	default:
 		trace.Services = byService(t.services, t.rows)
+	}
+	if err != nil {
+		return nil, err
 	}
 	for _, requests := range trace.lists() {
 		sort(requests)

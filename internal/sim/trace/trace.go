@@ -45,7 +45,7 @@ type Trace struct {
 	Services map[string][]simulator.Request
 	// Start is the date of the first arrival, or zero if the source has none.
 	Start time.Time
-	// Drawn means that the source had counts, and the arrivals were drawn with Seed.
+	// Drawn means that the source had counts or a sample, and the arrivals were drawn with Seed.
 	Drawn bool
 	// Warnings tell what was left out, and what may have been misread.
 	Warnings []string
