@@ -198,14 +198,25 @@ func TestNoHarmAllowsJustTheCostsOfThePromise(t *testing.T) {
 
 func TestCost(t *testing.T) {
 	has := func(pods int32) func(*Trial) { return func(t *Trial) { then(t.Headroom, 20*second, size(pods)) } }
+	placedSooner := func(lingers time.Duration) func(*Trial) {
+		return func(t *Trial) {
+			then(t.Stock, 300*second, func(s *State) { s.Asked = 50 })
+			then(t.Stock, 310*second, size(3))
+			then(t.Headroom, 300*second, size(50))
+			then(t.Headroom, 310*second, size(3), func(s *State) { s.Pods = 50 })
+			then(t.Headroom, 310*second+lingers, size(3))
+		}
+	}
 	judge(t, map[string]judged{
-		"a pod that nothing asks for": {change: has(4), want: Cost},
-		"a buffer":                    {settings: Settings{"scale-buffer": "2"}, change: has(5)},
-		"more than a buffer":          {settings: Settings{"scale-buffer": "2"}, change: has(7), want: Cost},
-		"a floor":                     {settings: Settings{"service-min-scale": "9"}, change: has(9)},
-		"a window that has closed":    {settings: Settings{"scale-schedule": `[{start: "2 0 * * *", duration: 1m, min-scale: 9}]`}, change: has(9), want: Cost},
-		"auto":                        {settings: Settings{"scale-buffer": "auto"}, change: has(7)},
-		"twice auto's buffer":         {settings: Settings{"scale-buffer": "auto"}, change: has(12), want: Cost},
+		"a pod that nothing asks for":     {change: has(4), want: Cost},
+		"a buffer":                        {settings: Settings{"scale-buffer": "2"}, change: has(5)},
+		"more than a buffer":              {settings: Settings{"scale-buffer": "2"}, change: has(7), want: Cost},
+		"a floor":                         {settings: Settings{"service-min-scale": "9"}, change: has(9)},
+		"a window that has closed":        {settings: Settings{"scale-schedule": `[{start: "2 0 * * *", duration: 1m, min-scale: 9}]`}, change: has(9), want: Cost},
+		"auto":                            {settings: Settings{"scale-buffer": "auto"}, change: has(7)},
+		"twice auto's buffer":             {settings: Settings{"scale-buffer": "auto"}, change: has(12), want: Cost},
+		"the drain of pods sooner placed": {change: placedSooner(drain)},
+		"those pods stay":                 {change: placedSooner(3 * drain), want: Cost},
 		"a fleet for the move": {change: func(t *Trial) {
 			version(t.Headroom, 1).Moments[1].At = 100 * second
 			version(t.Headroom, 1).Moments[0].Percent = 0

@@ -25,16 +25,18 @@ func (c comparison) cost() Finding {
 	for i, revision := range c.headroom.Revisions {
 		var asked []budget
 		for at := -c.linger(i+1, 0).Truncate(period); at < end; at += period {
-			if asked = append(asked, c.budget(i+1, at, period)); at < 0 {
+			b, onStock := c.budget(i+1, at, period), c.baseline.Revisions[i].At(at)
+			b.sooner = float64(max(min(revision.At(at).Placed, onStock.Asked)-onStock.Placed, 0))
+			if asked = append(asked, b); at < 0 {
 				continue
 			}
 			// What has been asked for stays until the windows have forgotten it, and has drained.
 			recent := asked[max(len(asked)-2-int((at-c.lastKnown(i+1, at))/period), 0):]
-			theirs := float64(c.size(c.baseline.Revisions[i].At(at)))
+			theirs := float64(c.size(onStock))
 			ours, stock = ours+float64(c.size(revision.At(at))), stock+theirs
-			// A pod that waits for its place on stock may get that sooner, by a neighbour's release.
-			sooner := float64(min(revision.At(at).Placed, c.baseline.Revisions[i].At(at).Asked))
-			allowed += max(theirs, sooner, largest(recent, func(b budget) float64 { return b.base })) + largest(recent, func(b budget) float64 { return b.spare })
+			// A pod that waits for its place on stock may get that sooner, and then has to drain.
+			sooner := largest(asked[max(len(asked)-2-int(drain/period), 0):], func(b budget) float64 { return b.sooner })
+			allowed += max(theirs+sooner, largest(recent, func(b budget) float64 { return b.base })) + largest(recent, func(b budget) float64 { return b.spare })
 			allowed += largest(recent, func(b budget) float64 { return b.fleet })
 		}
 	}
@@ -94,7 +96,7 @@ func (c comparison) lastKnown(n int, at time.Duration) time.Duration {
 }
 
 // budget is the pods that may be there. Stock's own take the place of the base where they are more.
-type budget struct{ base, spare, fleet float64 }
+type budget struct{ base, spare, fleet, sooner float64 }
 
 // budget returns what the load, the settings and any move ask of a Revision in the period up to a time.
 func (c comparison) budget(n int, at, period time.Duration) (b budget) {
