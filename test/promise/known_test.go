@@ -81,6 +81,16 @@ var causes = []cause{
 			at(0, Edit{On: app, Revision: 1, Settings: Settings{"scale-buffer": "1"}}), at(5*second, Job{Namespace: "lab", Pods: 1, GPUs: 1, For: minute})),
 	},
 	{
+		name: "spare pods cannot be asked whether they are idle, so they drain", checks: []Check{NoHarm}, harmsJobs: true,
+		explains: func(h harm) bool {
+			return h.Service == JobsName && after(h, func(job Job, sent time.Duration) bool {
+				return h.Excess < float64(job.Pods)*drain.Seconds() && after(h, func(l LoseMetrics, lost time.Duration) bool { return lost <= sent+drain/6 && sent < lost+l.For })
+			})
+		},
+		story: shared(gpus(2), []Service{{Name: app, Template: Template{Startup: 5 * second, GPUs: 1, Settings: Settings{"scale-buffer": "2"}}}}, minute, nil,
+			at(0, LoseMetrics{For: 45 * second}), at(second, oneGPUJob)),
+	},
+	{
 		name: "room is short on stock too, and a hold, a release or an earlier try gives it to another Revision", checks: append(roomChecks, Settles, AccountedFor), harmsJobs: true,
 		explains: func(h harm) bool {
 			if h.Service == JobsName {
@@ -209,6 +219,30 @@ var causes = []cause{
 			return h.Aspect != Leftovers && math.Round(h.Excess/h.Headroom.End.Seconds()) <= 1 && !h.service.Random && h.ever(kept)
 		},
 		story: alone(Template{Startup: 5 * second, Settings: Settings{"max-scale": "12", "scale-buffer": "auto", "scale-down-delay": "30s"}}, Load{PerSecond: 2, Work: 2 * second}, 2*minute),
+	},
+	{
+		name: "a sample of the pods stands in for an activator's lost stats, and is too high by chance", checks: []Check{Cost},
+		explains: func(h harm) bool {
+			return math.Round(h.Excess/h.Headroom.End.Seconds()) <= 1 && after(h, func(s SilenceActivator, lost time.Duration) bool {
+				return slices.ContainsFunc(h.revisions(), func(r *Timeline) bool {
+					before := r.At(lost)
+					return hasSpare(before) && r.First(lost, func(s State) bool { return s.Demand > before.Demand }) < lost+s.For
+				})
+			})
+		},
+		story: alone(Template{Startup: second, Settings: Settings{"scale-buffer": "10", "min-scale": "1"}}, Load{PerSecond: 1, Work: second / 2}, 5*minute, at(0, SilenceActivator{For: 5 * minute})),
+	},
+	{
+		name: "the measured load rises by less than a quarter in a hold, and the size does not follow", checks: []Check{Benefit},
+		explains: func(h harm) bool {
+			return h.Aspect == Sized && after(h, func(_ Deploy, deployed time.Duration) bool {
+				return slices.ContainsFunc(h.revisions(), func(r *Timeline) bool {
+					before, later := r.At(deployed), r.At(r.First(deployed, func(s State) bool { return s.Percent < 100 }))
+					return before.Percent == 100 && h.Excess <= float64(later.Demand-before.Demand) && 4*later.Demand <= 5*before.Demand
+				})
+			})
+		},
+		story: alone(Template{Startup: 5 * second, Settings: Settings{"max-scale": "12"}}, Load{PerSecond: 8.0 / 45, Work: 45 * second}, minute, at(0, Deploy{On: app})),
 	},
 	{
 		name: "a release that hangs or answers errors has had too few requests to show that, and its fix is held", checks: []Check{NoHarm},
