@@ -20,6 +20,14 @@ var (
 	needsEveryPod = Service{Name: app, Template: Template{Startup: 5 * second, Settings: Settings{"scale-buffer": "2"}}, Load: Load{PerSecond: 1.5, Work: 2 * second}}
 )
 
+// rarelyCalled gets a request just before the autoscaler forgets it, and the next within a stable window.
+func rarelyCalled(forget Action) Scenario {
+	return Scenario{
+		Services: []Service{{Name: app, Template: Template{Startup: 3 * minute, Settings: Settings{"target-burst-capacity": "0"}}, Load: Load{PerSecond: 0.02, Work: second / 100}}},
+		Story:    []Event{at(0, forget), at(2*minute, SetLoad{On: app})}, Length: 5 * minute, Expect: all(noneWaits, ends(1, 0)),
+	}
+}
+
 var outages = map[string]Scenario{
 	"a deploy while metrics are lost": {Services: halfBuffered(nil), Story: deployInAnOutage, Length: 260 * second, Expect: noneFails},
 	"a deploy while metrics are lost, and the activator is their only source": {
@@ -34,6 +42,11 @@ var outages = map[string]Scenario{
 		Story:    []Event{at(0, Restart{Down: second}), at(25*second, Deploy{On: app}), at(30*second, SetLoad{On: app})}, Length: 6 * minute,
 		Expect: ends(2, 0),
 	},
+	"the last pod outlasts a lost Lease": rarelyCalled(LoseLease{For: 5 * second}),
+	"the last pod outlasts a restart":    rarelyCalled(Restart{Down: 5 * second}),
+	"a last pod that is kept after a restart gives way": shared(gpus(1), []Service{{Name: app, Template: Template{Startup: 5 * second, GPUs: 1}, Load: steady(0.5)}}, 2*minute,
+		func(t Trial) error { return errors.Join(asks(t, app, 39*second, 1), asks(t, app, 45*second, 0)) },
+		at(0, SetLoad{On: app}), at(2*second, Restart{Down: 5 * second}), at(40*second, oneGPUJob)),
 	"a deploy without inheritance while metrics are lost": {
 		Services: halfBuffered(Settings{"inherit-scale": "false", "scale-buffer": "1", "scale-buffer-idle": "release"}), Story: deployInAnOutage, Length: 260 * second, Expect: noneFails,
 	},

@@ -54,6 +54,15 @@ func sizeWithoutData(f *facts, s size) (limits []Limit) {
 	return limits
 }
 
+// lastOneWithoutHistory keeps a replica until the windows can show that no request has come in all of their length.
+// A new KPA keeps what it finds for as long, but only if that is more than one.
+func lastOneWithoutHistory(f *facts, s size) []Limit {
+	if !f.Brief || !f.holdsBack() || s.ready == 0 {
+		return nil
+	}
+	return []Limit{{Effect: Keeps, Count: 1, Rank: Spare, Kind: boundMissingData, Reason: "kept until this autoscaler has watched a whole window"}}
+}
+
 // inUse returns, by Rank, the size to keep if the stats stop. While they are missing it only rises.
 // Replicas that are not ready carry no load, and may never be scraped, so they are left out.
 func (f *facts) inUse(s size) (counts [Needed + 1]int32) {

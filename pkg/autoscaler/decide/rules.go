@@ -44,6 +44,7 @@ var rules = []row{
 	{steadiness{}, Held | Serving, inService},
 	{stateless(warmPod), Serving, never},
 	{stateless(sizeWithoutData), Held | Serving, inService},
+	{stateless(lastOneWithoutHistory), Serving, inService},
 	{stateless(firstPodsStay), inService, never},
 
 	// A start, and the lower bounds.
