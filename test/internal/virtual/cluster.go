@@ -228,7 +228,7 @@ func (c *cluster) sync() {
 // settled means that nothing has happened for a while, and that nothing is on its way.
 func (c *cluster) settled(patience func(string) time.Duration) bool {
 	for _, s := range c.services {
-		if c.now < c.Length+patience(s.Name) && (s.history.WritesSince(c.now-scenario.Calm) > 0 || slices.ContainsFunc(s.revisions, (*revision).podStarts)) {
+		if c.now < c.Length+patience(s.Name) && (s.history.WritesSince(c.now-scenario.Calm) > 0 || slices.ContainsFunc(s.revisions, (*revision).podStarts) || slices.ContainsFunc(s.revisions, (*revision).queueIsStranded)) {
 			return false
 		}
 	}
@@ -241,6 +241,11 @@ func (c *cluster) settled(patience func(string) time.Duration) bool {
 		}
 	}
 	return c.undecided == 0
+}
+
+// queueIsStranded means that requests wait for fibers of a Revision that has lost its traffic, so only their timeout ends that.
+func (r *revision) queueIsStranded() bool {
+	return r.state.Percent == 0 && r.state.Wanted > 0 && r.state.Working == 0
 }
 
 // noteWrite hears of an autoscaler's writes. All that belongs to a Revision has a name that begins with the Revision's.
