@@ -254,6 +254,16 @@ var causes = []cause{
 			at(0, Deploy{On: app, With: Template{Flaw: AnswersErrors}}), at(20*second, Deploy{On: app}), at(20*second+second/2, SetLoad{On: app, Load: Load{PerSecond: 1, Work: second / 10}})),
 	},
 	{
+		name: "a release answers errors, which the autoscaler cannot be sure of, and its fix gets too few pods for the load", checks: []Check{NoHarm},
+		explains: func(h harm) bool {
+			return after(h, func(d Deploy, broken time.Duration) bool {
+				return d.With.Flaw == AnswersErrors && after(h, func(fix Deploy, at time.Duration) bool { return at > broken && fix.With.Flaw == LaterPodsCrash })
+			})
+		},
+		story: alone(Template{Startup: second, ProgressDeadline: 8 * second, Settings: Settings{"max-scale": "8"}}, steady(5), 3*minute,
+			at(0, Deploy{On: app, With: Template{Flaw: AnswersErrors}}), at(2*second, Deploy{On: app, With: Template{Flaw: LaterPodsCrash}}), at(62*second, Deploy{On: app})),
+	},
+	{
 		name: "a buffer or a floor swings with the demand, where stock's size rests", checks: []Check{Settles, Cost},
 		explains: func(h harm) bool {
 			return h.atTheEnd(func(r *Timeline, last State) bool {
@@ -264,8 +274,9 @@ var causes = []cause{
 				}
 				// Under a quota, several autoscalers tell each other of the demand.
 				told := h.Cluster.Autoscalers > 1 && h.Cluster.Quotas[h.service.Namespace()] > 0
+				rarely := h.service.PerSecond > 0 && h.service.PerSecond*Calm.Seconds() < 1 // Stock can rest between two requests.
 				if h.Check == Settles && slices.ContainsFunc(calm, func(m Moment) bool {
-					return m.Wanted != last.Wanted && h.service.Settings["scale-buffer"] != "" || told && m.Demand != last.Demand && m.Reasons != ""
+					return m.Wanted != last.Wanted && h.service.Settings["scale-buffer"] != "" || told && (m.Demand != last.Demand || rarely) && m.Reasons != ""
 				}) {
 					return true
 				}
