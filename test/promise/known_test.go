@@ -37,6 +37,19 @@ var causes = []cause{
 		story: alone(Template{Startup: 10 * second}, steady(4), 4*minute, at(0, Deploy{On: app}), at(16*second, Restart{Down: 3 * minute})),
 	},
 	{
+		name: "the traffic moves while the autoscaler is down, and the new one keeps the old Revision's floor for a window", checks: []Check{NoHarm},
+		explains: func(h harm) bool {
+			return h.ever(lacksRoom) && after(h, func(r Restart, down time.Duration) bool {
+				return slices.ContainsFunc(h.revisions(), func(old *Timeline) bool {
+					before, back := old.At(down), old.At(down+r.Down+second)
+					return hasSpare(before) && before.Percent > 0 && back.Percent == 0 && back.Placed > before.Demand
+				})
+			})
+		},
+		story: in(quota(3), alone(Template{Startup: second, Concurrency: 10, Settings: Settings{"service-min-scale": "3"}}, steady(0.5), 4*minute,
+			at(0, Deploy{On: app}), at(2*minute, Restart{Down: 10 * second}), at(2*minute+9*second, Split{On: app, Percent: map[int]int{1: 100, Latest: 0}}))),
+	},
+	{
 		name: "a split is cut in a gradual rollout that would be over on stock, and Knative's controller panics", checks: []Check{NoHarm}, panics: true,
 		explains: func(h harm) bool { return strings.Contains(h.Detail, "index out of range") },
 		story:    cutWhilePaced,
