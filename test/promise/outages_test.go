@@ -47,6 +47,11 @@ var outages = map[string]Scenario{
 	"a last pod that is kept after a restart gives way": shared(gpus(1), []Service{{Name: app, Template: Template{Startup: 5 * second, GPUs: 1}, Load: steady(0.5)}}, 2*minute,
 		func(t Trial) error { return errors.Join(asks(t, app, 39*second, 1), asks(t, app, 45*second, 0)) },
 		at(0, SetLoad{On: app}), at(2*second, Restart{Down: 5 * second}), at(40*second, oneGPUJob)),
+	"stats that a failover has delayed do not count twice": {
+		Cluster: Cluster{Autoscalers: 3}, Services: []Service{{Name: app, Template: Template{Startup: 5 * second, Concurrency: 10, Settings: Settings{"scale-buffer": "1"}}, Load: steady(12)}},
+		Story:  []Event{at(0, Restart{Down: 5 * second, Deaf: 5 * second})},
+		Length: 2 * minute, Expect: asksAtMost(1, 3),
+	},
 	"a deploy without inheritance while metrics are lost": {
 		Services: halfBuffered(Settings{"inherit-scale": "false", "scale-buffer": "1", "scale-buffer-idle": "release"}), Story: deployInAnOutage, Length: 260 * second, Expect: noneFails,
 	},

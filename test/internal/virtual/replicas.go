@@ -153,14 +153,21 @@ func (c *cluster) leaseOf(key types.NamespacedName) *lease {
 
 // sendStat takes an activator's stat to the Revision's leader, if it can be reached.
 func (c *cluster) sendStat(key types.NamespacedName, stat asmetrics.Stat) {
-	if stat.PodName == activatorIPs[0] && c.now < c.silentUntil {
-		return
+	if c.now >= c.metricsLostUntil && (stat.PodName != activatorIPs[0] || c.now >= c.silentUntil) {
+		c.forward(key, stat, c.now)
 	}
-	if l := c.leaseOf(key); l.leader != nil && c.now >= max(l.deafUntil, c.metricsLostUntil) {
+}
+
+// forward tries again if another replica has taken the stat in. Knative's forwarder does so, with the time at which it came.
+func (c *cluster) forward(key types.NamespacedName, stat asmetrics.Stat, sent time.Duration) {
+	const retry, longest = 500 * time.Millisecond, time.Minute
+	if l, late := c.leaseOf(key), c.now-sent; l.leader != nil && c.now >= l.deafUntil {
 		leader := l.leader
 		c.post(leader, key.String()+stat.PodName, func(ctx context.Context) {
-			stat.Timestamp = time.Now().Unix()
+			stat.Timestamp = time.Now().Add(-late).Unix()
 			leader.accept(ctx, asmetrics.StatMessage{Key: key, Stat: stat})
 		})
+	} else if len(c.replicas) > 1 && late < longest {
+		c.after(retry, func() { c.forward(key, stat, sent) })
 	}
 }
