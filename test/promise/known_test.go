@@ -195,6 +195,19 @@ var causes = []cause{
 			at(0, SetLoad{On: app, Load: Load{PerSecond: 0.2, Work: second / 10}})),
 	},
 	{
+		name: "load comes just after a kept pod has gone, whose idle seconds still thin out the average", checks: []Check{NoHarm, Cost},
+		explains: func(h harm) bool {
+			return after(h, func(_ SetLoad, begins time.Duration) bool {
+				return slices.ContainsFunc(h.revisions(), func(r *Timeline) bool {
+					kept := r.First(begins-minute, func(s State) bool { return s.Bound == "missing data" && s.Demand == 0 && s.Percent > 0 })
+					return kept < begins && r.At(begins+2*second).ReadyPods == 0
+				})
+			})
+		},
+		story: alone(Template{Startup: 5 * second, Settings: Settings{"max-scale": "12"}}, Load{}, 4*minute, at(0, Deploy{On: app}), at(50*second, LoseLease{For: 40 * second}),
+			at(107*second, Edit{On: app, Revision: 2, Settings: Settings{"inherit-scale": "false"}}), at(110*second, SetLoad{On: app, Load: Load{PerSecond: 1, Work: second / 2}})),
+	},
+	{
 		name: "at max-fibers a request is refused, where it would have waited for a home to start", checks: []Check{NoHarm},
 		explains: func(h harm) bool {
 			most, _ := strconv.Atoi(h.service.Settings["max-fibers"])
